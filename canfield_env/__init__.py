@@ -1,0 +1,44 @@
+"""Canfield solitaire as a Gymnasium environment. Importing this registers the env ids."""
+
+import gymnasium as _gymnasium
+
+from canfield_env.actions import action_name
+from canfield_env.cards import card_name
+from canfield_env.deal import Deal
+from canfield_env.deal_files import read_deals
+from canfield_env.envs.single import CanfieldEnv
+from canfield_env.envs.vector import CanfieldVectorEnv
+from canfield_env.game import Game, Outcome
+from canfield_env.observations import encode
+from canfield_env.piles import Piles, split_piles
+from canfield_env.rules import ENV_IDS as _ENV_IDS
+from canfield_env.rules import Payout, Rules
+from canfield_env.solver import Solution, solve
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "CanfieldEnv",
+    "CanfieldVectorEnv",
+    "Deal",
+    "Game",
+    "Outcome",
+    "Payout",
+    "Piles",
+    "Rules",
+    "Solution",
+    "action_name",
+    "card_name",
+    "encode",
+    "read_deals",
+    "solve",
+    "split_piles",
+]
+
+for _id, _preset in _ENV_IDS.items():
+    _gymnasium.register(
+        _id,
+        entry_point="canfield_env:CanfieldEnv",
+        vector_entry_point="canfield_env:CanfieldVectorEnv",
+        kwargs={"rules": _preset},
+    )

@@ -1,0 +1,43 @@
+"""The actions, for people."""
+
+from canfield_env import checks
+from canfield_env.engine.actions import ALL_ACTIONS, COLUMN_PAIRS, COLUMNS, LONGEST_SPLIT, SPLIT
+from canfield_env.rules import Rules
+from typing import NamedTuple
+
+
+class Move(NamedTuple):
+    """What an action moves where. A place is a pile's name, or a column's index."""
+
+    source: str | int
+    target: str | int
+    cards: int | None = None  # only for part of a column into a space
+
+    def __str__(self) -> str:
+        source, target = (f"column {p}" if isinstance(p, int) else p for p in self[:2])
+        if self.cards is not None:
+            return f"top {self.cards} of {source} to a space"
+        return "draw" if source == "stock" else f"{source} to {target}"
+
+
+MOVES = (
+    Move("stock", "waste"),
+    *(Move(source, "foundation") for source in ("waste", "reserve", *range(COLUMNS))),  # type: ignore[arg-type]
+    *(Move(source, column) for source in ("waste", "reserve") for column in range(COLUMNS)),
+    *(Move(source, target) for source, target in COLUMN_PAIRS),
+    *(Move(i, "space", k) for i in range(COLUMNS) for k in range(1, LONGEST_SPLIT + 1)),
+)
+
+
+def action_count(rules: Rules) -> int:
+    return ALL_ACTIONS if rules.column_moves == "runs" else SPLIT
+
+
+def action_name(action: int) -> str:
+    """An action's name, such as `"reserve to column 2"`."""
+    return str(MOVES[checks.integer("action", action, 0, ALL_ACTIONS - 1)])
+
+
+def illegal_message(action: int, legal: list[int]) -> str:
+    options = ", ".join(f"{each} ({MOVES[each]})" for each in legal)
+    return f"action {action} ({MOVES[action]}) is illegal; the legal ones are {options}"

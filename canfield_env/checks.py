@@ -1,0 +1,36 @@
+"""Checks of arguments, whose errors name the argument and what it takes."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+
+def brief(value: object) -> str:
+    """A value's repr, on one line and short enough for a message."""
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a huge number"
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    """The value as an int from `low` to `high`. NumPy's integers count; bools and floats do not."""
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or not low <= number <= high:
+        raise ValueError(f"{name} must be an integer from {low:,} to {high:,}, not {brief(value)}")
+    return number
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(options)}; not {brief(value)}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if type(value).__name__ not in ("bool", "bool_"):
+        raise ValueError(f"{name} must be true or false, not {brief(value)}")
+    return bool(value)

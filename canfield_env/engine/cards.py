@@ -1,0 +1,86 @@
+"""Cards and sets of cards, and which goes on which.
+
+A card is `4 * rank + suit`. Ranks count from the base, so all 13 bases are one game and no rank
+wraps around. Suits 0 and 1 are black, 2 and 3 red. A column is always one descending run, so its
+set of cards says all about it: the lowest is its top, the highest its bottom.
+"""
+
+from canfield_env.engine.bits import count, highest, only
+from canfield_env.engine.jit import inline
+
+DECK = 52
+RANKS = 13
+SUITS = 4
+
+EMPTY = 52  # a slot without a card
+UNSEEN = 53  # what a face-down card looks like; as a card of its own, it fits nowhere
+FACE_DOWN = 64  # added to a card until the player has seen it
+
+ALL_CARDS = (1 << DECK) - 1
+BASE_RANK = 0b1111
+FIRST_SUIT = ALL_CARDS // BASE_RANK
+EVEN_SUITS = FIRST_SUIT * 0b0101
+
+
+@inline
+def rank_of(card: int) -> int:
+    return card >> 2
+
+
+@inline
+def suit_cards(card: int) -> int:
+    """The 13 cards of this card's suit."""
+    return FIRST_SUIT << (card & 3)
+
+
+@inline
+def shown(card: int) -> int:
+    """A slot as the player sees it."""
+    return min(card, UNSEEN)
+
+
+@inline
+def face_up(card: int) -> int:
+    return card & (FACE_DOWN - 1)
+
+
+@inline
+def top_of(column: int) -> int:
+    """A column's top card as a set, which is empty if the column is."""
+    return column & -column
+
+
+@inline
+def bottom_of(column: int) -> int:
+    """A column's bottom card as a set, which is empty if the column is."""
+    return column & only(highest(column))
+
+
+@inline
+def other_colour(cards: int) -> int:
+    """Both cards of the same rank and the other colour, for each of these."""
+    colours = (cards | cards >> 1) & EVEN_SUITS
+    return ((colours & FIRST_SUIT) << 2 | (colours >> 2) & FIRST_SUIT) * 0b11
+
+
+@inline
+def children(cards: int) -> int:
+    """The cards that build on any of these: one rank down, in the other colour."""
+    return other_colour(cards) >> SUITS
+
+
+@inline
+def parents(cards: int) -> int:
+    """The cards on which any of these builds."""
+    return (other_colour(cards) << SUITS) & ALL_CARDS
+
+
+@inline
+def next_up(foundations: int) -> int:
+    """The cards that the foundations take next."""
+    return (foundations << SUITS | BASE_RANK) & ~foundations & ALL_CARDS
+
+
+@inline
+def foundation_size(foundations: int, suit: int) -> int:
+    return count(foundations & suit_cards(suit))

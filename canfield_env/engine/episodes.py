@@ -1,0 +1,179 @@
+"""Batches of games as episodes: dealing, stepping, rewards and masks."""
+
+import numpy as np
+
+from canfield_env.engine.actions import DRAW, SPLIT, SPLITS
+from canfield_env.engine.bits import count
+from canfield_env.engine.cards import DECK
+from canfield_env.engine.jit import compiled, inline, kernel
+from canfield_env.engine.lanes import write_flags
+from canfield_env.engine.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
+from canfield_env.engine.moves import lay_out, play
+from canfield_env.engine.shuffle import fill_deck, next_below, next_deal_number
+from canfield_env.engine.state import PLAYING, Array, Record
+
+# What an env keeps beside each game.
+EPISODE = np.dtype(
+    [
+        ("moves", np.int64),  # with `splits`, the game's legal_actions
+        ("splits", np.int64),
+        ("stream", np.int64),  # the random state from which the next deal comes
+        ("deal_code", np.int64),  # as fill_deck takes it
+        ("paid", np.float64),  # the sum of the rewards so far
+        ("deck", np.uint8, (DECK,)),
+        ("ended", np.bool_),  # a game can be over at reset, but an episode ends on a step
+        ("auto_draw", np.bool_),
+        ("padding", np.uint8, (2,)),
+    ]
+)
+
+ACCEPTED, OUT_OF_RANGE, MASKED, ENDED = range(4)  # what `find_refusal` says of an action
+REFUSE, RESTART, REST = range(3)  # what a step does with a row that has ended
+
+
+@inline
+def _advance(game: Record, episode: Record, action: int) -> None:
+    """Play an action, and under `auto_draw` every draw that is then the only legal one."""
+    while game.outcome == PLAYING:
+        episode.moves, episode.splits = play(game, action)
+        if not _draws_by_itself(episode):
+            break
+        action = DRAW
+
+
+@inline
+def _draws_by_itself(episode: Record) -> bool:
+    forced: bool = episode.auto_draw and episode.moves == ONLY_DRAW and episode.splits == 0
+    return forced
+
+
+@compiled
+def _start(game: Record, episode: Record, code: int, written: Array) -> None:
+    fill_deck(episode.deck, code, written)
+    lay_out(game, episode.deck)
+    episode.deal_code, episode.paid, episode.ended = code, 0.0, False
+    episode.moves, episode.splits = legal_actions(game)
+    if _draws_by_itself(episode):
+        _advance(game, episode, DRAW)
+
+
+@inline
+def _next_code(episode: Record, pool: Array) -> int:
+    """The stream's next deal: one from the pool, or with an empty pool any training deal."""
+    if len(pool) == 0:
+        episode.stream, code = next_deal_number(episode.stream)
+    else:
+        episode.stream, index = next_below(episode.stream, len(pool))
+        code = pool[index]
+    return code
+
+
+@inline
+def _write_mask(episode: Record, mask: Array) -> None:
+    write_flags(mask, 0, SPLIT, episode.moves)
+    if len(mask) > SPLIT:
+        write_flags(mask, SPLIT, SPLITS, episode.splits)
+
+
+@kernel
+def write_masks(episodes: Array, masks: Array) -> None:
+    for row in range(len(episodes)):
+        _write_mask(episodes[row], masks[row])
+
+
+@kernel
+def start(
+    games: Array, episodes: Array, rows: Array, codes: Array, written: Array, as_given: bool
+) -> None:
+    """Deal these rows anew: the codes `as_given`, one for each, or else drawn from among them."""
+    for index in range(len(rows)):
+        episode = episodes[rows[index]]
+        code = codes[index] if as_given else _next_code(episode, codes)
+        _start(games[rows[index]], episode, code, written)
+
+
+@kernel
+def refresh_legal(games: Array, episodes: Array) -> None:
+    for row in range(len(games)):
+        episodes[row].moves, episodes[row].splits = legal_actions(games[row])
+
+
+@inline
+def _step(game: Record, episode: Record, action: int, returns: Array) -> tuple[float, bool]:
+    """Gives the reward, and whether the action was masked and so replaced."""
+    masked = not is_legal(episode.moves, episode.splits, action)
+    _advance(game, episode, first_legal(episode.moves, episode.splits) if masked else action)
+    due = returns[count(game.foundations)]
+    reward = due - episode.paid
+    episode.paid, episode.ended = due, game.outcome != PLAYING
+    return reward, masked
+
+
+@kernel
+def step_one(
+    games: Array, episodes: Array, action: int, returns: Array, mask: Array
+) -> tuple[float, bool, bool]:
+    """Step row 0 by an action in range. Gives the reward, the end, and whether it was masked.
+
+    `returns[n]` is the sum of an episode's rewards once n cards are on the foundations.
+    """
+    reward, masked = _step(games[0], episodes[0], action, returns)
+    _write_mask(episodes[0], mask)
+    return reward, episodes[0].ended, masked
+
+
+@kernel
+def find_refusal(
+    episodes: Array, actions: Array, limit: int, strict: bool, if_ended: int
+) -> tuple[int, int]:
+    """The first row whose action `step` must not be given, and why; or ACCEPTED."""
+    for row in range(len(episodes)):
+        episode, action = episodes[row], actions[row]
+        if if_ended == REFUSE and episode.ended:
+            return row, ENDED
+        if not 0 <= action < limit and not episode.ended:
+            return row, OUT_OF_RANGE
+        if strict and not episode.ended and not is_legal(episode.moves, episode.splits, action):
+            return row, MASKED
+    return 0, ACCEPTED
+
+
+@kernel
+def step(
+    games: Array,
+    episodes: Array,
+    actions: Array,
+    returns: Array,
+    pool: Array,
+    written: Array,
+    rewards: Array,
+    flags: Array,
+    if_ended: int,
+) -> bool:
+    """Step every row that has not ended. Says whether any action was masked.
+
+    The two rows of `flags` take which episodes ended, and which actions were masked.
+    """
+    ended, masked, replaced = flags[0], flags[1], False
+    for row in range(len(games)):
+        game, episode = games[row], episodes[row]
+        if episode.ended:
+            if if_ended == RESTART:
+                _start(game, episode, _next_code(episode, pool), written)
+            rewards[row], masked[row] = 0.0, False
+        else:
+            rewards[row], masked[row] = _step(game, episode, actions[row], returns)
+        ended[row] = episode.ended
+        replaced |= masked[row]
+    return replaced
+
+
+@kernel
+def write_scores(games: Array, episodes: Array, pay: Array, scores: Array, money: Array) -> None:
+    """For the ended episodes, fill in the money, and the cards, outcome and deal number (3, n)."""
+    for row in range(len(games)):
+        if episodes[row].ended:
+            scores[0, row] = count(games[row].foundations)
+            scores[1, row] = games[row].outcome
+            scores[2, row] = max(episodes[row].deal_code, -1)
+            money[row] = pay[scores[0, row]]

@@ -1,0 +1,55 @@
+"""How functions are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it can do without reference counts (`_nrt`).
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def inline(function: F) -> F:
+    """Compile a small function into each compiled caller. Python cannot call it."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def compiled(function: F) -> F:
+    """Compile a function that only compiled code calls. Python cannot call it."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function for Python to call, and cache it if any cache folder is writable."""
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # numba's way to say that no folder is writable
+        dispatcher._cache = _EngineCache(function)
+    return cast(F, dispatcher)
+
+
+@functools.cache
+def _digest(own_file: str) -> str:
+    digest = hashlib.sha256(repr(vars(numba.config)["BOUNDSCHECK"]).encode())
+    for path in [*sorted(Path(__file__).parent.glob("*.py")), Path(own_file)]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _EngineCache(FunctionCache):  # type: ignore[misc]
+    """A cache that goes stale with any engine file; numba's watches the kernel's own file only."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _digest(inspect.getfile(function))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs only the next start's time
+            super().save_overload(sig, data)

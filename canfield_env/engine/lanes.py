@@ -1,0 +1,160 @@
+"""Loops over a pile, or over a few sets, written as LLVM vector operations.
+
+numba unrolls such short loops and leaves them scalar, at several times the cost. LLVM lowers these
+to whatever the processor has. Each docstring gives the plain loop that it stands for. Sizes must
+be constants, and arrays contiguous.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_BIT, _BYTE, _INDEX, _SET, _FLOAT = *(ir.IntType(n) for n in (1, 8, 32, 64)), ir.FloatType()
+
+
+def _operation(typer: Callable[..., Any]) -> Callable[..., int]:
+    operation: Callable[..., int] = intrinsic(prefer_literal=True)(typer)
+    return operation
+
+
+class _Lanes:
+    """Builds operations on vectors of one length."""
+
+    def __init__(self, context: Any, builder: Any, size: int) -> None:
+        self.context, self.build, self.size = context, builder, size
+
+    def of(self, element: Any) -> Any:
+        return ir.VectorType(element, self.size)
+
+    def constant(self, element: Any, value: float) -> Any:
+        return ir.Constant(self.of(element), [value] * self.size)
+
+    def gather(self, values: list[Any]) -> Any:
+        vector = ir.Constant(self.of(values[0].type), ir.Undefined)
+        for lane, value in enumerate(values):
+            vector = self.build.insert_element(vector, value, _INDEX(lane))
+        return vector
+
+    def repeat(self, value: Any) -> Any:
+        first = self.gather([value])
+        return self.build.shuffle_vector(first, first, self.constant(_INDEX, 0))
+
+    def _address(self, kind: Any, array: Any, at: Any) -> Any:
+        data = self.context.make_array(kind)(self.context, self.build, array).data
+        element = self.context.get_data_type(kind.dtype)
+        return self.build.bitcast(self.build.gep(data, [at]), self.of(element).as_pointer())
+
+    def load(self, kind: Any, array: Any) -> Any:
+        return self.build.load(self._address(kind, array, _SET(0)), align=1)
+
+    def store(self, vector: Any, kind: Any, array: Any, at: Any) -> Any:
+        self.build.store(vector, self._address(kind, array, at), align=1)
+        return _SET(0)
+
+    def least(self, vector: Any, limit: Any) -> Any:
+        return self.build.select(self.build.icmp_unsigned("<", vector, limit), vector, limit)
+
+    def load_capped(self, kind: Any, array: Any, cap: int) -> Any:
+        return self.least(self.load(kind, array), self.constant(_BYTE, cap))
+
+    def flags(self, members: Any) -> Any:
+        return self.build.bitcast(self.build.trunc(members, ir.IntType(self.size)), self.of(_BIT))
+
+    def has(self, sets: Any, members: Any) -> Any:
+        return self.build.trunc(self.build.lshr(sets, members), self.of(_BIT))
+
+    def call(self, name: str, result: Any, sets: Any) -> Any:
+        kind = ir.FunctionType(result, [sets.type])
+        function = cgutils.get_or_insert_function(self.build.module, kind, f"{name}.v{self.size}i64")
+        return self.build.call(function, [sets])
+
+
+@_operation
+def slots_holding(_typing: Any, pile: Any, cap: Any, _cards: Any) -> Any:
+    """`{slot for slot, card in enumerate(pile) if min(card, cap) in cards}`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, pile.shape[0])
+        held = builder.zext(lanes.load_capped(pile, args[0], cap.literal_value), lanes.of(_SET))
+        found = lanes.has(lanes.repeat(args[2]), held)
+        return builder.zext(builder.bitcast(found, ir.IntType(pile.shape[0])), _SET)
+
+    return types.int64(pile, cap, types.int64), build
+
+
+@_operation
+def cards_in_slots(_typing: Any, pile: Any, cap: Any, _slots: Any) -> Any:
+    """`{min(pile[slot], cap) for slot in slots}`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, pile.shape[0])
+        held = builder.zext(lanes.load_capped(pile, args[0], cap.literal_value), lanes.of(_SET))
+        each = builder.shl(lanes.constant(_SET, 1), held)
+        chosen = builder.select(lanes.flags(args[2]), each, lanes.constant(_SET, 0))
+        return lanes.call("llvm.vector.reduce.or", _SET, chosen)
+
+    return types.int64(pile, cap, types.int64), build
+
+
+@_operation
+def close_gap(_typing: Any, pile: Any, _slot: Any) -> Any:
+    """`pile[slot:-1] = pile[slot + 1:]`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, pile.shape[0])
+        here = lanes.load(pile, args[0])
+        order = ir.Constant(lanes.of(_INDEX), [*range(1, pile.shape[0]), pile.shape[0] - 1])
+        kept = lanes.flags(builder.sub(builder.shl(_SET(1), args[1]), _SET(1)))
+        closed = builder.select(kept, here, builder.shuffle_vector(here, here, order))
+        return lanes.store(closed, pile, args[0], _SET(0))
+
+    return types.int64(pile, types.int64), build
+
+
+@_operation
+def write_capped(_typing: Any, out: Any, _at: Any, size: Any, pile: Any, cap: Any) -> Any:
+    """`out[at:at + size] = [min(card, cap) for card in pile[:size]]`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, size.literal_value)
+        capped = lanes.load_capped(pile, args[3], cap.literal_value)
+        return lanes.store(capped, out, args[0], args[1])
+
+    return types.int64(out, types.int64, size, pile, cap), build
+
+
+@_operation
+def write_flags(_typing: Any, out: Any, _at: Any, size: Any, _members: Any) -> Any:
+    """`out[at:at + size] = [index in members for index in range(size)]`, as bytes or float32"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, size.literal_value)
+        element = context.get_data_type(out.dtype)
+        one, zero = lanes.constant(element, 1), lanes.constant(element, 0)
+        return lanes.store(builder.select(lanes.flags(args[3]), one, zero), out, args[0], args[1])
+
+    return types.int64(out, types.int64, size, types.int64), build
+
+
+@_operation
+def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap: Any) -> Any:
+    """`out[at:at + len(sets)] = [min(len(each & cards), cap) / cap for each in sets]`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, sets.count)
+        each = lanes.gather(cgutils.unpack_tuple(builder, args[2]))
+        common = builder.and_(each, lanes.repeat(args[3]))
+        if cap.literal_value == 1:
+            sizes = builder.icmp_unsigned("!=", common, lanes.constant(_SET, 0))
+        else:
+            sizes = builder.trunc(lanes.call("llvm.ctpop", common.type, common), lanes.of(_INDEX))
+            sizes = lanes.least(sizes, lanes.constant(_INDEX, cap.literal_value))
+        scale = lanes.constant(_FLOAT, 1 / cap.literal_value)
+        shares = builder.fmul(builder.uitofp(sizes, lanes.of(_FLOAT)), scale)
+        return lanes.store(shares, out, args[0], args[1])
+
+    return types.int64(out, types.int64, sets, types.int64, cap), build

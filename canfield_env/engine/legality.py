@@ -1,0 +1,215 @@
+"""The rules, first half: which moves are legal, and when none is left.
+
+Most of this avoids branches, which random games would mispredict at every step.
+"""
+
+from canfield_env.engine.actions import (
+    COLUMN_UP,
+    COLUMNS,
+    DRAW,
+    RESERVE_TO,
+    RESERVE_UP,
+    SPLIT,
+    WASTE_TO,
+    WASTE_UP,
+    column_action,
+    split_action,
+)
+from canfield_env.engine.bits import below, count, has, lowest, only
+from canfield_env.engine.cards import (
+    ALL_CARDS,
+    BASE_RANK,
+    UNSEEN,
+    bottom_of,
+    children,
+    next_up,
+    top_of,
+)
+from canfield_env.engine.jit import compiled, inline
+from canfield_env.engine.lanes import cards_in_slots, slots_holding
+from canfield_env.engine.state import (
+    MAX_PART_MOVES,
+    NONE,
+    PLAYING,
+    RUNS,
+    TALON_SLOTS,
+    UNLIMITED,
+    Record,
+)
+
+ONLY_DRAW = 1 << DRAW
+# _EVERY[n]: the places 0, n, 2n, ... of the talon.
+_EVERY = tuple(sum(1 << place for place in range(0, TALON_SLOTS, n or 1)) for n in range(4))
+
+
+@inline
+def waste_top(game: Record) -> int:
+    card: int = game.talon[game.waste_size - 1]
+    return card
+
+
+@inline
+def reserve_top(game: Record) -> int:
+    card: int = game.reserve[game.reserve_size - 1]
+    return card
+
+
+@inline
+def column_takes(column: int) -> int:
+    """The cards that may go on a column. It is only ever empty once the reserve is gone."""
+    return children(top_of(column)) | (ALL_CARDS if column == 0 else 0)
+
+
+@inline
+def playable_cards(game: Record) -> int:
+    """The cards that would have a move from the top of the waste."""
+    cards = next_up(game.foundations)
+    for column in range(COLUMNS):
+        cards |= column_takes(game.columns[column])
+    return cards
+
+
+@inline
+def may_turn_over(game: Record) -> bool:
+    allowed: bool = (game.max_passes == UNLIMITED) | (game.passes + 1 < game.max_passes)
+    return allowed
+
+
+@inline
+def may_draw(game: Record) -> bool:
+    has_stock: bool = game.waste_size < game.talon_size
+    has_waste: bool = game.waste_size > 0
+    return has_stock | (has_waste & may_turn_over(game))
+
+
+@inline
+def may_move_parts(game: Record) -> bool:
+    allowed: bool = (game.column_moves == RUNS) & (game.part_moves < MAX_PART_MOVES)
+    return allowed
+
+
+@inline
+def moves_up(game: Record, cards: int) -> int:
+    """The moves that send one of these cards from the top of a pile to its foundation."""
+    moves = has(cards, waste_top(game)) << WASTE_UP | has(cards, reserve_top(game)) << RESERVE_UP
+    for column in range(COLUMNS):
+        moves |= int((top_of(game.columns[column]) & cards) != 0) << (COLUMN_UP + column)
+    return moves
+
+
+@inline
+def forced_moves(game: Record) -> int:
+    """Under `force_base`, the moves that send a base card up."""
+    return moves_up(game, BASE_RANK) if game.force_base else 0
+
+
+@inline
+def moves_to_columns(game: Record) -> int:
+    waste, reserve, moves = waste_top(game), reserve_top(game), 0
+    for target in range(COLUMNS):
+        takes = column_takes(game.columns[target])
+        moves |= has(takes, waste) << (WASTE_TO + target)
+        moves |= has(takes, reserve) << (RESERVE_TO + target)
+    return moves
+
+
+@inline
+def moves_between_columns(game: Record) -> int:
+    if game.column_moves == NONE:
+        return 0
+    parts, moves = may_move_parts(game), 0
+    for source in range(COLUMNS):
+        column = game.columns[source]
+        movable = column if parts else bottom_of(column)
+        for target in range(COLUMNS):
+            if target != source:
+                fits = (movable & children(top_of(game.columns[target]))) != 0
+                moves |= int(fits) << column_action(source, target)
+    return moves
+
+
+@inline
+def first_space(game: Record) -> int:
+    """The leftmost empty column, or -1."""
+    for column in range(COLUMNS):
+        if game.columns[column] == 0:
+            return column
+    return -1
+
+
+@inline
+def moves_into_space(game: Record) -> int:
+    """The legal splits, counted from SPLIT."""
+    splits = 0
+    if may_move_parts(game) and first_space(game) >= 0:
+        for source in range(COLUMNS):
+            longest = max(count(game.columns[source]) - 1, 0)
+            splits |= below(longest) << (split_action(source, 1) - SPLIT)
+    return splits
+
+
+@compiled
+def legal_actions(game: Record) -> tuple[int, int]:
+    """The legal ids as two sets, as 75 do not fit in one: those below SPLIT, and the splits.
+
+    A finished game gives the draw alone, so that a mask is never empty.
+    """
+    if game.outcome != PLAYING:
+        return ONLY_DRAW, 0
+    forced = forced_moves(game)
+    if forced:
+        return forced, 0
+    moves = int(may_draw(game)) << DRAW | moves_up(game, next_up(game.foundations))
+    return moves | moves_to_columns(game) | moves_between_columns(game), moves_into_space(game)
+
+
+@inline
+def is_legal(moves: int, splits: int, action: int) -> int:
+    return has(moves, action) if action < SPLIT else has(splits, action - SPLIT)
+
+
+@inline
+def has_choice(moves: int, splits: int) -> bool:
+    return count(moves) + count(splits) > 1
+
+
+@inline
+def first_legal(moves: int, splits: int) -> int:
+    return lowest(moves) if moves else SPLIT + lowest(splits)
+
+
+@inline
+def tops_from(game: Record, waste_size: int) -> int:
+    """The talon's places that are the waste's top from this point to the end of a pass."""
+    places = below(game.talon_size)
+    last = places ^ (places >> 1)
+    return ((_EVERY[game.draw] << waste_size) >> 1) & places | last
+
+
+@inline
+def tops_this_pass(game: Record) -> int:
+    return tops_from(game, game.waste_size)
+
+
+@inline
+def tops_next_pass(game: Record) -> int:
+    return tops_from(game, 0) if may_turn_over(game) else 0
+
+
+@inline
+def places_of(game: Record, cards: int) -> int:
+    """The talon's places that show one of these cards. UNSEEN may be among them."""
+    return slots_holding(game.talon, UNSEEN, cards)
+
+
+@inline
+def cards_at(game: Record, places: int) -> int:
+    """The seen cards at these places of the talon."""
+    return cards_in_slots(game.talon, UNSEEN, places) & ALL_CARDS
+
+
+@inline
+def drawing_may_help(game: Record) -> bool:
+    """Whether drawing can still reach a card that is unseen or fits somewhere."""
+    hopeful = places_of(game, playable_cards(game) | only(UNSEEN))
+    return (hopeful & (tops_this_pass(game) | tops_next_pass(game))) != 0

@@ -1,0 +1,166 @@
+"""The `lookahead` observation: the features, and where each legal move leads over the seen cards.
+
+Unseen cards are blanks that fit nowhere, and the noise of the playouts is fixed, so this is a
+function of what the player knows.
+"""
+
+import numpy as np
+
+from canfield_env.engine.actions import ALL_ACTIONS, COLUMNS, DRAW
+from canfield_env.engine.bits import count, lowest, only
+from canfield_env.engine.cards import ALL_CARDS, DECK, UNSEEN, rank_of
+from canfield_env.engine.features import FEATURES, describe, share
+from canfield_env.engine.jit import compiled, inline, kernel
+from canfield_env.engine.legality import (
+    has_choice,
+    is_legal,
+    legal_actions,
+    places_of,
+    playable_cards,
+)
+from canfield_env.engine.moves import is_won, move_cards
+from canfield_env.engine.piles import blank_unseen, seen_cards
+from canfield_env.engine.plans import (
+    MAX_PLANS,
+    PROMISE,
+    follow,
+    list_plans,
+    list_talon_plans,
+    reachable_places,
+    settle,
+)
+from canfield_env.engine.shuffle import next_below
+from canfield_env.engine.state import Array, Record
+
+PER_ACTION = 10
+_CLOSENESS, _IS_BEST, _BEATS_DRAWING = range(PER_ACTION - 3, PER_ACTION)
+
+PLAYOUTS = 4  # the first is greedy
+NOISE = 50  # in units of promise
+
+# The caller's scratch space: COPIES games, and LISTS int64s.
+_NOW, _AFTER, _WALK, _BEST, COPIES = range(5)
+_PLANS, _FIRST_PLANS, _WORTHS = range(3)
+LISTS = (3, max(MAX_PLANS, ALL_ACTIONS))
+_WORTHLESS = -(10**6)
+
+
+@inline
+def _in_reach(game: Record, cards: int) -> int:
+    return count(reachable_places(game) & places_of(game, cards))
+
+
+@inline
+def _outs(game: Record, unseen: int) -> int:
+    """About how likely an unseen card is to have a move, out of 32."""
+    return 32 * count(playable_cards(game) & unseen) // (count(unseen) + 4)
+
+
+@compiled
+def _worth(game: Record, unseen: int) -> int:
+    """A rough value of a position. The weights were fitted on validation deals."""
+    worth: int = 10 * count(game.foundations) - 100 * game.reserve_size + 10_000 * is_won(game)
+    worth += 22 * _in_reach(game, only(UNSEEN)) + 5 * _in_reach(game, playable_cards(game))
+    if game.reserve_size > 0:
+        worth += 6 * _outs(game, unseen)
+    for index in range(COLUMNS):
+        column = game.columns[index]
+        worth += 4 * rank_of(min(lowest(column), DECK - 1)) + 60 * (column == 0)
+    return worth
+
+
+@compiled
+def _play_out(copies: Array, plans: Array, unseen: int, to_beat: int) -> int:
+    """Play on from _AFTER a few times. A position worth more than `to_beat` is kept as _BEST."""
+    settle(copies[_AFTER])
+    for playout in range(PLAYOUTS):
+        copies[_WALK] = copies[_AFTER]
+        game, state, branched = copies[_WALK], playout, False
+        while True:
+            worth = _worth(game, unseen)
+            if worth > to_beat:
+                to_beat, copies[_BEST] = worth, game
+            size = list_plans(game, reachable_places(game), plans)
+            if size == 0:
+                break
+            branched |= size > 1
+            chosen = 0
+            for index in range(size):
+                state, noise = next_below(state, NOISE if playout else 1)
+                chosen = max(chosen, plans[index] + noise * PROMISE)
+            follow(game, chosen)
+            settle(game)
+        if is_won(game) or not branched:
+            break
+    return to_beat
+
+
+@inline
+def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
+    """The best of leaving things as they are, and of each move of a card other than the top."""
+    now, first = copies[_NOW], lists[_FIRST_PLANS]
+    copies[_BEST] = now
+    worth = _worth(now, unseen)
+    others = reachable_places(now) & ~(only(now.waste_size) >> 1)
+    for index in range(list_talon_plans(now, others, first, 0)):
+        copies[_AFTER] = now
+        follow(copies[_AFTER], first[index])
+        worth = _play_out(copies, lists[_PLANS], unseen, worth)
+    return worth
+
+
+@inline
+def _write_reach(game: Record, out: Array) -> None:
+    out[0] = share(_in_reach(game, only(UNSEEN)), 6)
+    out[1] = share(_in_reach(game, playable_cards(game)), 4)
+
+
+@inline
+def _write_gains(now: Record, best: Record, unseen: int, out: Array) -> None:
+    out[2] = share(now.reserve_size - best.reserve_size, 1)
+    out[3] = share(count(best.foundations) - count(now.foundations), 8)
+    out[4] = share(now.talon_size - best.talon_size, 8)
+    out[5] = share(_in_reach(best, only(UNSEEN)), 6)
+    out[6] = share(_outs(best, unseen), 16)
+
+
+@compiled
+def _look_ahead(copies: Array, lists: Array, out: Array) -> None:
+    """Fill the entries of each legal action, if there is more than one."""
+    now, worths = copies[_NOW], lists[_WORTHS]
+    moves, splits = legal_actions(now)
+    if not has_choice(moves, splits):
+        return
+    blank_unseen(now)
+    unseen, actions, most = ALL_CARDS & ~seen_cards(now), len(out) // PER_ACTION, _WORTHLESS
+    for action in range(actions):
+        worths[action] = _WORTHLESS
+        if is_legal(moves, splits, action):
+            entries = out[action * PER_ACTION :]
+            if action == DRAW:
+                _write_reach(now, entries)
+                worths[action] = _try_drawing(copies, lists, unseen)
+            else:
+                copies[_AFTER] = now
+                move_cards(copies[_AFTER], action)
+                _write_reach(copies[_AFTER], entries)
+                worths[action] = _play_out(copies, lists[_PLANS], unseen, _WORTHLESS)
+            _write_gains(now, copies[_BEST], unseen, entries)
+            most = max(most, worths[action])
+    for action in range(actions):
+        if worths[action] != _WORTHLESS:
+            entries = out[action * PER_ACTION :]
+            entries[_CLOSENESS] = np.float32(60 / (60 + most - worths[action]))
+            entries[_IS_BEST] = worths[action] == most
+            entries[_BEATS_DRAWING] = worths[action] > worths[DRAW]
+
+
+@kernel
+def write_lookahead(games: Array, out: Array, copies: Array, lists: Array) -> None:
+    """Fill `out`, float32 (n, FEATURES + PER_ACTION * actions)."""
+    for row in range(len(games)):
+        describe(games[row], out[row])
+        copies[_NOW], ahead = games[row], out[row][FEATURES:]
+        for entry in range(len(ahead)):
+            ahead[entry] = 0
+        _look_ahead(copies, lists, ahead)

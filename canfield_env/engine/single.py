@@ -1,0 +1,27 @@
+"""The rules for Python to call, on the one game of a record array."""
+
+from canfield_env.engine.jit import kernel
+from canfield_env.engine.legality import legal_actions
+from canfield_env.engine.moves import lay_out, play
+from canfield_env.engine.piles import guess_unseen
+from canfield_env.engine.state import Array
+
+
+@kernel
+def deal_one(games: Array, deck: Array) -> None:
+    lay_out(games[0], deck)
+
+
+@kernel
+def legal_in_one(games: Array) -> tuple[int, int]:
+    return legal_actions(games[0])
+
+
+@kernel
+def play_one(games: Array, action: int) -> None:
+    play(games[0], action)
+
+
+@kernel
+def guess_one(games: Array, state: int) -> None:
+    guess_unseen(games[0], state)

@@ -1,0 +1,29 @@
+"""What the single and the vector env share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from canfield_env import checks
+from canfield_env.observations import Encoder
+from canfield_env.piles import HIGH
+
+RENDER_FPS = 4
+
+
+def observation_space(encoder: Encoder) -> spaces.Box:
+    if encoder.name == "piles":
+        return spaces.Box(np.zeros_like(HIGH), HIGH.copy(), dtype=np.uint8)
+    return spaces.Box(0.0, 1.0, (encoder.size,), np.float32)
+
+
+def check_options(options: Any, known: tuple[str, ...]) -> Mapping[str, Any]:
+    if options is None:
+        return {}
+    if not isinstance(options, Mapping):
+        raise ValueError(f"options must be a dict, not {checks.brief(options)}")
+    for key in options:
+        checks.choice("a reset option", key, known)
+    return options

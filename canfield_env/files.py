@@ -1,0 +1,41 @@
+"""Writing a file whole or not at all."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+PARTIAL = ".partial"
+
+
+@contextlib.contextmanager
+def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
+    """Open a file that takes the place of `path` only once the block has ended well.
+
+    It fails at once if `path` cannot be written, so it can be entered before long work.
+    """
+    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    given = Path(path)
+    if given.exists() and not given.is_file():  # a device or a pipe cannot be replaced
+        with open(given, mode, **options) as file:
+            yield file
+        return
+    target = given.resolve()
+    partial = target.with_name(f".{target.name[:100]}.{os.getpid()}{PARTIAL}")
+    try:
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        with open(partial, mode, **options) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        if error.errno is None or error.errno == errno.EPIPE or error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, str(given)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,79 @@
+"""The game as text."""
+
+import os
+import sys
+from itertools import zip_longest
+
+from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, is_red
+from canfield_env.game import Outcome
+from canfield_env.render.scene import Pile, Scene, rank_label
+
+_CELL = 9
+_RED, _MARKED, _DIM = "91", "1", "2"
+
+
+class Pen:
+    """Writes cards as standard output can show them: in colour and with suit signs, or without."""
+
+    def __init__(self) -> None:
+        stream = sys.stdout
+        try:
+            SUIT_SIGNS.encode(getattr(stream, "encoding", None) or "utf-8")
+            self.suits = SUIT_SIGNS
+        except (UnicodeError, LookupError):
+            self.suits = SUIT_LETTERS
+        is_terminal = bool(stream and stream.isatty()) and os.environ.get("TERM") != "dumb"
+        self.colour = not os.environ.get("NO_COLOR") and (
+            is_terminal or bool(os.environ.get("FORCE_COLOR"))
+        )
+
+    def label(self, name: str) -> str:
+        if name == UNSEEN_NAME:
+            return "##"
+        return rank_label(name) + self.suits[SUIT_LETTERS.index(name[1])]
+
+    def paint(self, text: str, *styles: str) -> str:
+        return f"\x1b[{';'.join(styles)}m{text}\x1b[0m" if self.colour and styles else text
+
+    def card(self, name: str) -> str:
+        return self.paint(self.label(name), *[_RED] * is_red(name))
+
+    def cell(self, name: str, marked: bool = False, note: str = "") -> str:
+        """A card, a star if it has just moved, and a note, padded to the width of a column."""
+        star = "*" * marked
+        padding = " " * (_CELL - len(self.label(name) + star + note))
+        return self.card(name) + self.paint(star, *[_MARKED] * marked) + note + padding
+
+
+def as_text(scene: Scene) -> str:
+    pen = Pen()
+
+    def top(pile: Pile, counted: bool = True) -> str:
+        if not pile:
+            return "--".ljust(_CELL)
+        return pen.cell(pile[-1], pile[-1] in scene.moved, f" ({len(pile)})" * counted)
+
+    def heading(*titles: str) -> str:
+        return pen.paint("".join(title.ljust(_CELL) for title in titles).rstrip(), _DIM)
+
+    lines = [
+        f"Base {rank_label(scene.base)}, {scene.pass_label}: {scene.score}",
+        "",
+        heading("stock", "waste", "", "foundations"),
+        top(scene.stock) + top(scene.waste) + " " * _CELL + "".join(map(top, scene.foundations)),
+        "",
+        heading("reserve", "", "", *(f"column {index}" for index in range(len(scene.columns)))),
+    ]
+    for depth, row in enumerate(zip_longest(*(column or ("",) for column in scene.columns))):
+        left = top(scene.reserve) if depth == 0 else " " * _CELL
+        cells = (
+            pen.cell(name, name in scene.moved) if name else ("--" * (name == "")).ljust(_CELL)
+            for name in row
+        )
+        lines.append(left + " " * 2 * _CELL + "".join(cells))
+    for title, pile in (("waste", scene.waste), ("stock", scene.stock), ("reserve", scene.reserve)):
+        if len(pile) > 1 and UNSEEN_NAME not in pile:
+            lines += ["", f"{title}, from the top: {' '.join(map(pen.card, reversed(pile)))}"]
+    if scene.outcome != Outcome.PLAYING:
+        lines += ["", f"Game over: {scene.outcome.name.lower()}."]
+    return "".join(line.rstrip() + "\n" for line in lines)

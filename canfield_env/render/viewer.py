@@ -1,0 +1,58 @@
+"""Rendering for the envs."""
+
+from typing import TYPE_CHECKING, Any
+
+from canfield_env import checks
+from canfield_env.engine.state import Array
+from canfield_env.observations import Encoder
+from canfield_env.render.scene import Scene
+from canfield_env.render.text import as_text
+from canfield_env.rules import Rules
+
+if TYPE_CHECKING:
+    from canfield_env.render.window import Window
+
+MODES = ("ansi", "rgb_array", "human")
+
+
+class Viewer:
+    """Follows a batch of games, and renders its rows in one mode."""
+
+    def __init__(self, mode: str, rules: Rules, fps: int) -> None:
+        self._mode = checks.choice("render_mode", mode, MODES)
+        self._rules, self._fps = rules, fps
+        self._encoder = Encoder("piles", rules)
+        self._now: Array | None = None
+        self._before: Array | None = None
+        self._window: Window | None = None
+
+    def follow(self, games: Array, moved: bool) -> None:
+        """Take note of a step, or of a reset. A window shows it at once."""
+        self._before, self._now = self._now if moved else None, self._encoder(games)
+        if self._mode == "human":
+            self.render(0)
+
+    def render(self, row: int) -> Any:
+        assert self._now is not None
+        before = None if self._before is None else self._before[row]
+        scene = Scene.of(self._now[row], self._rules, before)
+        if self._mode == "ansi":
+            return as_text(scene)
+        from canfield_env.render.picture import as_picture
+
+        if self._mode == "rgb_array":
+            return as_picture(scene)
+        if self._window is None:
+            from canfield_env.render.window import Window
+
+            self._window = Window(self._fps)
+        self._window.show(as_picture(scene))
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_window": None}

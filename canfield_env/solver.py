@@ -1,0 +1,84 @@
+"""The exact solver."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from canfield_env import checks
+from canfield_env.deal import DealLike
+from canfield_env.engine import search
+from canfield_env.engine.state import GAME, Array
+from canfield_env.game import Game, Outcome, records_of
+from canfield_env.rules import Rules, as_rules
+
+Verdict = Literal["winnable", "unwinnable", "unknown"]
+
+DEFAULT_NODES = 5_000_000
+MAX_NODES = 10**12
+
+# Most deals need few positions, so the table starts within the processor's cache and grows. The
+# largest takes 512 MiB, beside the 128 MiB from which it is filled.
+_FIRST_ENTRIES = 2**10
+_MOST_ENTRIES = 2**24
+_SLICE = 2**19  # positions between returns to Python, which is when Ctrl-C is seen
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What the solver found.
+
+    Attributes:
+        verdict: `"winnable"`; `"unwinnable"`, after a complete search; or `"unknown"`, when the
+            node budget ran out.
+        moves: for a winnable game, the action ids that win it, every draw included.
+        nodes: the positions searched.
+    """
+
+    verdict: Verdict
+    moves: tuple[int, ...] = ()
+    nodes: int = 0
+
+
+def solve(
+    deal: DealLike | Game, rules: Rules | str | None = None, *, max_nodes: int = DEFAULT_NODES
+) -> Solution:
+    """Decide, with all cards known, whether a deal or a game in progress can be won.
+
+    Args:
+        deal: a deal's number or text, a `Deal`, or a `Game`, which is left as it is.
+        rules: `"classic"` if None. A `Game` brings its own.
+        max_nodes: give up after so many positions.
+    """
+    max_nodes = check_nodes(max_nodes)
+    game = deal if isinstance(deal, Game) else Game(deal, "classic" if rules is None else rules)
+    if rules is not None and as_rules(rules) != game.rules:
+        raise ValueError(f"this game is played under {game.rules}, not {as_rules(rules)}")
+    if game.is_over:
+        return Solution("winnable" if game.outcome == Outcome.WON else "unwinnable")
+    return _search(records_of(game), max_nodes)
+
+
+def check_nodes(max_nodes: object) -> int:
+    return checks.integer("max_nodes", max_nodes, 1, MAX_NODES)
+
+
+def _search(start: Array, max_nodes: int) -> Solution:
+    games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
+    games[0] = start[0]
+    table = np.zeros(_FIRST_ENTRIES, search.ENTRY)
+    verdict, depth, nodes = search.UNDECIDED, 0, 0
+    while verdict == search.UNDECIDED and nodes < max_nodes:
+        if nodes >= len(table) < _MOST_ENTRIES:
+            smaller, table = table, np.zeros(4 * len(table), search.ENTRY)
+            for first in range(0, len(smaller), _SLICE):
+                search.copy_entries(smaller[first : first + _SLICE], table)
+            del smaller
+        budget = min(len(table), _SLICE, max_nodes - nodes)
+        verdict, depth, visited = search.search(games, frames, table, depth, budget)
+        nodes += visited
+    if verdict != search.WINNABLE:
+        return Solution("unwinnable" if verdict == search.UNWINNABLE else "unknown", (), nodes)
+    actions = np.empty(search.MAX_ACTIONS, np.int64)
+    size = search.spell_out(start, frames, depth, actions)
+    return Solution("winnable", tuple(actions[:size].tolist()), nodes)
