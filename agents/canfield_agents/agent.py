@@ -1,0 +1,72 @@
+"""What an agent is."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from canfield_env import Rules, checks
+from canfield_env.actions import action_count
+from canfield_env.observations import Encoder
+from canfield_env.rules import as_rules
+
+Actions = NDArray[np.int64]
+
+
+class Agent(Protocol):
+    """Anything with `act`. These members are optional:
+
+    - `observation`: the one it wants; `"piles"` if absent.
+    - `reset(seeds)`: called before each block of games, with one seed for each row.
+    - `auto_draw`: True if it need not be asked about a draw that is the only legal action.
+    - `name`: what to call it in results.
+    """
+
+    def act(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> ArrayLike:
+        """One legal action for each row: (n, ...), (n, actions) -> (n,)."""
+
+
+class BuiltIn:
+    """The base of our own agents: it checks what `act` is given, and keeps the rows' seeds."""
+
+    name: str
+    observation = "piles"
+    auto_draw = True
+
+    def __init__(self, rules: Rules | str) -> None:
+        self.rules = as_rules(rules)
+        self._seeds = np.zeros(0, np.int64)
+
+    def reset(self, seeds: ArrayLike) -> None:
+        """Start each row's random numbers from its seed."""
+        given = np.asarray(seeds)
+        if given.ndim != 1 or given.dtype.kind not in "iu":
+            raise ValueError(f"seeds must be a list of integers, not {checks.brief(seeds)}")
+        self._seeds = given.astype(np.int64)
+
+    def act(self, observations: ArrayLike, masks: ArrayLike) -> Actions:
+        """One legal action for each row: (n, ...), (n, actions) -> (n,)."""
+        return self._choose(*self._checked(observations, masks))
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        raise NotImplementedError
+
+    def _checked(
+        self, observations: ArrayLike, masks: ArrayLike
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        seen, legal = np.asarray(observations), np.array(masks, np.bool_, order="C")
+        actions, size = action_count(self.rules), Encoder(self.observation, self.rules).size
+        if legal.shape[1:] != (actions,):
+            raise ValueError(f"masks must have shape (n, {actions}), not {legal.shape}")
+        if seen.shape != (len(legal), size) or seen.dtype.kind not in "iuf":
+            raise ValueError(
+                f"{self.name} reads the {self.observation!r} observation, numbers of shape "
+                f"({len(legal)}, {size}); not {seen.dtype} of shape {seen.shape}"
+            )
+        return seen, legal
+
+    def _row_seeds(self, rows: int) -> NDArray[np.int64]:
+        """The seeds of the last `reset` if they fit the batch, else 0, 1, 2, ..."""
+        if len(self._seeds) != rows:
+            self._seeds = np.arange(rows, dtype=np.int64)
+        return self._seeds

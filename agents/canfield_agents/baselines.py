@@ -1,0 +1,75 @@
+"""The floor: random and greedy play."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.agent import Actions, BuiltIn
+from canfield_env import split_piles
+from canfield_env.engine import actions as ids
+from canfield_env.engine.cards import SUITS
+from canfield_env.engine.jit import kernel
+from canfield_env.engine.shuffle import next_below
+from canfield_env.engine.state import Array
+
+
+@kernel
+def _pick_uniformly(masks: Array, states: Array, actions: Array) -> None:
+    for row in range(len(masks)):
+        legal = 0
+        for action in range(masks.shape[1]):
+            legal += masks[row, action]
+        if legal > 1:  # so that a row's numbers do not depend on being asked about forced moves
+            states[row], skip = next_below(states[row], legal)
+        else:
+            skip = 0
+        for action in range(masks.shape[1]):
+            skip -= masks[row, action]
+            if skip < 0:
+                actions[row] = action
+                break
+
+
+class RandomAgent(BuiltIn):
+    """Uniform over the legal actions."""
+
+    name = "random"
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        actions = np.zeros(len(masks), np.int64)
+        _pick_uniformly(masks, self._row_seeds(len(masks)), actions)
+        return actions
+
+
+_FIRST_TO_LAST = (
+    ids.RESERVE_UP,
+    *range(ids.RESERVE_TO, ids.COLUMN_TO),
+    *range(ids.COLUMN_UP, ids.WASTE_TO),
+    *range(ids.COLUMN_TO, ids.SPLIT),
+    ids.WASTE_UP,
+    *range(ids.WASTE_TO, ids.RESERVE_TO),
+    ids.DRAW,
+    *range(ids.SPLIT, ids.ALL_ACTIONS),
+)
+_LIKING = (ids.ALL_ACTIONS + 1 - np.argsort(_FIRST_TO_LAST)).astype(np.uint8)
+_SOURCES, _TARGETS = np.transpose(ids.COLUMN_PAIRS)
+
+
+class GreedyAgent(BuiltIn):
+    """Reserve moves, then column moves, then the waste, then the draw; foundations first.
+
+    It moves part of a column only when nothing else is legal.
+    """
+
+    name = "greedy"
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        liking = masks * _LIKING[: masks.shape[1]]
+        if self.rules.column_moves == "runs":
+            ranks = split_piles(observations).columns // SUITS
+            is_part = ranks[:, _SOURCES, 0] >= ranks.min(axis=2)[:, _TARGETS]
+            between = liking[:, ids.COLUMN_TO : ids.SPLIT]
+            np.minimum(between, 1, out=between, where=is_part)
+        actions: Actions = liking.argmax(axis=1)
+        return actions

@@ -1,0 +1,59 @@
+"""Solving many deals: the share that any player could win."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.intervals import wilson
+from canfield_agents.results import Results
+from canfield_agents.workers import Pool
+from canfield_env import Rules, Solution, solve
+from canfield_env.deal_list import DealList
+from canfield_env.solver import Verdict
+
+VERDICTS: tuple[str, ...] = get_args(Verdict)
+BLOCK = 32
+
+
+def solve_all(pool: Pool, deals: DealList, rules: Rules, max_nodes: int) -> Iterator[Solution]:
+    """Each deal's solution, in order."""
+    job = functools.partial(_solve_block, rules, max_nodes)
+    for solutions in pool.map(job, deals.blocks(BLOCK)):
+        yield from solutions
+
+
+def _solve_block(rules: Rules, max_nodes: int, deals: DealList) -> list[Solution]:
+    return [solve(deal, rules, max_nodes=max_nodes) for deal in deals]
+
+
+@dataclass(frozen=True, eq=False)
+class Ceiling:
+    """The verdict on each deal, as an index into VERDICTS."""
+
+    verdicts: NDArray[np.uint8]
+
+    @property
+    def winnable(self) -> NDArray[np.bool_]:
+        winnable: NDArray[np.bool_] = self.verdicts == VERDICTS.index("winnable")
+        return winnable
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The counts, and an interval whose ends take the unknown deals as lost, and as won."""
+        counts = {name: int((self.verdicts == at).sum()) for at, name in enumerate(VERDICTS)}
+        least, deals = counts["winnable"], len(self.verdicts)
+        interval = [wilson(least, deals)[0], wilson(least + counts["unknown"], deals)[1]]
+        return {"deals": deals, **counts, "winnable_rate": least / deals, "winnable_ci": interval}
+
+    def share_won(self, results: Results) -> dict[str, Any]:
+        """How many of the deals known to be winnable an agent won."""
+        winnable = self.winnable
+        won, deals = int((results.won & winnable).sum()), int(winnable.sum())
+        return {
+            "winnable_won": won / deals if deals else None,
+            "winnable_won_ci": list(wilson(won, deals)) if deals else None,
+        }

@@ -1,0 +1,66 @@
+"""The connection to a Ray cluster."""
+
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
+from urllib.parse import urlsplit
+
+from canfield_env import checks, extras
+
+_PATIENCE = 3  # seconds
+_HTTP2_HELLO = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+_SETTINGS_FRAME = b"\x04"
+_RETRIES = 10  # of a job whose worker or node died
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[tuple[int, Callable[..., Future[Any]]]]:
+    """Gives the cluster's number of cores, and a function that submits a call to it."""
+    if address != "auto":
+        _probe(address)
+    extras.require("ray", "a Ray cluster")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    is_ours = not ray.is_initialized()
+    if is_ours:
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ConnectionError(f"cannot join the Ray cluster at {address}: {error}") from error
+    try:
+        cores = int(ray.cluster_resources().get("CPU", 0))
+        if cores == 0:
+            raise ConnectionError(f"the Ray cluster at {address} has no CPUs")
+        task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
+        yield cores, lambda *call: task.remote(*call).future()
+    finally:
+        if is_ours:
+            ray.shutdown()
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _probe(address: str) -> None:
+    """Fail within seconds unless a gRPC server answers. Ray itself would retry for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except (ValueError, TypeError):
+        host = port = None
+    if not host or not port:
+        raise ValueError(f"a Ray address is HOST:PORT or auto, not {checks.brief(address)}")
+    try:
+        with socket.create_connection((host, port), _PATIENCE) as connection:
+            connection.sendall(_HTTP2_HELLO)
+            answer = connection.recv(9)
+    except OSError as error:
+        raise ConnectionError(f"no Ray cluster answers at {address}: {error}") from None
+    if answer[3:4] != _SETTINGS_FRAME:
+        raise ConnectionError(f"no Ray cluster answers at {address}: another program listens there")

@@ -1,0 +1,130 @@
+"""Playing agents on deals."""
+
+import functools
+import os
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.agent import Agent
+from canfield_agents.loading import check_agent, load, name_of
+from canfield_agents.oracle import OracleAgent
+from canfield_agents.results import Results
+from canfield_agents.workers import Pool, open_pool
+from canfield_env import Rules
+from canfield_env.batch import Batch, check_seed
+from canfield_env.deal_files import Deals, as_deals
+from canfield_env.deal_list import DealList
+from canfield_env.engine.episodes import REST
+from canfield_env.engine.jit import kernel
+from canfield_env.engine.shuffle import scramble
+from canfield_env.engine.state import Array
+from canfield_env.rules import as_rules
+
+BLOCK = 1024  # slow built-in agents ask for smaller ones
+
+Progress = Callable[[int], object]
+
+
+def evaluate(
+    agent: Agent | str | os.PathLike[str],
+    rules: Rules | str | None = None,
+    deals: Deals = range(10_000),
+    seed: int = 0,
+    *,
+    workers: int = 1,
+    ray: str | None = None,
+) -> Results:
+    """Play each deal exactly once.
+
+    Args:
+        agent: an agent, or anything that `load` takes.
+        rules: if None, the agent's own `rules`, or else `"classic"`.
+        deals: deal numbers, texts or `Deal`s, or a deal file's path.
+        seed: with each deal, it decides that game's entry in `agent.reset(seeds)`.
+        workers: local processes to use. The results do not depend on it.
+        ray: the address of a Ray cluster to use instead.
+    """
+    rules = as_rules(getattr(agent, "rules", "classic") if rules is None else rules)
+    if isinstance(agent, str | os.PathLike):
+        agent = load(agent, rules)
+    check_agent(agent, rules)
+    chosen, seed = as_deals(deals), check_seed(seed)
+    with open_pool(workers, ray) as pool:
+        return evaluate_on(pool, agent, name_of(agent), rules, chosen, seed)
+
+
+def evaluate_on(
+    pool: Pool,
+    agent: Agent,
+    name: str,
+    rules: Rules,
+    deals: DealList,
+    seed: int,
+    progress: Progress = lambda deals: None,
+) -> Results:
+    """`evaluate`, with checked arguments and on an open pool."""
+    cards, outcome = np.empty(len(deals), np.int16), np.empty(len(deals), np.int8)
+    job = functools.partial(_play_block, agent, name, rules, seed)
+    done, seconds = 0, 0.0
+    for block in pool.map(job, deals.blocks(getattr(agent, "block_size", BLOCK))):
+        rows = slice(done, done + len(block[0]))
+        cards[rows], outcome[rows], seconds = block[0], block[1], seconds + block[2]
+        progress(rows.stop - done)
+        done = rows.stop
+    return Results(name, not isinstance(agent, OracleAgent), rules, deals, cards, outcome, seconds)
+
+
+def _play_block(
+    agent: Agent, name: str, rules: Rules, seed: int, deals: DealList
+) -> tuple[Array, Array, float]:
+    started = time.perf_counter()
+    batch = start_block(agent, rules, deals, seed, getattr(agent, "auto_draw", False))
+    for _ in play_steps(agent, name, batch):
+        pass
+    scores = batch.scores()
+    cards, outcome = scores["foundation_cards"].astype(np.int16), scores["outcome"].astype(np.int8)
+    return cards, outcome, time.perf_counter() - started
+
+
+def start_block(agent: Agent, rules: Rules, deals: DealList, seed: int, auto_draw: bool) -> Batch:
+    """Deal a block of games, and make the agent ready for them."""
+    observation = getattr(agent, "observation", "piles")
+    batch = Batch(len(deals), rules, observation, auto_draw=bool(auto_draw), on_illegal="raise")
+    batch.reset(deals=deals)
+    if hasattr(agent, "reset"):
+        agent.reset(game_seeds(seed, deals))
+    if isinstance(agent, OracleAgent):
+        agent.see(deals)
+    return batch
+
+
+def play_steps(agent: Agent, name: str, batch: Batch) -> Iterator[Array]:
+    """Play a block to its end, and give the actions after each step. Finished rows stay in it."""
+    ended = np.zeros(batch.size, np.bool_)
+    while not ended.all():
+        actions = agent.act(batch.observe(), batch.masks().view(np.bool_))
+        try:
+            _, ended, _ = batch.step(actions, REST)
+        except ValueError as error:
+            raise ValueError(f"the agent {name} gave a bad action: {error}") from None
+        yield np.asarray(actions)
+
+
+def game_seeds(seed: int, deals: DealList) -> NDArray[np.int64]:
+    """A seed for each game. It is a lossy hash of the cards, so it does not give the deal away."""
+    seeds = np.empty(len(deals), np.int64)
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)[0]
+    _hash_decks(deals.decks(), key, seeds)
+    return seeds
+
+
+@kernel
+def _hash_decks(decks: Array, key: int, seeds: Array) -> None:
+    for row in range(len(decks)):
+        state = key
+        for card in decks[row]:
+            state = scramble(state + card + 1)
+        seeds[row] = state & 0xFFFFFFFF  # the range that every seeding function takes

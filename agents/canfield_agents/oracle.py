@@ -1,0 +1,36 @@
+"""The ceiling: a player who sees every card."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_agents.agent import Actions
+from canfield_agents.baselines import GreedyAgent
+from canfield_env import Rules, solve
+from canfield_env.deal import DealLike
+from canfield_env.solver import DEFAULT_NODES, check_nodes
+
+
+class OracleAgent(GreedyAgent):
+    """Plays the solver's line, and greedily where there is none. It is not fair."""
+
+    name = "oracle"
+    auto_draw = False  # the solver's lines spell out every draw
+    block_size = 64
+
+    def __init__(self, rules: Rules | str, max_nodes: int = DEFAULT_NODES) -> None:
+        super().__init__(rules)
+        self._max_nodes = check_nodes(max_nodes)
+        self._lines: list[Iterator[int]] = []
+
+    def see(self, deals: Iterable[DealLike]) -> None:
+        """Learn the deal of each row, before its first move. `evaluate` calls this."""
+        self._lines = [iter(solve(d, self.rules, max_nodes=self._max_nodes).moves) for d in deals]
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        if len(self._lines) != len(masks):
+            raise ValueError("the oracle must first be shown one deal for each row: call see(deals)")
+        greedy = super()._choose(observations, masks).tolist()
+        return np.array([next(*pair) for pair in zip(self._lines, greedy, strict=True)], np.int64)

@@ -1,0 +1,29 @@
+"""PPO on Stable-Baselines3 for canfield-env, and the `canfield` command."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from canfield_agents.sb3 import from_sb3
+    from canfield_train.runs import resume, train
+    from canfield_train.settings import Settings
+    from canfield_train.vec_env import make_sb3_env
+
+__all__ = ["Settings", "from_sb3", "make_sb3_env", "resume", "train"]
+
+# Imported on first use, so that the command starts at once and works without torch.
+_HOMES = {
+    "Settings": "canfield_train.settings",
+    "from_sb3": "canfield_agents.sb3",
+    "make_sb3_env": "canfield_train.vec_env",
+    "resume": "canfield_train.runs",
+    "train": "canfield_train.runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "make_sb3_env":
+        _import_module("canfield_env.extras").require("train", name)
+    return getattr(_import_module(_HOMES[name]), name)

@@ -1,0 +1,53 @@
+"""A run's learning curve, as CSV and for TensorBoard."""
+
+import csv
+import shutil
+import time
+from pathlib import Path
+
+from canfield_env.files import atomic
+
+CSV_FILE = "progress.csv"
+TENSORBOARD = "tensorboard"
+
+Point = dict[str, float]
+
+
+def read_curve(folder: Path) -> list[Point]:
+    with open(folder / CSV_FILE, newline="", encoding="utf-8") as file:
+        return [{key: float(row[key]) for key in row if row[key]} for row in csv.DictReader(file)]
+
+
+class CurveWriter:
+    """Starts from a checkpoint's points and drops any later ones, so a resumed run repeats none."""
+
+    def __init__(self, folder: Path, points: list[Point]) -> None:
+        self._folder, self.points = folder, list(points)
+        shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
+        (folder / TENSORBOARD).mkdir()
+        self._events = folder / TENSORBOARD / f"events.out.tfevents.{int(time.time())}.canfield"
+        self._write(self.points)
+
+    def add(self, point: Point) -> None:
+        self.points.append(point)
+        self._write([point])
+
+    def _write(self, new: list[Point]) -> None:
+        # TensorBoard's own writer works in a thread, where a full disk would go unreported.
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        if not new:
+            return
+        with atomic(self._folder / CSV_FILE, "w") as file:
+            table = csv.DictWriter(file, list(self.points[-1]))
+            table.writeheader()
+            table.writerows(self.points)
+        with open(self._events, "ab") as events:
+            for point in new:
+                event = Event(wall_time=time.time(), step=int(point["steps"]))
+                for name, value in point.items():
+                    group = "validation" if name in ("win_rate", "mean_cards") else "train"
+                    if name != "steps":
+                        event.summary.value.add(tag=f"{group}/{name}", simple_value=value)
+                RecordWriter(events).write(event.SerializeToString())

@@ -1,0 +1,120 @@
+"""The training loop of one run folder."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from canfield_agents import evaluate
+from canfield_agents.policy import (
+    WEIGHTS_FILE,
+    Layer,
+    PolicyAgent,
+    Weights,
+    layers_from_arrays,
+    layers_to_arrays,
+)
+from canfield_env.deal_files import as_deals
+from canfield_env.engine.shuffle import FIRST_VALIDATION_DEAL
+from canfield_env.files import atomic
+from canfield_train.checkpoints import Checkpoint, save_checkpoint
+from canfield_train.curves import CurveWriter, Point
+from canfield_train.learner import Learner, under
+from canfield_train.plots import plot_curve
+from canfield_train.settings import DEFAULT_MINUTES, Settings
+
+BEST_FILE = "best.npz"
+MODEL_FILE = "model.zip"
+PLOT_FILE = "curve.png"
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far a run is."""
+
+    steps: int
+    share: float
+    last_point: Point
+
+
+class Loop:
+    """Trains from a checkpoint. Only whole updates are saved, so stopping never changes a run."""
+
+    def __init__(self, folder: Path, settings: Settings, start: Checkpoint | None) -> None:
+        self._folder, self._settings = folder, settings
+        deals = None if settings.deal_file is None else as_deals(folder / settings.deal_file)
+        self._learner = Learner(settings, deals)
+        self._steps, self._seconds, self._best = 0, 0.0, self._learner.layers()
+        if start is not None:
+            self._learner.restore(start.arrays, start.steps)
+            self._steps, self._seconds = start.steps, start.seconds
+            self._best = layers_from_arrays(under("best/", start.arrays))
+        self._curve = CurveWriter(folder, start.curve if start else [])
+        self._validation = range(FIRST_VALIDATION_DEAL, 2**32)[: settings.validation_deals]
+
+    def run(self, go_on: Callable[[Status], bool]) -> Status:
+        """Train to the end, or until `go_on` says no, and write every file of the run."""
+        if not self._curve.points:
+            self._validate({})
+        self._save()
+        every, saved = self._settings.validation_steps, self._seconds
+        origin = time.monotonic() - self._seconds
+        while go_on(self.status) and self.status.share < 1:
+            before, began = self._steps, self._seconds
+            rate = self._settings.learning_rate * (1 - self.status.share)
+            losses = self._learner.learn(rate)
+            self._steps, self._seconds = before + self._settings.rollout, time.monotonic() - origin
+            if self._steps // every > before // every or self.status.share >= 1:
+                self._validate({"learning_rate": rate, **losses})
+            next_end = 2 * self._seconds - began
+            if next_end - saved >= self._settings.checkpoint_seconds:
+                self._save()
+                saved = self._seconds
+        self._save()
+        self._export()
+        return self.status
+
+    @property
+    def status(self) -> Status:
+        settings = self._settings
+        if settings.steps is not None:
+            share = self._steps / settings.steps
+        else:
+            share = self._seconds / (60 * (settings.minutes or DEFAULT_MINUTES))
+        return Status(self._steps, share, self._curve.points[-1])
+
+    def _validate(self, losses: dict[str, float]) -> None:
+        layers, rules = self._learner.layers(), self._settings.game
+        agent = PolicyAgent(Weights(layers, self._settings.observation, rules), rules)
+        summary = evaluate(agent, rules, self._validation).summary
+        point = {"steps": self._steps, "seconds": round(self._seconds, 2)}
+        point |= {key: summary[key] for key in ("win_rate", "mean_cards")} | losses
+        self._curve.add(point)
+        if self._best_point() is point:
+            self._best = layers
+
+    def _best_point(self) -> Point:
+        return max(self._curve.points, key=lambda point: (point["win_rate"], point["mean_cards"]))
+
+    def _save(self) -> None:
+        best = {f"best/{key}": array for key, array in layers_to_arrays(self._best).items()}
+        progress = self._steps, self._seconds, self._curve.points
+        arrays = self._learner.state() | best
+        save_checkpoint(self._folder, Checkpoint(self._settings.to_dict(), *progress, arrays))
+        self._save_weights(WEIGHTS_FILE, self._learner.layers(), self._steps, self._seconds)
+        point = self._best_point()
+        self._save_weights(BEST_FILE, self._best, int(point["steps"]), point["seconds"])
+
+    def _save_weights(self, name: str, layers: tuple[Layer, ...], steps: int, seconds: float) -> None:
+        settings = self._settings
+        training = {"settings": settings.to_dict(), "steps": steps, "seconds": round(seconds, 2)}
+        Weights(layers, settings.observation, settings.game, training).save(self._folder / name)
+
+    def _export(self) -> None:
+        with atomic(self._folder / MODEL_FILE) as file:
+            self._learner.save_stock_model(file)
+        references = [
+            evaluate(name, self._settings.game, self._validation) for name in ("random", "greedy")
+        ]
+        with atomic(self._folder / PLOT_FILE) as file:
+            plot_curve(self._curve.points, references, file)

@@ -1,0 +1,77 @@
+"""Learning curves and evaluations, drawn with Matplotlib."""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from canfield_agents import Results
+from canfield_agents.ceiling import Ceiling
+from canfield_train.curves import Point
+from canfield_train.names import label
+
+_PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards a game"))
+_CARD_BINS = (1, 5, 9, 13, 17, 21, 26, 52, 53)
+
+
+def _figure(title: str, height: float = 4.0) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = figure.subplots(1, 2)
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_axisbelow(True)
+    return figure, panels
+
+
+def plot_curve(points: Sequence[Point], references: Sequence[Results], file: IO[bytes]) -> None:
+    """The policy on the validation deals over its training, beside other agents' levels."""
+    first = references[0]
+    figure, panels = _figure(f"{first.rules}: {len(first.deals):,} validation deals")
+    steps = [point["steps"] for point in points]
+    for panel, (key, title) in zip(panels, _PANELS, strict=True):
+        panel.plot(steps, [point[key] for point in points], marker=".", label="policy")
+        for index, results in enumerate(references, start=1):
+            panel.axhline(results.summary[key], color=f"C{index}", ls="--", label=results.name)
+        panel.set(title=title, xlabel="training steps", ylim=(0, None))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.grid(axis="y", alpha=0.3)
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(file, format="png")
+
+
+def plot_evaluation(
+    all_results: Sequence[Results], ceiling: Ceiling | None, file: IO[bytes], file_format: str
+) -> None:
+    """Win rates with their intervals, beside how many cards reached the foundations."""
+    first, count = all_results[0], len(all_results)
+    title = f"{first.rules}: {len(first.deals):,} deals"
+    figure, (wins, cards) = _figure(title, max(4.0, 1.5 + 0.4 * count))
+    for row, results in enumerate(all_results):
+        summary = results.summary
+        rate, (low, high) = summary["win_rate"], summary["win_rate_ci"]
+        hatch = {} if results.fair else {"hatch": "//", "edgecolor": "white"}
+        style: dict[str, Any] = {"color": f"C{row % 10}", **hatch}
+        wins.barh(row, rate, 0.6, xerr=[[rate - low], [high - rate]], capsize=3, **style)
+        wins.annotate(f"{rate:.1%}", (high, row), (5, 0), textcoords="offset points", va="center")
+        shares = np.histogram(results.foundation_cards, _CARD_BINS)[0] / len(results.deals)
+        offset = 0.8 * ((row + 0.5) / count - 0.5)
+        cards.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **style)
+    if ceiling is not None:
+        wins.axvspan(*ceiling.summary["winnable_ci"], color="0.85", zorder=0, label="winnable deals")
+        wins.legend(loc="upper right", frameon=True)
+    names = [name if len(name) <= 40 else f"...{name[-37:]}" for name in map(label, all_results)]
+    wins.set_yticks(range(count), names, parse_math=False)
+    wins.set(title="Games won, with 95% intervals", ylim=(count - 0.5, -0.7))
+    wins.margins(x=0.15)
+    wins.xaxis.set_major_formatter(PercentFormatter(1))
+    edges = zip(_CARD_BINS, _CARD_BINS[1:], strict=False)
+    ticks = [f"{low}-{high - 1}" if high - low > 1 else f"{low} (won)" for low, high in edges]
+    cards.set_xticks(range(len(ticks)), ticks)
+    cards.set(title="Foundation cards at the end", ylabel="share of games")
+    cards.yaxis.set_major_formatter(PercentFormatter(1))
+    cards.grid(axis="y", alpha=0.3)
+    figure.savefig(file, format=file_format)

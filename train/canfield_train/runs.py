@@ -1,0 +1,112 @@
+"""Run folders: starting one, and going on with one."""
+
+import json
+import os
+import platform
+import shlex
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from canfield_env import extras
+from canfield_env.deal_files import as_deals, write_deals
+from canfield_env.files import atomic
+from canfield_env.rules import ENV_VERSION
+from canfield_train.checkpoints import Checkpoint, load_checkpoint
+from canfield_train.config import read_config, write_config
+from canfield_train.folders import fresh_name, locked, new_folder
+from canfield_train.settings import Settings
+
+if TYPE_CHECKING:
+    from canfield_train.loop import Status
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "settings.toml"
+RECORD_FILE = "run.json"
+DEALS_FILE = "deals.txt"
+
+_PACKAGES = "canfield-env gymnasium numpy numba torch stable-baselines3 sb3-contrib"
+# Settings that may be edited between two starts of a run.
+_FREE = {"steps", "minutes", "threads", "checkpoint_seconds"}
+
+
+def train(settings: Settings | None = None, out: str | os.PathLike[str] | None = None) -> Path:
+    """Train a policy into a new run folder, by default under `runs/`, and give that folder."""
+    folder = fresh_name("runs") if out is None else Path(out)
+    create_run(folder, Settings() if settings is None else settings)
+    return resume(folder)
+
+
+def resume(
+    folder: str | os.PathLike[str], *, steps: int | None = None, minutes: float | None = None
+) -> Path:
+    """Go on with a run from its last checkpoint. `steps` or `minutes` sets a new total length."""
+    length = {"steps": steps, "minutes": minutes}
+    advance_run(Path(folder), {key: value for key, value in length.items() if value is not None})
+    return Path(folder)
+
+
+def create_run(folder: Path, settings: Settings) -> None:
+    extras.require("train", "training")
+    if not isinstance(settings, Settings):
+        raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
+    deals = None if settings.deal_file is None else as_deals(Path(settings.deal_file))
+    record = {
+        "format_version": FORMAT_VERSION,
+        "env_version": ENV_VERSION,
+        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        "versions": {"python": platform.python_version()}
+        | {package: metadata.version(package) for package in _PACKAGES.split()},
+    }
+    with new_folder(folder, "a run is never overwritten; resume it, or choose another") as draft:
+        if deals is not None:  # a copy, so that the run does not depend on the original
+            with atomic(draft / DEALS_FILE, "w") as file:
+                write_deals(file, deals)
+            settings = settings.changed({"deal_file": DEALS_FILE})
+        with atomic(draft / RECORD_FILE, "w") as file:
+            json.dump(record, file, indent=2)
+        write_config(draft / SETTINGS_FILE, settings)
+
+
+def read_settings(folder: Path) -> Settings:
+    if not (folder / SETTINGS_FILE).is_file():
+        raise ValueError(f"{folder} is no run folder: it holds no {SETTINGS_FILE}")
+    settings, _ = read_config(folder / SETTINGS_FILE)
+    return settings.changed({"deal_file": DEALS_FILE}) if settings.deal_file else settings
+
+
+def advance_run(
+    folder: Path, length: dict[str, Any], go_on: Callable[["Status"], bool] = lambda status: True
+) -> "Status":
+    """Train in a run folder to its end, or until `go_on` says no."""
+    extras.require("train", "training")
+    settings = read_settings(folder).changed(length)
+    with locked(folder):
+        checkpoint = load_checkpoint(folder)
+        if checkpoint is not None:
+            _check_fit(folder, settings, checkpoint, length)
+        if length:
+            write_config(folder / SETTINGS_FILE, settings)
+        from canfield_train.loop import Loop
+
+        return Loop(folder, settings, checkpoint).run(go_on)
+
+
+def _check_fit(
+    folder: Path, settings: Settings, checkpoint: Checkpoint, length: dict[str, Any]
+) -> None:
+    was = Settings().changed(checkpoint.settings)
+    edited = [key for key, old in vars(was).items() if old != getattr(settings, key)]
+    if fixed := [key for key in edited if key not in _FREE]:
+        raise ValueError(
+            f"{folder / SETTINGS_FILE}: {fixed[0]} was {getattr(was, fixed[0])} when the run "
+            "began, and cannot change"
+        )
+    too_few = length.get("steps", checkpoint.steps) + settings.rollout <= checkpoint.steps
+    if too_few or 60 * length.get("minutes", checkpoint.seconds) < checkpoint.seconds:
+        raise ValueError(
+            f"{folder} has trained for {checkpoint.steps:,} steps and "
+            f"{checkpoint.seconds / 60:.2f} minutes already: give the new total, which must be more"
+        )
