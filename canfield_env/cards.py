@@ -42,5 +42,14 @@ def card_name(card: int, base: int) -> str:
     return NAMES[(card + SUITS * base) % DECK]
 
 
+def with_sign(name: str) -> str:
+    """A card's name as it is shown to people: `"TH"` gives `"10♥"`."""
+    return rank_label(name) + SUIT_SIGNS[SUIT_LETTERS.index(name[1])]
+
+
+def rank_label(name: str) -> str:
+    return name[0].replace("T", "10")
+
+
 def is_red(name: str) -> bool:
     return name[1] in "DH"

@@ -95,7 +95,8 @@ def _looks_like_deal(found: list[str]) -> bool:
         cards >= min(_MANY_CARDS, len(found) // 2 + 1)
         or len(near_cards) > 30
         or run_together
-        or (len(found) < 52 or found[0].isdigit()) and all(map(_NUMBER_LIKE.fullmatch, found))
+        or (len(found) < 52 or found[0].isdigit())
+        and all(map(_NUMBER_LIKE.fullmatch, found))
     )
 
 
@@ -142,4 +143,6 @@ def _solvitaire_deal(deal: Any) -> Deal:
     if any(len(_flatten(column)) != 1 for column in deal["tableau piles"]):
         raise ValueError('each of the "tableau piles" must hold one card')
     reserve, foundation, columns, stock, _ = piles
-    return Deal((*reserve, *foundation, *columns, *reversed(stock)))  # piles are listed bottom first
+    return Deal(
+        (*reserve, *foundation, *columns, *reversed(stock))
+    )  # piles are listed bottom first

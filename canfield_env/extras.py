@@ -3,7 +3,15 @@
 from importlib.util import find_spec
 
 _MODULES = {
-    "train": ("torch", "stable_baselines3", "sb3_contrib", "tensorboard", "filelock", "tomli_w", "matplotlib"),
+    "train": (
+        "torch",
+        "stable_baselines3",
+        "sb3_contrib",
+        "tensorboard",
+        "filelock",
+        "tomli_w",
+        "matplotlib",
+    ),
     "sweep": ("optuna",),
     "ray": ("ray",),
     "plot": ("matplotlib",),

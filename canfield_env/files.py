@@ -33,7 +33,11 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
             os.fsync(file.fileno())
         os.replace(partial, target)
     except OSError as error:
-        if error.errno is None or error.errno == errno.EPIPE or error.filename not in (None, str(partial)):
+        if (
+            error.errno is None
+            or error.errno == errno.EPIPE
+            or error.filename not in (None, str(partial))
+        ):
             raise
         raise OSError(error.errno, error.strerror, str(given)) from None
     finally:

@@ -8,6 +8,7 @@ import numpy as np
 from canfield_env import checks
 from canfield_env.deal import DealLike
 from canfield_env.engine import search
+from canfield_env.engine.bound import SKETCH, SKETCHES
 from canfield_env.engine.state import GAME, Array
 from canfield_env.game import Game, Outcome, records_of
 from canfield_env.rules import Rules, as_rules
@@ -67,18 +68,19 @@ def _search(start: Array, max_nodes: int) -> Solution:
     games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
     games[0] = start[0]
     table = np.zeros(_FIRST_ENTRIES, search.ENTRY)
-    verdict, depth, nodes = search.UNDECIDED, 0, 0
+    sketches, cursor = np.zeros(SKETCHES + 1, SKETCH), np.zeros(1, search.CURSOR)
+    verdict, nodes = search.UNDECIDED, 0
     while verdict == search.UNDECIDED and nodes < max_nodes:
         if nodes >= len(table) < _MOST_ENTRIES:
             smaller, table = table, np.zeros(4 * len(table), search.ENTRY)
             for first in range(0, len(smaller), _SLICE):
                 search.copy_entries(smaller[first : first + _SLICE], table)
             del smaller
-        budget = min(len(table), _SLICE, max_nodes - nodes)
-        verdict, depth, visited = search.search(games, frames, table, depth, budget)
-        nodes += visited
+        limit = min(nodes + min(len(table), _SLICE), max_nodes)
+        verdict = search.search(games, frames, table, sketches, cursor, limit)
+        nodes = int(cursor["nodes"][0])
     if verdict != search.WINNABLE:
         return Solution("unwinnable" if verdict == search.UNWINNABLE else "unknown", (), nodes)
     actions = np.empty(search.MAX_ACTIONS, np.int64)
-    size = search.spell_out(start, frames, depth, actions)
+    size = search.spell_out(start, frames, cursor["depth"][0], actions)
     return Solution("winnable", tuple(actions[:size].tolist()), nodes)

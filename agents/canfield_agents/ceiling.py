@@ -1,7 +1,7 @@
 """Solving many deals: the share that any player could win."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -35,6 +35,10 @@ class Ceiling:
     """The verdict on each deal, as an index into VERDICTS."""
 
     verdicts: NDArray[np.uint8]
+
+    @staticmethod
+    def of(verdicts: Iterable[Verdict]) -> "Ceiling":
+        return Ceiling(np.fromiter(map(VERDICTS.index, verdicts), np.uint8))
 
     @property
     def winnable(self) -> NDArray[np.bool_]:

@@ -63,7 +63,7 @@ def evaluate_on(
     rules: Rules,
     deals: DealList,
     seed: int,
-    progress: Progress = lambda deals: None,
+    progress: Progress = lambda done: None,
 ) -> Results:
     """`evaluate`, with checked arguments and on an open pool."""
     cards, outcome = np.empty(len(deals), np.int16), np.empty(len(deals), np.int8)
@@ -72,8 +72,8 @@ def evaluate_on(
     for block in pool.map(job, deals.blocks(getattr(agent, "block_size", BLOCK))):
         rows = slice(done, done + len(block[0]))
         cards[rows], outcome[rows], seconds = block[0], block[1], seconds + block[2]
-        progress(rows.stop - done)
         done = rows.stop
+        progress(done)
     return Results(name, not isinstance(agent, OracleAgent), rules, deals, cards, outcome, seconds)
 
 

@@ -20,13 +20,13 @@ def wilson(successes: int, trials: int) -> Interval:
     return (centre - spread if successes else 0.0), (centre + spread if successes < trials else 1.0)
 
 
-def mean_with_interval(values: NDArray[Any]) -> tuple[float, Interval | None]:
-    """The mean and its Student interval, which a single value does not have."""
+def mean_entries(key: str, values: NDArray[Any]) -> dict[str, Any]:
+    """The mean as `key`, and its Student interval as `key_ci`, which is None for a single value."""
     mean, count = float(np.mean(values)), len(values)
     if count < 2:
-        return mean, None
+        return {key: mean, f"{key}_ci": None}
     spread = student_quantile(count - 1) * float(np.std(values, ddof=1)) / math.sqrt(count)
-    return mean, (mean - spread, mean + spread)
+    return {key: mean, f"{key}_ci": [mean - spread, mean + spread]}
 
 
 def student_quantile(freedom: int) -> float:

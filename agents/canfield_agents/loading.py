@@ -70,7 +70,9 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
     name = name or name_of(agent)
     if not callable(getattr(agent, "act", None)):
         raise ValueError(f"{name} is no agent: a {type(agent).__name__} has no act method")
-    checks.choice(f"the observation of {name}", getattr(agent, "observation", "piles"), OBSERVATIONS)
+    checks.choice(
+        f"the observation of {name}", getattr(agent, "observation", "piles"), OBSERVATIONS
+    )
     if isinstance(agent, BuiltIn):
         plans = isinstance(agent, SearchAgent | OracleAgent)
         if action_count(agent.rules) != action_count(rules) or (
@@ -127,6 +129,9 @@ def _import_factory(module_name: str, name: str) -> Callable[..., Agent]:
     factory: Callable[..., Agent] | None = getattr(module, name, None)
     if not callable(factory):
         raise ValueError(f"{module!r} has no function or class {name!r}")
-    if Path(folder, module_name.partition(".")[0]).is_dir() or Path(folder, f"{module_name}.py").exists():
+    if (
+        Path(folder, module_name.partition(".")[0]).is_dir()
+        or Path(folder, f"{module_name}.py").exists()
+    ):
         send_by_value(module)
     return factory

@@ -31,6 +31,8 @@ class OracleAgent(GreedyAgent):
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         if len(self._lines) != len(masks):
-            raise ValueError("the oracle must first be shown one deal for each row: call see(deals)")
+            raise ValueError(
+                "the oracle must first be shown one deal for each row: call see(deals)"
+            )
         greedy = super()._choose(observations, masks).tolist()
         return np.array([next(*pair) for pair in zip(self._lines, greedy, strict=True)], np.int64)

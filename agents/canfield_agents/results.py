@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.intervals import mean_with_interval, wilson
+from canfield_agents.intervals import mean_entries, wilson
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
 from canfield_env.rules import POINTS_PER_CARD
@@ -58,9 +58,9 @@ class Results:
             "wins": wins,
             "win_rate": wins / games,
             "win_rate_ci": list(wilson(wins, games)),
-            **_mean("mean_cards", self.foundation_cards),
-            **_mean("mean_points", self.points),
-            **_mean("mean_money", self.money),
+            **mean_entries("mean_cards", self.foundation_cards),
+            **mean_entries("mean_points", self.points),
+            **mean_entries("mean_money", self.money),
             "seconds": self.seconds,
         }
 
@@ -70,13 +70,8 @@ class Results:
             raise ValueError("results can only be paired if they are for the same deals, in order")
         return {
             "from": baseline.name,
-            **_mean("win_rate", self.won.astype(np.int8) - baseline.won),
-            **_mean("mean_cards", self.foundation_cards - baseline.foundation_cards),
-            **_mean("mean_points", self.points - baseline.points),
-            **_mean("mean_money", self.money - baseline.money),
+            **mean_entries("win_rate", self.won.astype(np.int8) - baseline.won),
+            **mean_entries("mean_cards", self.foundation_cards - baseline.foundation_cards),
+            **mean_entries("mean_points", self.points - baseline.points),
+            **mean_entries("mean_money", self.money - baseline.money),
         }
-
-
-def _mean(key: str, values: NDArray[Any]) -> dict[str, Any]:
-    mean, interval = mean_with_interval(values)
-    return {key: mean, f"{key}_ci": None if interval is None else list(interval)}

@@ -1,1 +1,64 @@
-class SearchAgent: pass
+"""Fair search: guess the unseen cards many times, and see how far the solver gets after each move."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from canfield_agents import search_kernels as kernels
+from canfield_agents.agent import Actions, BuiltIn
+from canfield_env import Rules, checks
+from canfield_env.actions import action_count
+from canfield_env.piles import rebuild_games
+
+
+class SearchAgent(BuiltIn):
+    """Works from `piles` alone. The same seeds and observations give the same moves.
+
+    Args:
+        rules: the rules that it plays.
+        budget: the most shuffles of the unseen cards that one decision may try.
+        nodes: the solver's positions for each move on each shuffle.
+    """
+
+    name = "search"
+    block_size = 8
+
+    def __init__(
+        self, rules: Rules | str, budget: int = 256, nodes: int = 128, a=0.005, b=2.0, c=30, d=0.1
+    ) -> None:
+        super().__init__(rules)
+        self.tune = a, b, c, d
+        self._budget = checks.integer("budget", budget, 1, 100_000)
+        self._nodes = checks.integer("nodes", nodes, 1, 100_000)
+        self._intents = np.zeros((0, 2), np.int64)
+
+    def reset(self, seeds: ArrayLike) -> None:
+        super().reset(seeds)
+        self._intents = np.zeros((0, 2), np.int64)
+
+    def values(self, observations: ArrayLike) -> NDArray[np.float64]:
+        """Each legal action's estimated foundation cards at the end: (n, actions), NaN if illegal.
+
+        The estimates are optimistic, since each shuffle is played on with all its cards known.
+        """
+        games, space = (
+            rebuild_games(observations, self.rules),
+            kernels.make_workspace(self._budget, self.tune),
+        )
+        values = np.full((len(games), action_count(self.rules)), np.nan)
+        for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
+            kernels.estimate(space, games, row, seed, self._nodes, values[row])
+        return values
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        games, space = (
+            rebuild_games(observations, self.rules),
+            kernels.make_workspace(self._budget, self.tune),
+        )
+        if len(self._intents) != len(games):
+            self._intents = np.zeros((len(games), 2), np.int64)
+        actions = np.zeros(len(games), np.int64)
+        for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
+            actions[row] = kernels.choose(space, games, row, seed, self._nodes, self._intents[row])
+        return actions

@@ -41,13 +41,14 @@ from canfield_env.engine.state import (
     Record,
 )
 
-RELATIONS = 12
+RELATIONS = 16
 PER_CARD = RELATIONS + 2
 CARDS = 3 + 2 * COLUMNS
-GROUP_RELATIONS = 10
+GROUP_RELATIONS = 12
 PER_GROUP = GROUP_RELATIONS + 1
 GROUPS = 6
 COUNTS = 25
+_CHAIN = 3  # seen cards that may lie between two related ones
 
 AT_CARDS = 0
 AT_GROUPS = AT_CARDS + CARDS * PER_CARD
@@ -65,23 +66,32 @@ def share(part: int, whole: int) -> np.float32:
 @inline
 def _relations(game: Record) -> tuple[int, ...]:
     """Sets of cards. The first GROUP_RELATIONS are also counted in the talon."""
-    up, fits = next_up(game.foundations), 0
+    up, fits, in_columns = next_up(game.foundations), 0, 0
     for column in range(COLUMNS):
         fits |= column_takes(game.columns[column])
-    reserve = only(reserve_top(game))
-    takes_reserve, takes_column = parents(reserve), parents(stranded_cards(game) & ~reserve)
-    in_reach = cards_at(game, tops_this_pass(game) | tops_next_pass(game))
+        in_columns |= game.columns[column]
+    reserve, stranded, awaited = only(reserve_top(game)), stranded_cards(game), awaited_cards(game)
+    seen, in_reach = cards_at(game, -1), cards_at(game, tops_this_pass(game) | tops_next_pass(game))
+    leads, follows, climbs = parents(stranded), fits, up
+    for _ in range(_CHAIN):
+        leads |= parents(leads & seen)
+        follows |= children(follows & seen)
+        climbs |= (climbs & (seen | in_columns)) << SUITS
     return (
         up,
         (up << SUITS) & ALL_CARDS,
         spare_cards(game.foundations),
         fits,
         children(fits),
-        takes_reserve,
-        parents(takes_reserve),
-        takes_column,
-        parents(takes_column),
-        awaited_cards(game),
+        parents(reserve),
+        parents(stranded & ~reserve),
+        parents(parents(stranded)),
+        leads,
+        awaited,
+        fits & parents(stranded) | up & (stranded >> SUITS),
+        fits & leads | (up & awaited if climbs & reserve else 0),
+        follows,
+        climbs & ALL_CARDS,
         children(in_reach),
         parents(in_reach),
     )
@@ -126,6 +136,8 @@ def _write_groups(game: Record, relations: tuple[int, ...], unseen: int, out: Ar
         else:
             part = below(game.waste_size) >> 1
             places = tops_from(game, shift)
+        if shift:  # the last card always shows
+            part &= below(game.talon_size) >> 1
         places &= part if shift < game.draw else 0
         write_overlaps(out, at, relations[:GROUP_RELATIONS], cards_at(game, places), 3)
         out[at + GROUP_RELATIONS] = share(count(places & unseen), 12)

@@ -69,7 +69,9 @@ class _Lanes:
 
     def call(self, name: str, result: Any, sets: Any) -> Any:
         kind = ir.FunctionType(result, [sets.type])
-        function = cgutils.get_or_insert_function(self.build.module, kind, f"{name}.v{self.size}i64")
+        function = cgutils.get_or_insert_function(
+            self.build.module, kind, f"{name}.v{self.size}i64"
+        )
         return self.build.call(function, [sets])
 
 

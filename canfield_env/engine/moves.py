@@ -147,12 +147,16 @@ def take_from_column(game: Record, column: int, cards: int) -> int:
     return cards
 
 
-@inline
-def move_run(game: Record, source: int, target: int, above_rank: int) -> None:
-    """Move the cards of a column that rank below `above_rank` to another column."""
-    cards = game.columns[source] & below(SUITS * above_rank)
-    game.part_moves += cards != game.columns[source]
-    game.columns[target] |= take_from_column(game, source, cards)
+@compiled
+def run_of(game: Record, action: int) -> tuple[int, int, int]:
+    """The source, the target and the cards of a move from one column to another."""
+    if action < SPLIT:
+        source, target = column_pair(action)
+        under_rank = rank_of(lowest(game.columns[target]))
+    else:
+        source, size = split_parts(action)
+        target, under_rank = first_space(game), rank_of(lowest(game.columns[source])) + size
+    return source, target, game.columns[source] & below(SUITS * under_rank)
 
 
 @compiled
@@ -170,12 +174,10 @@ def move_cards(game: Record, action: int) -> None:
         game.columns[action - WASTE_TO] |= take_from_waste(game)
     elif action < COLUMN_TO:
         game.columns[action - RESERVE_TO] |= take_from_reserve(game)
-    elif action < SPLIT:
-        source, target = column_pair(action)
-        move_run(game, source, target, rank_of(lowest(game.columns[target])))
     else:
-        source, cards = split_parts(action)
-        move_run(game, source, first_space(game), rank_of(lowest(game.columns[source])) + cards)
+        source, target, cards = run_of(game, action)
+        game.part_moves += cards != game.columns[source]
+        game.columns[target] |= take_from_column(game, source, cards)
 
 
 @inline

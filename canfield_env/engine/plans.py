@@ -9,13 +9,11 @@ from canfield_env.engine.actions import (
     COLUMN_UP,
     COLUMNS,
     RESERVE_UP,
-    SPLIT,
     WASTE_MOVES,
     WASTE_TO,
     WASTE_UP,
     column_pair,
     split_action,
-    split_parts,
 )
 from canfield_env.engine.bits import below, count, has, lowest, only
 from canfield_env.engine.cards import (
@@ -45,7 +43,7 @@ from canfield_env.engine.legality import (
     tops_next_pass,
     tops_this_pass,
 )
-from canfield_env.engine.moves import move_cards, turn_over
+from canfield_env.engine.moves import move_cards, run_of, turn_over
 from canfield_env.engine.state import MAX_TURNOVERS, NONE, TALON, UNLIMITED, Array, Record
 
 # Each talon card has at most five moves; the table has fewer than 30.
@@ -74,7 +72,7 @@ def _up_to_first(places: int, stops: int) -> int:
     return places & below(lowest(places & stops) + 1) if places & stops else places
 
 
-@inline
+@compiled
 def reachable_places(game: Record) -> int:
     """The talon's places that drawing can bring to the waste's top, before any other move."""
     now = tops_this_pass(game)
@@ -141,14 +139,14 @@ def obvious_plan(game: Record) -> int:
     return 0
 
 
-@inline
+@compiled
 def sequel(game: Record, action: int) -> int:
-    """The move up that follows a plan's part move, or 0 if the action is no part move."""
-    if action >= SPLIT:
-        return COLUMN_UP + split_parts(action)[0]
-    if action >= COLUMN_TO and uncovered_by(game, action):
-        return COLUMN_UP + column_pair(action)[0]
-    return 0
+    """If the action moves part of a column off a card that can go up, that move up; else 0."""
+    if action < COLUMN_TO:
+        return 0
+    source, _, cards = run_of(game, action)
+    uncovered = top_of(game.columns[source] & ~cards)
+    return COLUMN_UP + source if uncovered & next_up(game.foundations) else 0
 
 
 @compiled
@@ -170,13 +168,6 @@ def settle(game: Record) -> None:
         plan = obvious_plan(game)
 
 
-@inline
-def uncovered_by(game: Record, action: int) -> int:
-    """The card, as a set, that a move onto another column uncovers. Empty for a whole column."""
-    source, target = column_pair(action)
-    return top_of(game.columns[source] & ~below(SUITS * rank_of(lowest(game.columns[target]))))
-
-
 @compiled
 def list_table_plans(game: Record, plans: Array) -> int:
     """List the moves that need no talon card, when none is forced. Gives their number.
@@ -196,9 +187,9 @@ def list_table_plans(game: Record, plans: Array) -> int:
             promise = 80 if count(game.columns[action - COLUMN_UP]) == 1 else 55
         elif action < COLUMN_TO:
             promise = 90
-        elif uncovered_by(game, action) == 0:
+        elif run_of(game, action)[2] == game.columns[column_pair(action)[0]]:
             promise = 85
-        elif uncovered_by(game, action) & up:
+        elif sequel(game, action):
             promise = 50
         else:
             continue

@@ -8,6 +8,8 @@ than it is given. Its keys are exact, not hashes, so it never mistakes one posit
 import numpy as np
 
 from canfield_env.engine.actions import COLUMNS, DRAW
+from canfield_env.engine.bits import count
+from canfield_env.engine.bound import is_hopeless
 from canfield_env.engine.cards import DECK, EVEN_SUITS, SUITS, bottom_of, other_colour
 from canfield_env.engine.jit import compiled, inline, kernel
 from canfield_env.engine.legality import may_move_parts
@@ -34,11 +36,23 @@ MAX_DEPTH = 140
 # Before each of these come at most two passes of single draws, and a part move.
 MAX_ACTIONS = MAX_DEPTH * 72
 
-FRAME = np.dtype([("plans", np.int64, (MAX_PLANS,)), ("left", np.int64), ("chosen", np.int64)])
+FRAME = np.dtype(
+    [
+        ("plans", np.int64, (MAX_PLANS,)),
+        ("left", np.int64),  # how many of the plans are still to be tried
+        ("chosen", np.int64),
+        ("born", np.int64),  # the count of positions when this one was reached
+    ]
+)
+# Where a search is: `games[depth]` is new, and the positions before `vetted` are not hopeless.
+# `is_hopeless` rests until the count of positions reaches `rest`, so it takes a bounded share.
+CURSOR = np.dtype([(name, np.int64) for name in ("depth", "nodes", "vetted", "rest", "most_up")])
 # `tried` holds the talon places whose moves have been searched from this position.
 ENTRY = np.dtype([("key", np.int64, (3,)), ("tried", np.int64)])
 
 UNDECIDED, WINNABLE, UNWINNABLE = range(3)
+_PATIENCE = 64  # a position is put to `is_hopeless` once it has cost so many others
+_MOVES_A_NODE = 8  # about how many of its moves take the time of one position here
 _KNOWN = -1  # all that can be done here has been searched
 
 
@@ -99,41 +113,56 @@ def _visit(table: Array, game: Record) -> int:
     return places
 
 
+@inline
+def _drop_hopeless(games: Array, frames: Array, sketches: Array, at: Record) -> None:
+    """Test the oldest untested position of the line, if it is due, and give it up if it fails."""
+    if at.vetted <= at.depth and at.nodes >= max(frames[at.vetted].born + _PATIENCE, at.rest):
+        hopeless, work = is_hopeless(games[at.vetted], sketches)
+        at.rest = at.nodes + work // _MOVES_A_NODE
+        if hopeless:
+            at.depth = at.vetted
+            frames[at.depth].left = 0
+        else:
+            at.vetted += 1
+
+
 @compiled
 def explore(
-    games: Array, frames: Array, table: Array, depth: int, budget: int
-) -> tuple[int, int, int]:
-    """Search on from the new position `games[depth]`, for at most `budget` positions.
-
-    Gives the verdict, the depth to go on from (or of the win), and the positions visited.
-    """
-    for nodes in range(1, budget + 1):
-        game, frame = games[depth], frames[depth]
+    games: Array, frames: Array, table: Array, sketches: Array, at: Record, limit: int
+) -> int:
+    """Search on from the cursor until there is a verdict, or it has counted `limit` positions."""
+    while at.nodes < limit:
+        game, frame = games[at.depth], frames[at.depth]
+        at.nodes += 1
         settle(game)
+        at.most_up = max(at.most_up, count(game.foundations))
         if is_won(game):
-            return WINNABLE, depth, nodes
+            return WINNABLE
         places = _visit(table, game)
         frame.left = 0 if places == _KNOWN else list_plans(game, places, frame.plans)
-        while frames[depth].left == 0:
-            if depth == 0:
-                return UNWINNABLE, 0, nodes
-            depth -= 1
-        frame = frames[depth]
+        frame.born = at.nodes
+        _drop_hopeless(games, frames, sketches, at)
+        while frames[at.depth].left == 0:
+            if at.depth == 0:
+                return UNWINNABLE
+            at.depth -= 1
+        frame = frames[at.depth]
         frame.chosen = pop_best(frame.plans, frame.left)
         frame.left -= 1
-        depth += 1
-        games[depth] = games[depth - 1]
-        follow(games[depth], frame.chosen)
-    return UNDECIDED, depth, budget
+        at.depth += 1
+        at.vetted = min(at.vetted, at.depth)
+        games[at.depth] = games[at.depth - 1]
+        follow(games[at.depth], frame.chosen)
+    return UNDECIDED
 
 
 @kernel
 def search(
-    games: Array, frames: Array, table: Array, depth: int, budget: int
-) -> tuple[int, int, int]:
+    games: Array, frames: Array, table: Array, sketches: Array, cursor: Array, limit: int
+) -> int:
     """`explore`, for a game that may have face-down cards."""
-    reveal_all(games[depth])
-    return explore(games, frames, table, depth, budget)
+    reveal_all(games[0])
+    return explore(games, frames, table, sketches, cursor[0], limit)
 
 
 @kernel

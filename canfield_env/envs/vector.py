@@ -99,7 +99,9 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         batch, mode = self._batch, self.autoreset_mode
-        rewards, ended, masked = batch.step(actions, RESTART if mode is AutoresetMode.NEXT_STEP else REFUSE)
+        rewards, ended, masked = batch.step(
+            actions, RESTART if mode is AutoresetMode.NEXT_STEP else REFUSE
+        )
         if not np.count_nonzero(ended):
             info = self._info(self._every_row, masked)
         elif mode is AutoresetMode.SAME_STEP:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, UNSEEN_NAME, card_name
+from canfield_env.cards import RANK_LETTERS, UNSEEN_NAME, card_name
 from canfield_env.engine.cards import EMPTY, SUITS
 from canfield_env.engine.state import Array
 from canfield_env.game import Outcome
@@ -36,7 +36,10 @@ class Scene:
         def names(cards: Array | range) -> Pile:
             return tuple(card_name(card, base) for card in cards if card != EMPTY)
 
-        waste, stock = names(parts.talon[: parts.waste_size]), names(parts.talon[parts.waste_size :])
+        waste, stock = (
+            names(parts.talon[: parts.waste_size]),
+            names(parts.talon[parts.waste_size :]),
+        )
         if rules.visibility == "top":
             waste = _face_down(waste[:-1]) + waste[-1:]
         scene = Scene(
@@ -59,6 +62,12 @@ class Scene:
         return sum(map(len, self.foundations))
 
     @property
+    def open_piles(self) -> list[tuple[str, Pile]]:
+        """The squared piles whose buried cards the rules show, by name."""
+        piles = {"waste": self.waste, "stock": self.stock, "reserve": self.reserve}.items()
+        return [(name, pile) for name, pile in piles if len(pile) > 1 and UNSEEN_NAME not in pile]
+
+    @property
     def score(self) -> str:
         money = dollars(self.rules.payout.money(self.cards_up))
         return f"{self.cards_up}/52 up, {POINTS_PER_CARD * self.cards_up} points, {money}"
@@ -68,17 +77,10 @@ class Scene:
         limit = "" if self.rules.passes is None else f" of {self.rules.passes}"
         return f"pass {self.passes + 1}{limit}"
 
-    def foundation(self, suit: str) -> Pile:
-        return self.foundations[SUIT_LETTERS.index(suit)]
-
 
 def dollars(amount: float) -> str:
     digits = f"{abs(amount):,.2f}".removesuffix(".00")
     return f"{'-' if amount < 0 else '+' if amount > 0 else ''}${digits}"
-
-
-def rank_label(name: str) -> str:
-    return name[0].replace("T", "10")
 
 
 def _face_down(pile: Pile) -> Pile:
@@ -91,8 +93,6 @@ def _moved(before: Scene, now: Scene) -> frozenset[str]:
     arrived: set[str] = set()
     earlier, later = (scene.columns + scene.foundations for scene in (before, now))
     for old, new in zip(earlier, later, strict=True):
-        if len(now.reserve) > len(before.reserve) or now.cards_up < before.cards_up:
-            return frozenset()
         arrived |= set(new) - set(old)
     turned = (len(before.stock), before.passes) != (len(now.stock), now.passes)
     return frozenset(arrived | set(now.waste[-1:] if turned else ()))

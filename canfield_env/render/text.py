@@ -4,9 +4,9 @@ import os
 import sys
 from itertools import zip_longest
 
-from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, is_red
+from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, is_red, rank_label, with_sign
 from canfield_env.game import Outcome
-from canfield_env.render.scene import Pile, Scene, rank_label
+from canfield_env.render.scene import Pile, Scene
 
 _CELL = 9
 _RED, _MARKED, _DIM = "91", "1", "2"
@@ -28,9 +28,11 @@ class Pen:
         )
 
     def label(self, name: str) -> str:
-        if name == UNSEEN_NAME:
-            return "##"
-        return rank_label(name) + self.suits[SUIT_LETTERS.index(name[1])]
+        return "##" if name == UNSEEN_NAME else self.signs(with_sign(name))
+
+    def signs(self, text: str) -> str:
+        """The text, with letters for its suit signs if need be."""
+        return text.translate(str.maketrans(SUIT_SIGNS, self.suits))
 
     def paint(self, text: str, *styles: str) -> str:
         return f"\x1b[{';'.join(styles)}m{text}\x1b[0m" if self.colour and styles else text
@@ -48,10 +50,10 @@ class Pen:
 def as_text(scene: Scene) -> str:
     pen = Pen()
 
-    def top(pile: Pile, counted: bool = True) -> str:
+    def top(pile: Pile) -> str:
         if not pile:
             return "--".ljust(_CELL)
-        return pen.cell(pile[-1], pile[-1] in scene.moved, f" ({len(pile)})" * counted)
+        return pen.cell(pile[-1], pile[-1] in scene.moved, f" ({len(pile)})")
 
     def heading(*titles: str) -> str:
         return pen.paint("".join(title.ljust(_CELL) for title in titles).rstrip(), _DIM)
@@ -71,9 +73,8 @@ def as_text(scene: Scene) -> str:
             for name in row
         )
         lines.append(left + " " * 2 * _CELL + "".join(cells))
-    for title, pile in (("waste", scene.waste), ("stock", scene.stock), ("reserve", scene.reserve)):
-        if len(pile) > 1 and UNSEEN_NAME not in pile:
-            lines += ["", f"{title}, from the top: {' '.join(map(pen.card, reversed(pile)))}"]
+    for title, pile in scene.open_piles:
+        lines += ["", f"{title}, from the top: {' '.join(map(pen.card, reversed(pile)))}"]
     if scene.outcome != Outcome.PLAYING:
         lines += ["", f"Game over: {scene.outcome.name.lower()}."]
     return "".join(line.rstrip() + "\n" for line in lines)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from canfield_env import checks
+from canfield_env import checks, extras
 from canfield_env.engine.state import Array
 from canfield_env.observations import Encoder
 from canfield_env.render.scene import Scene
@@ -20,6 +20,8 @@ class Viewer:
 
     def __init__(self, mode: str, rules: Rules, fps: int) -> None:
         self._mode = checks.choice("render_mode", mode, MODES)
+        if mode == "human":
+            extras.require("human", 'render_mode="human"')
         self._rules, self._fps = rules, fps
         self._encoder = Encoder("piles", rules)
         self._now: Array | None = None

@@ -36,7 +36,9 @@ class Learner:
 
     def _begin(self, observations: Array, starts: Array | None = None) -> None:
         self.model._last_obs = observations
-        self.model._last_episode_starts = np.ones(len(observations), bool) if starts is None else starts
+        self.model._last_episode_starts = (
+            np.ones(len(observations), bool) if starts is None else starts
+        )
 
     def learn(self, learning_rate: float) -> dict[str, float]:
         """One rollout and one update. Gives the losses."""

@@ -15,7 +15,6 @@ from canfield_agents.policy import (
     layers_to_arrays,
 )
 from canfield_env.deal_files import as_deals
-from canfield_env.engine.shuffle import FIRST_VALIDATION_DEAL
 from canfield_env.files import atomic
 from canfield_train.checkpoints import Checkpoint, save_checkpoint
 from canfield_train.curves import CurveWriter, Point
@@ -50,7 +49,6 @@ class Loop:
             self._steps, self._seconds = start.steps, start.seconds
             self._best = layers_from_arrays(under("best/", start.arrays))
         self._curve = CurveWriter(folder, start.curve if start else [])
-        self._validation = range(FIRST_VALIDATION_DEAL, 2**32)[: settings.validation_deals]
 
     def run(self, go_on: Callable[[Status], bool]) -> Status:
         """Train to the end, or until `go_on` says no, and write every file of the run."""
@@ -86,7 +84,7 @@ class Loop:
     def _validate(self, losses: dict[str, float]) -> None:
         layers, rules = self._learner.layers(), self._settings.game
         agent = PolicyAgent(Weights(layers, self._settings.observation, rules), rules)
-        summary = evaluate(agent, rules, self._validation).summary
+        summary = evaluate(agent, rules, self._settings.validation).summary
         point = {"steps": self._steps, "seconds": round(self._seconds, 2)}
         point |= {key: summary[key] for key in ("win_rate", "mean_cards")} | losses
         self._curve.add(point)
@@ -105,7 +103,9 @@ class Loop:
         point = self._best_point()
         self._save_weights(BEST_FILE, self._best, int(point["steps"]), point["seconds"])
 
-    def _save_weights(self, name: str, layers: tuple[Layer, ...], steps: int, seconds: float) -> None:
+    def _save_weights(
+        self, name: str, layers: tuple[Layer, ...], steps: int, seconds: float
+    ) -> None:
         settings = self._settings
         training = {"settings": settings.to_dict(), "steps": steps, "seconds": round(seconds, 2)}
         Weights(layers, settings.observation, settings.game, training).save(self._folder / name)
@@ -114,7 +114,8 @@ class Loop:
         with atomic(self._folder / MODEL_FILE) as file:
             self._learner.save_stock_model(file)
         references = [
-            evaluate(name, self._settings.game, self._validation) for name in ("random", "greedy")
+            evaluate(name, self._settings.game, self._settings.validation)
+            for name in ("random", "greedy")
         ]
         with atomic(self._folder / PLOT_FILE) as file:
             plot_curve(self._curve.points, references, file)

@@ -1,6 +1,9 @@
 """Names that users chose, kept as plain text wherever they are shown."""
 
-from canfield_agents import Results
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from canfield_agents import Results
 
 UNFAIR = "sees all cards"
 
@@ -10,7 +13,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def label(results: Results) -> str:
+def label(results: "Results") -> str:
     return printable(results.name) + ("" if results.fair else f" ({UNFAIR})")
 
 

@@ -61,7 +61,9 @@ def plot_evaluation(
         offset = 0.8 * ((row + 0.5) / count - 0.5)
         cards.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **style)
     if ceiling is not None:
-        wins.axvspan(*ceiling.summary["winnable_ci"], color="0.85", zorder=0, label="winnable deals")
+        wins.axvspan(
+            *ceiling.summary["winnable_ci"], color="0.85", zorder=0, label="winnable deals"
+        )
         wins.legend(loc="upper right", frameon=True)
     names = [name if len(name) <= 40 else f"...{name[-37:]}" for name in map(label, all_results)]
     wins.set_yticks(range(count), names, parse_math=False)

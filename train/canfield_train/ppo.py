@@ -37,7 +37,7 @@ class QuickPolicy(MaskableActorCriticPolicy):
         if deterministic:
             actions = log_probs.argmax(1, keepdim=True)
         else:  # the first action whose cumulative probability reaches a draw from (0, total]
-            reached = log_probs.exp().cumsum(1)
+            reached = log_probs.softmax(1).cumsum(1)
             draws = (1 - torch.rand(len(obs), 1, generator=self.generator)) * reached[:, -1:]
             actions = torch.searchsorted(reached, draws)
         return actions[:, 0], values, log_probs.gather(1, actions)[:, 0]
@@ -46,7 +46,7 @@ class QuickPolicy(MaskableActorCriticPolicy):
         self, obs: torch.Tensor, actions: torch.Tensor, action_masks: Any = None
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         log_probs, values = self._heads(obs, action_masks)
-        entropy = -(log_probs.exp() * log_probs).sum(1)
+        entropy = -(log_probs.softmax(1) * log_probs).sum(1)
         return values, log_probs.gather(1, actions[:, None])[:, 0], entropy
 
 

@@ -52,7 +52,6 @@ def create_run(folder: Path, settings: Settings) -> None:
     extras.require("train", "training")
     if not isinstance(settings, Settings):
         raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
-    deals = None if settings.deal_file is None else as_deals(Path(settings.deal_file))
     record = {
         "format_version": FORMAT_VERSION,
         "env_version": ENV_VERSION,
@@ -61,20 +60,29 @@ def create_run(folder: Path, settings: Settings) -> None:
         | {package: metadata.version(package) for package in _PACKAGES.split()},
     }
     with new_folder(folder, "a run is never overwritten; resume it, or choose another") as draft:
-        if deals is not None:  # a copy, so that the run does not depend on the original
-            with atomic(draft / DEALS_FILE, "w") as file:
-                write_deals(file, deals)
-            settings = settings.changed({"deal_file": DEALS_FILE})
+        settings = keep_deals(draft, settings)
         with atomic(draft / RECORD_FILE, "w") as file:
             json.dump(record, file, indent=2)
         write_config(draft / SETTINGS_FILE, settings)
 
 
+def keep_deals(folder: Path, settings: Settings) -> Settings:
+    """Copy the curriculum, if any, into a folder, so that it does not depend on the original."""
+    if settings.deal_file is not None:
+        deals = as_deals(Path(settings.deal_file))
+        with atomic(folder / DEALS_FILE, "w") as file:
+            write_deals(file, deals)
+    return with_kept_deals(settings)
+
+
+def with_kept_deals(settings: Settings) -> Settings:
+    return settings.changed({"deal_file": DEALS_FILE}) if settings.deal_file else settings
+
+
 def read_settings(folder: Path) -> Settings:
     if not (folder / SETTINGS_FILE).is_file():
         raise ValueError(f"{folder} is no run folder: it holds no {SETTINGS_FILE}")
-    settings, _ = read_config(folder / SETTINGS_FILE)
-    return settings.changed({"deal_file": DEALS_FILE}) if settings.deal_file else settings
+    return with_kept_deals(read_config(folder / SETTINGS_FILE)[0])
 
 
 def advance_run(

@@ -9,6 +9,7 @@ from typing import Any
 
 from canfield_env import Payout, Rules, checks
 from canfield_env.batch import MAX_ENVS, REWARDS
+from canfield_env.engine.shuffle import FIRST_VALIDATION_DEAL
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import as_rules
 
@@ -44,9 +45,7 @@ class Settings:
     minutes: float | None = field(
         default=None, metadata=_about("Or for so long; 3 if neither is given.", 1e-3, 1e6)
     )
-    seed: int = field(
-        default=0, metadata=_about("Seeds the deals and the network.", 0, 2**32 - 1)
-    )
+    seed: int = field(default=0, metadata=_about("Seeds the deals and the network.", 0, 2**32 - 1))
     num_envs: int = field(default=1024, metadata=_about("Games played at once.", 1, MAX_ENVS))
     n_steps: int = field(default=16, metadata=_about("Steps of each game a rollout.", 1, 2**16))
     batch_size: int = field(
@@ -54,22 +53,22 @@ class Settings:
     )
     n_epochs: int = field(default=1, metadata=_about("Passes over each rollout.", 1, 100))
     learning_rate: float = field(
-        default=1e-3, metadata=_about("Adam's first rate; it falls linearly to 0.", 1e-9, 1.0)
+        default=2e-3, metadata=_about("Adam's first rate; it falls linearly to 0.", 1e-9, 1.0)
     )
     gamma: float = field(default=0.999, metadata=_about("The discount.", 0.0, 1.0))
-    gae_lambda: float = field(default=0.7, metadata=_about("GAE's lambda.", 0.0, 1.0))
+    gae_lambda: float = field(default=0.85, metadata=_about("GAE's lambda.", 0.0, 1.0))
     clip_range: float = field(default=0.2, metadata=_about("PPO's clipping.", 1e-6, 10.0))
-    ent_coef: float = field(default=0.01, metadata=_about("The entropy bonus.", 0.0, 10.0))
+    ent_coef: float = field(default=0.02, metadata=_about("The entropy bonus.", 0.0, 10.0))
     vf_coef: float = field(default=0.5, metadata=_about("The value loss's weight.", 0.0, 100.0))
     max_grad_norm: float = field(default=0.5, metadata=_about("Gradient clipping.", 1e-6, 1e6))
     reward_scale: float = field(
         default=0.05, metadata=_about("Rewards are multiplied by this.", 1e-9, 1e3)
     )
     policy_layers: tuple[int, ...] = field(
-        default=(192, 96), metadata=_about("Widths of the policy's ReLU layers.", 1, MAX_WIDTH)
+        default=(128, 64), metadata=_about("Widths of the policy's ReLU layers.", 1, MAX_WIDTH)
     )
     value_layers: tuple[int, ...] = field(
-        default=(192, 96), metadata=_about("Widths of the critic's ReLU layers.", 1, MAX_WIDTH)
+        default=(128, 64), metadata=_about("Widths of the critic's ReLU layers.", 1, MAX_WIDTH)
     )
     bfloat16: bool = field(
         default=True, metadata=_about("Hidden layers in bfloat16, if the processor has it.")
@@ -113,6 +112,16 @@ class Settings:
         """The steps between two updates."""
         return self.num_envs * self.n_steps
 
+    @property
+    def validation(self) -> range:
+        """The deals on which the curves are measured."""
+        return range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + self.validation_deals)
+
+    @staticmethod
+    def check_value(key: str, value: Any) -> Any:
+        """One setting's value in its own type, if it is possible whatever the others are."""
+        return _checked(Settings.__dataclass_fields__[key], value)
+
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with these keys changed. A new `steps` or `minutes` replaces the old length."""
         for key in changes:
@@ -143,7 +152,7 @@ def parse_rules(given: Any) -> Rules:
         return as_rules(given)
     for key in given:
         check_key(key, ("preset", *RULE_KEYS))
-    fields = {key: _whole(value) for key, value in given.items()}
+    fields = {key: whole(value) for key, value in given.items()}
     if isinstance(fields.get("payout"), Mapping):
         for key in fields["payout"]:
             check_key(key, vars(Payout()))
@@ -162,11 +171,13 @@ def _checked(about: dataclasses.Field[Any], value: Any) -> Any:
     if about.type is str:
         return checks.choice(name, value, allowed)
     if about.type in (int, int | None):
-        return checks.integer(name, _whole(value), *allowed)
+        return checks.integer(name, whole(value), *allowed)
     if about.type == tuple[int, ...]:
         if not isinstance(value, list | tuple) or not 1 <= len(value) <= MAX_LAYERS:
-            raise ValueError(f"{name} must list 1 to {MAX_LAYERS} widths, not {checks.brief(value)}")
-        return tuple(checks.integer(f"a width in {name}", _whole(v), *allowed) for v in value)
+            raise ValueError(
+                f"{name} must list 1 to {MAX_LAYERS} widths, not {checks.brief(value)}"
+            )
+        return tuple(checks.integer(f"a width in {name}", whole(v), *allowed) for v in value)
     if about.type in (float, float | None):
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
         if not is_number or not allowed[0] <= value <= allowed[1]:
@@ -180,7 +191,7 @@ def _checked(about: dataclasses.Field[Any], value: Any) -> Any:
     return str(value)
 
 
-def _whole(value: Any) -> Any:
+def whole(value: Any) -> Any:
     """1e6 is a float in TOML and in Python, but people mean an integer by it."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

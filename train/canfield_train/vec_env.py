@@ -97,7 +97,9 @@ class CanfieldVecEnv(VecEnv):
         return [getattr(self._env, method_name)(*args, **kwargs)] * self.num_envs
 
     def env_is_wrapped(
-        self, wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+        self,
+        wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]],
+        indices: VecEnvIndices = None,
     ) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 

@@ -1,0 +1,254 @@
+"""The compiled part of the search agent. It is given games whose unseen cards are blanks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from canfield_env.engine.actions import ALL_ACTIONS, COLUMNS, DRAW
+from canfield_env.engine.bits import below, count, has, lowest, only
+from canfield_env.engine.bound import SKETCH, SKETCHES
+from canfield_env.engine.cards import DECK, UNSEEN
+from canfield_env.engine.jit import compiled, inline, kernel
+from canfield_env.engine.legality import (
+    first_legal,
+    has_choice,
+    is_legal,
+    legal_actions,
+    places_of,
+    tops_next_pass,
+    tops_this_pass,
+)
+from canfield_env.engine.moves import move_cards
+from canfield_env.engine.piles import blank_unseen, guess_unseen, reveal_all, seen_cards
+from canfield_env.engine.plans import (
+    MAX_PLANS,
+    NO_PLACE,
+    PROMISE,
+    draw_to,
+    follow,
+    list_plans,
+    make_plan,
+    obvious_plan,
+    plan_action,
+    plan_place,
+    reachable_places,
+    sequel,
+)
+from canfield_env.engine.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
+from canfield_env.engine.shuffle import scramble
+from canfield_env.engine.state import GAME, MAX_TURNOVERS, UNLIMITED, Array, Record
+
+_ROUND = 16  # shuffles between two looks at the standings
+_CANDIDATES = MAX_PLANS + ALL_ACTIONS
+_NOW, _GUESS, _BLANKED = range(3)
+
+
+class Workspace(NamedTuple):
+    """The memory of one search."""
+
+    copies: Array
+    plans: Array
+    scores: Array  # the foundation cards of each candidate on each shuffle
+    line: Array
+    frames: Array
+    table: Array
+    sketches: Array
+    cursor: Array
+    tune: Array
+
+
+def make_workspace(shuffles: int, tune) -> Workspace:
+    return Workspace(
+        np.zeros(3, GAME),
+        np.zeros(_CANDIDATES, np.int64),
+        np.zeros((_CANDIDATES, shuffles), np.int8),
+        np.zeros(MAX_DEPTH, GAME),
+        np.zeros(MAX_DEPTH, FRAME),
+        np.zeros(2**16, ENTRY),
+        np.zeros(SKETCHES + 1, SKETCH),
+        np.zeros(1, CURSOR),
+        np.array(tune, np.float64),
+    )
+
+
+@compiled
+def _score(space: Workspace, plan: int, nodes: int) -> int:
+    """The most cards that the solver gets up, within its nodes, after this plan on the guess."""
+    space.line[0] = space.copies[_GUESS]
+    if plan_action(plan) == DRAW:
+        draw_to(space.line[0], plan_place(plan))
+    else:
+        follow(space.line[0], plan)
+    entries = 2
+    while entries < min(nodes, len(space.table)):
+        entries *= 2
+    table, at = space.table[:entries], space.cursor[0]
+    for entry in table:
+        entry.key[2] = 0
+    at.depth, at.nodes, at.vetted, at.rest, at.most_up = 0, 0, 0, 0, 0
+    explore(space.line, space.frames, table, space.sketches, at, nodes)
+    most: int = at.most_up
+    return most
+
+
+@inline
+def _mean(space: Workspace, candidate: int, shuffles: int) -> float:
+    total = 0
+    for shuffle in range(shuffles):
+        total += space.scores[candidate, shuffle]
+    return total / shuffles
+
+
+@inline
+def _standing(space: Workspace, candidate: int, shuffles: int) -> float:
+    promise: int = space.plans[candidate] // PROMISE
+    return _mean(space, candidate, shuffles) + space.tune[0] * promise
+
+
+@compiled
+def _is_beaten(space: Workspace, candidate: int, leader: int, shuffles: int) -> bool:
+    """Whether it is behind the leader by more than chance explains, or has never differed."""
+    total, squares = 0, 0
+    for shuffle in range(shuffles):
+        gap = space.scores[leader, shuffle] - space.scores[candidate, shuffle]
+        total, squares = total + gap, squares + gap * gap
+    error = math.sqrt(squares - total * total / shuffles + space.tune[2] ** 2) / shuffles
+    lead = _standing(space, leader, shuffles) - _standing(space, candidate, shuffles)
+    return lead + space.tune[3] > space.tune[1] * error
+
+
+@compiled
+def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool) -> int:
+    """Try the plans on the same shuffles, dropping the beaten ones; the best ends up first.
+
+    With `to_the_end`, all stay in their places. Gives the number of shuffles.
+    """
+    shuffles = space.scores.shape[1]
+    if count(seen_cards(space.copies[_NOW])) >= DECK - 1:  # every shuffle would be the same
+        shuffles, nodes = 1, nodes * shuffles
+    done = 0
+    while done < shuffles and (size > 1 or to_the_end):
+        space.copies[_GUESS] = space.copies[_NOW]
+        state = guess_unseen(space.copies[_GUESS], state)
+        reveal_all(space.copies[_GUESS])
+        for candidate in range(size):
+            space.scores[candidate, done] = _score(space, space.plans[candidate], nodes)
+        done += 1
+        if not to_the_end and (done % _ROUND == 0 or done == shuffles):
+            for candidate in range(1, size):
+                if _standing(space, candidate, done) > _standing(space, 0, done):
+                    _swap(space, 0, candidate, done)
+            for candidate in range(size - 1, 0, -1):
+                if _is_beaten(space, candidate, 0, done):
+                    size -= 1
+                    _swap(space, candidate, size, done)
+    return done
+
+
+@compiled
+def _swap(space: Workspace, one: int, other: int, shuffles: int) -> None:
+    plans, scores = space.plans, space.scores
+    plans[one], plans[other] = plans[other], plans[one]
+    for at in range(shuffles):
+        scores[one, at], scores[other, at] = scores[other, at], scores[one, at]
+
+
+@inline
+def _unseen_ahead(game: Record) -> int:
+    return reachable_places(game) & places_of(game, only(UNSEEN))
+
+
+@inline
+def _looking_is_free(game: Record) -> bool:
+    """Whether drawing will show an unseen card, and a whole later pass still shows this top.
+
+    Hindsight sets no value on learning, so the search would not find this by itself.
+    """
+    if game.max_passes != UNLIMITED or _unseen_ahead(game) == 0:
+        return False
+    turnovers = game.turnovers + (_unseen_ahead(game) & tops_this_pass(game) == 0)
+    comes_again = game.waste_size == 0 or has(tops_next_pass(game), game.waste_size - 1) == 1
+    return turnovers < MAX_TURNOVERS and comes_again
+
+
+@compiled
+def _list_candidates(game: Record, plans: Array) -> int:
+    """Every plan over the seen cards, and drawing on to the next unseen one."""
+    unseen = _unseen_ahead(game)
+    size = list_plans(game, reachable_places(game) & ~unseen, plans)
+    if unseen:
+        plans[size] = make_plan(60, lowest(unseen & tops_this_pass(game) or unseen), DRAW)
+    return size + (unseen != 0)
+
+
+@inline
+def _fingerprint(game: Record) -> int:
+    """A hash of all that the player knows, but for where the drawing stands."""
+    mixed = scramble(seen_cards(game)) ^ game.foundations
+    for index in range(COLUMNS):
+        mixed = scramble(mixed + game.columns[index])
+    return mixed
+
+
+@inline
+def _first_action(game: Record, plan: int) -> int:
+    return plan_action(plan) if plan_place(plan) in (NO_PLACE, game.waste_size - 1) else DRAW
+
+
+@inline
+def _prepare(space: Workspace, games: Array, row: int) -> Record:
+    space.copies[_NOW] = space.copies[_BLANKED] = games[row]
+    blank_unseen(space.copies[_BLANKED])
+    return space.copies[_BLANKED]
+
+
+@compiled
+def _decide(space: Workspace, game: Record, seed: int, nodes: int, intent: Array) -> int:
+    """`intent` keeps the last plan and the position that it is for, to save searching again."""
+    moves, splits = legal_actions(game)
+    if not has_choice(moves, splits):
+        return first_legal(moves, splits)
+    plan, position = obvious_plan(game), _fingerprint(game)
+    if plan:
+        return _first_action(game, plan)
+    if _looking_is_free(game):
+        return DRAW
+    size = _list_candidates(game, space.plans)
+    if size == 0:
+        return first_legal(moves, splits)
+    for candidate in range(size):
+        if position == intent[0] and space.plans[candidate] % PROMISE == intent[1]:
+            space.plans[0], size = space.plans[candidate], 1
+            break
+    _race(space, size, scramble(seed) ^ position, nodes, False)
+    action = _first_action(game, space.plans[0])
+    intent[0], intent[1] = position, space.plans[0] % PROMISE
+    if sequel(game, action):
+        intent[1] = make_plan(0, NO_PLACE, sequel(game, action))
+        move_cards(game, action)
+        intent[0] = _fingerprint(game)
+    return action
+
+
+@kernel
+def choose(space: Workspace, games: Array, row: int, seed: int, nodes: int, intent: Array) -> int:
+    return _decide(space, _prepare(space, games, row), seed, nodes, intent)
+
+
+@kernel
+def estimate(space: Workspace, games: Array, row: int, seed: int, nodes: int, out: Array) -> None:
+    """Raise each legal action's entry of `out` to the mean score of its best plan."""
+    game = _prepare(space, games, row)
+    moves, splits = legal_actions(game)
+    size = _list_candidates(game, space.plans) if is_legal(moves, splits, DRAW) else 0
+    for action in range(len(out)):
+        if is_legal(moves, splits, action):
+            out[action] = count(game.foundations)
+            if action != DRAW:
+                space.plans[size] = make_plan(0, NO_PLACE, action)
+                size += 1
+    shuffles = _race(space, size, scramble(seed) ^ _fingerprint(game), nodes, True)
+    for candidate in range(size):
+        action = _first_action(game, space.plans[candidate])
+        out[action] = max(out[action], _mean(space, candidate, shuffles))

@@ -1,0 +1,153 @@
+"""An easier game, which proves most hopeless positions lost without trying the talon's orders.
+
+In it, every talon card is at hand at all times. It goes up when a table card needs it to, fills a
+gap in a column when a table card needs that, and is free again once the gap closes. So a column
+is just its table cards, and there are few positions. Each line of the real game is a line here
+too, less its talon moves; if no line here clears the reserve, the real game is lost.
+"""
+
+import numpy as np
+
+from canfield_env.engine.actions import COLUMNS
+from canfield_env.engine.bits import below, highest, lowest, only
+from canfield_env.engine.cards import (
+    EVEN_SUITS,
+    RANKS,
+    SUITS,
+    rank_of,
+    suit_cards,
+    top_of,
+)
+from canfield_env.engine.jit import compiled, inline
+from canfield_env.engine.legality import cards_at
+from canfield_env.engine.shuffle import scramble
+from canfield_env.engine.state import NONE, RUNS, Array, Record
+
+SKETCH = np.dtype(
+    [
+        ("columns", np.int64, (COLUMNS,)),  # sorted, and with gaps
+        ("foundations", np.int64),
+        ("reserve_size", np.int64),
+        ("trial", np.int64),  # the call that wrote this entry; older ones count as empty
+        ("next", np.int64),  # the slot of the next position to visit, or -1
+    ]
+)
+SKETCHES = 2**12  # slots in the table of positions; a trial gives up when half are taken
+
+# A kind is a rank and a colour, marked by its card of the even suit. Going down a column, the
+# kinds follow one of these two ladders.
+_LADDER = sum(1 << (SUITS * rank + 2 * (rank % 2)) for rank in range(RANKS))
+_OTHER_LADDER = EVEN_SUITS ^ _LADDER
+
+
+@inline
+def _kinds(cards: int) -> int:
+    return (cards | cards >> 1) & EVEN_SUITS
+
+
+@inline
+def _ladder(cards: int) -> int:
+    return _LADDER if _kinds(cards) & _LADDER else _OTHER_LADDER
+
+
+@inline
+def _may_stack(cards: int, column: int) -> bool:
+    """Whether these cards can lie on a column, given the right cards between."""
+    is_lower = rank_of(highest(cards)) < rank_of(lowest(column))
+    return is_lower & (_ladder(cards) == _ladder(column))
+
+
+@inline
+def _gaps_can_be_filled(columns: Array, spare: int) -> bool:
+    once, twice, thrice = 0, 0, 0
+    for index in range(COLUMNS):
+        column = columns[index]
+        span = below(highest(column)) & ~below(lowest(column))
+        gaps = _ladder(column) & span & ~_kinds(column)
+        thrice |= twice & gaps
+        twice |= once & gaps
+        once |= gaps
+    return (thrice | twice & ~(spare & spare >> 1) | once & ~_kinds(spare)) == 0
+
+
+@inline
+def _sort(columns: Array) -> None:
+    for low, high in ((0, 1), (2, 3), (0, 2), (1, 3), (1, 2)):
+        a, b = columns[low], columns[high]
+        columns[low], columns[high] = min(a, b), max(a, b)
+
+
+@inline
+def _add(sketches: Array, new: Record, trial: int, first: int) -> int:
+    """Put a position at the head of the list to visit, unless it is known. Gives the head."""
+    _sort(new.columns)
+    mixed = new.reserve_size
+    for index in range(COLUMNS):
+        mixed = mixed * 0x2545F4914F6CDD1D + new.columns[index]
+    slot = scramble(mixed) & (SKETCHES - 1)
+    while sketches[slot].trial == trial:
+        differs = sketches[slot].reserve_size ^ new.reserve_size
+        for index in range(COLUMNS):
+            differs |= sketches[slot].columns[index] ^ new.columns[index]
+        if not differs:
+            return first
+        slot = (slot + 1) & (SKETCHES - 1)
+    new.trial, new.next = trial, first
+    sketches[slot] = new
+    return slot
+
+
+@inline
+def _move(game: Record, talon: int, new: Record, cards: int, source: int, target: int) -> bool:
+    """Move cards from a column to another, if that is allowed. -1 is the reserve, or going up."""
+    if target >= 0:
+        new.columns[target] |= cards
+    else:
+        before = suit_cards(lowest(cards)) & (cards - 1)
+        if before & ~(new.foundations | talon):
+            return False
+        new.foundations |= before | cards
+    if source >= 0:
+        new.columns[source] ^= cards
+    if source < 0 or new.columns[source] == 0:
+        new.reserve_size -= 1
+        if source >= 0:
+            new.columns[source] = only(game.reserve[new.reserve_size])
+    return _gaps_can_be_filled(new.columns, talon & ~new.foundations)
+
+
+@compiled
+def is_hopeless(game: Record, sketches: Array) -> tuple[bool, int]:
+    """True only if the reserve cannot be cleared; and how many moves it took to tell.
+
+    `sketches` has SKETCHES + 1 entries. They start as zeros, and are not cleared between calls.
+    """
+    if game.reserve_size == 0:
+        return False, 0
+    talon, new = cards_at(game, -1), sketches[SKETCHES]
+    trial = new.trial + 1
+    for index in range(COLUMNS):
+        new.columns[index] = game.columns[index]
+    new.foundations, new.reserve_size = game.foundations, game.reserve_size
+    first, known, work = _add(sketches, new, trial, -1), 1, 0
+    while first >= 0:
+        old = sketches[first]
+        first = old.next
+        for source in range(COLUMNS - 1, -2, -1):  # the reserve last, so that it is tried first
+            pile = old.columns[source] if source >= 0 else only(game.reserve[old.reserve_size - 1])
+            cards = 0
+            while cards != pile:
+                cards |= top_of(pile & ~cards)
+                may_move = game.column_moves == RUNS or (
+                    cards == pile and (source < 0 or game.column_moves != NONE)
+                )
+                for target in range(-1 if cards == top_of(pile) else 0, COLUMNS * may_move):
+                    if target >= 0 and not _may_stack(cards, old.columns[target]):
+                        continue
+                    sketches[SKETCHES], work = old, work + 1
+                    if _move(game, talon, new, cards, source, target):
+                        head = _add(sketches, new, trial, first)
+                        first, known = head, known + (head != first)
+                        if new.reserve_size == 0 or known > SKETCHES // 2:
+                            return False, work
+    return True, work

@@ -1,0 +1,42 @@
+import os
+from typing import NamedTuple
+
+import hypothesis
+import pytest
+
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+for name in ("FORCE_COLOR", "NO_COLOR", "CANFIELD_DEBUG"):
+    os.environ.pop(name, None)
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+class Answer(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def canfield(capsys, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    from canfield_train.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        lines = [line for line in err.splitlines(True) if not line.startswith("Compiling")]
+        return Answer(status, out, "".join(lines))
+
+    return run

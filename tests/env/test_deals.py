@@ -1,0 +1,188 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from canfield_env import Deal, deal_files, read_deals
+from tests.helpers import DECK
+
+ONE, TWO = Deal.from_number(1), Deal.from_number(2)
+CLEAN = f"{ONE}\n{TWO}\n17\n"
+EXPECTED = [ONE, TWO, Deal.from_number(17)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "deals.txt"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return list(read_deals(path))
+
+    return read
+
+
+def documented_shuffle(state):
+    deck = list(DECK)
+    for last in range(51, 0, -1):
+        state = z = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        other = ((z ^ z >> 31) >> 32) * (last + 1) >> 32
+        deck[last], deck[other] = deck[other], deck[last]
+    return tuple(deck)
+
+
+@given(st.integers(0, 2**63 - 1))
+def test_shuffle_is_the_documented_one(number):
+    assert Deal.from_number(number).cards == documented_shuffle(number)
+
+
+@pytest.mark.parametrize("number", [-1, 2**63, 1.0, "1", None, True])
+def test_number_out_of_range_is_refused(number):
+    with pytest.raises(ValueError, match="deal number"):
+        Deal.from_number(number)
+
+
+def signs(suits):
+    return CLEAN.translate(dict(zip(map(ord, "CSDH"), suits, strict=True)))
+
+
+def as_cells(form):
+    return "\n".join(form(line.split()) for line in CLEAN.splitlines())
+
+
+VARIANTS = {
+    "lower case": CLEAN.lower(),
+    "tens": CLEAN.replace("T", "10"),
+    "signs": signs("♣♠♦♥"),
+    "white signs": signs("♧♤♢♡"),
+    "emoji": signs(["♣\ufe0f", "♠\ufe0f", "♦\ufe0f", "❤\ufe0f"]),
+    **{
+        f"separator {each!r}": CLEAN.replace(" ", each)
+        for each in (",", "; ", "\t", "\u00a0", "\u2009", "\u3000", ",,")
+    },
+    "quoted cells": as_cells(lambda cells: ",".join(f'"{cell}"' for cell in ["", *cells, ""])),
+    "quoted line": as_cells(lambda cells: f'"{" ".join(cells)}"'),
+    **{
+        encoding: signs("♣♠♦♥").encode(encoding)
+        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+    },
+    "windows title": f"Données\n{CLEAN}".encode("cp1252"),
+    **{
+        f"line end {each!r}": CLEAN.replace("\n", each)
+        for each in ("\r\n", "\r", "\u2028", "\n\n,,,\n")
+    },
+    "comments": "# AS KD QH JC TS 9D\n" + CLEAN.replace("\n", " # easy\n"),
+    "title": f"My 3 deals as of 2026, with AS on top\n2026-01-05\n\ndeal\n{CLEAN}",
+    "header": ",".join(f"card{n}" for n in range(1, 53)) + f"\n{CLEAN}",
+    "short header": ",".join(f"c{n}" for n in range(1, 53)) + f"\n{CLEAN}",
+    "numbered header": "," + ",".join(map(str, range(52))) + f"\n{CLEAN}",
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_file_as_people_save_it_reads_like_a_clean_one(read, variant):
+    assert read(VARIANTS[variant]) == EXPECTED
+
+
+def solvitaire(deal):
+    cards = [card.replace("T", "10") for card in deal.cards]
+    return {
+        "tableau piles": [[card] for card in cards[14:18]],
+        "reserve": [cards[:13]],
+        "foundations": ["", [cards[13]], "", ""],
+        "stock": cards[18:][::-1],
+        "waste": "",
+    }
+
+
+def test_solvitaires_json_is_read(read):
+    assert read(json.dumps(solvitaire(ONE), indent=2)) == [ONE]
+    assert read(json.dumps([solvitaire(ONE), solvitaire(TWO)])) == [ONE, TWO]
+    assert read(json.dumps(solvitaire(ONE)) + "\n" + json.dumps(solvitaire(TWO))) == [ONE, TWO]
+
+
+@pytest.mark.parametrize("above", ["", "title\n", f"{TWO}\n"])
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (" ".join([*DECK[:51], "AC"]), "doubled: AC; missing: KH"),
+        (" ".join(DECK[1:]), "52 cards, not 51; missing: AC"),
+        (" ".join([*DECK, "5D"]), "52 cards, not 53; doubled: 5D"),
+        (" ".join(["1X", *DECK[1:]]), "card 1, '1X', is unreadable"),
+        (" ".join(card[::-1] for card in DECK), "card 1, 'CA', is unreadable"),
+        ("".join(DECK), "card 1, 'ACAS.*unreadable"),
+        ("-".join(DECK), "unreadable"),
+        ("AC 2C", "52 cards, not 2"),
+        ("-5", "deal number"),
+        (str(2**63), "deal number"),
+        ("9" * 5000, "deal number"),
+        ("1.23E+15", "no deal number"),
+        ("1,234", "no deal number"),
+        ("12O4", "no deal number"),
+        ("#REF!", "spreadsheet"),
+        ("x" * 10_001, "limit of 10,000 characters"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_wrong_line_is_never_skipped(read, above, line, cause):
+    with pytest.raises(ValueError, match=rf"deals\.txt, line {2 if above else 1}: .*{cause}"):
+        read(f"{above}{line}\n{ONE}\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "no deal in this file"),
+        ("title\n# comment\n", "no deal in this file"),
+        (f"{ONE}\nthe end\n", "line 2: card 1, 'the', is unreadable"),
+        (b"PK\x03\x04\x00\x00\x00\x00\xff", "no text file"),
+        ('{"stock": [', "line 1: broken JSON"),
+        (json.dumps(solvitaire(ONE) | {"stock": ["AS"]}), '"stock" must hold 34 cards'),
+        ("# canfield deals, format 2\n1\n", "newer"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_bad_file_is_refused_with_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+def test_huge_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "huge", "wb") as file:
+        file.truncate(deal_files.MAX_FILE_BYTES + 1)
+    with pytest.raises(ValueError, match="limit of 256 MiB"):
+        read_deals(tmp_path / "huge")
+
+
+def spliced(text):
+    pieces = st.one_of(st.text(max_size=4), st.sampled_from([*DECK, "\n", " ", "[", "{", '"', "0"]))
+    return st.builds(
+        lambda at, cut, piece: (text[:at] + piece + text[at + cut :]).encode(),
+        st.integers(0, len(text)), st.integers(0, 6), pieces,
+    )  # fmt: skip
+
+
+@settings(max_examples=600)
+@given(st.one_of(st.binary(), spliced(CLEAN), spliced(json.dumps(solvitaire(ONE)))))
+def test_any_file_gives_deals_or_a_clear_error(read, content):
+    try:
+        deals = read(content)
+    except ValueError as error:
+        assert type(error) is ValueError
+        assert "deals.txt" in str(error)
+        assert "\n" not in str(error)
+    else:
+        assert deals
+        assert all(sorted(deal.cards) == sorted(DECK) for deal in deals)
+
+
+@settings(max_examples=300)
+@given(spliced(str(ONE)).filter(lambda line: b"#" not in line))
+def test_damaged_first_deal_is_never_taken_for_a_title(read, line):
+    try:
+        deals = read(line + f"\n{TWO}".encode())
+    except ValueError:
+        return
+    assert deals[-2:] == [ONE, TWO]

@@ -1,0 +1,154 @@
+"""The solver, against a published one and against a search that takes no shortcut."""
+
+import csv
+import dataclasses
+
+import numpy as np
+import pytest
+
+from canfield_env import CanfieldEnv, Game, Outcome, Rules, solve, solver
+from tests.helpers import DATA, PLAY_RULES, play, position, run_python, wander
+
+
+def replays_to_a_win(game, moves):
+    game = game.copy()
+    for action in moves:
+        game.play(action)
+    return game.outcome == Outcome.WON
+
+
+def plain_search(game, limit):
+    """Whether any sequence of actions wins; None if there are more than `limit` positions."""
+    known, stack = {game.key()}, [game]
+    while stack:
+        game = stack.pop()
+        if game.outcome == Outcome.WON:
+            return True
+        for action in game.legal_moves():
+            child = game.copy()
+            child.play(action)
+            if child.key() not in known:
+                known.add(child.key())
+                stack.append(child)
+        if len(known) > limit:
+            return None
+    return False
+
+
+@pytest.mark.parametrize("preset", ["classic", "relaxed"])
+def test_no_verdict_contradicts_solvitaires(preset):
+    """The file has Solvitaire 0.10.1's verdicts (Blake and Gent), with two seconds for each deal."""
+    with open(DATA / "solvitaire-verdicts.tsv") as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    env, unknown = CanfieldEnv(preset, "piles", on_illegal="raise"), 0
+    for row in rows:
+        solution = solve(row["deal"], preset)
+        unknown += solution.verdict == "unknown"
+        assert "unknown" in (solution.verdict, row[preset]) or solution.verdict == row[preset]
+        if solution.verdict == "winnable":
+            env.reset(options={"deal": row["deal"]})
+            assert [env.step(action) for action in solution.moves][-1][4]["is_success"]
+    assert unknown <= len(rows) // 100
+
+
+def close_calls(rules, rng):
+    """Late positions of winning lines, after a few random moves that may have spoiled them."""
+    easy = dataclasses.replace(rules, visibility="all")
+    for number in rng.integers(2**31, 2**32, 150):
+        moves = solve(number, easy, max_nodes=300).moves
+        for share in (0.3, 0.5, 0.6, 0.7, 0.8) if moves else (0,) * (number % 30 == 0):
+            game = Game(number, easy)
+            for action in moves[: int(share * len(moves))]:
+                game.play(action)
+            yield wander(game, rng, rng.integers(1, 12))
+
+
+@pytest.mark.parametrize("column_moves", ["none", "whole", "runs"])
+def test_shortcuts_change_no_verdict(column_moves):
+    rng, compared = np.random.default_rng(0), {True: 0, False: 0}
+    for rules in (rules for rules in PLAY_RULES if rules.column_moves == column_moves):
+        for _, game in zip(range(25), close_calls(rules, rng), strict=False):
+            solution = solve(game, max_nodes=20_000)
+            if solution.verdict == "winnable":  # a win proves itself
+                assert replays_to_a_win(game, solution.moves)
+                compared[True] += 1
+            elif solution.verdict == "unwinnable" and not game.is_over:
+                truth = plain_search(game, 1500)
+                assert not truth, (rules, game.observe().tolist())
+                compared[False] += truth is False
+    assert min(compared.values()) >= 30
+
+
+WITHOUT = {
+    "safe moves": "plans.obvious_plan = jit.compiled(lambda game: forced(game))",
+    "the bound": "search._PATIENCE = 2**60",
+    "shared reach": "search.UNLIMITED = -1",
+    "changing parents": "search.may_move_parts = jit.inline(lambda game: False)",
+}
+
+
+@pytest.mark.parametrize(
+    "shortcuts", [("safe moves", "the bound"), ("shared reach", "changing parents")]
+)
+def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcuts, tmp_path):
+    """Whole deals are too large for `plain_search`, so this compiles the solver without some."""
+    code = f"""
+import numpy as np
+from canfield_env import Game
+from canfield_env.engine import bits, jit, legality, plans, search
+from tests.env.test_solver import verdicts
+
+@jit.compiled
+def forced(game):
+    moves = legality.forced_moves(game)
+    return plans.make_plan(0, -1, bits.lowest(moves)) if moves else 0
+
+{"; ".join(WITHOUT[name] for name in shortcuts)}
+search.search._cache.disable()
+search.spell_out = lambda *arguments: 0
+print(*verdicts())
+"""
+    theirs = run_python(code, cwd=DATA.parent.parent).split()
+    pairs = [pair for pair in zip(verdicts(), theirs, strict=True) if "unknown" not in pair]
+    assert all(ours == theirs for ours, theirs in pairs)
+    assert min(pairs.count((name, name)) for name in ("winnable", "unwinnable")) > 200
+
+
+def verdicts():
+    rules = [*PLAY_RULES, *map(Rules.preset, ["classic", "casino", "relaxed"] * 10)]
+    return [solve(n, rules[n % len(rules)], max_nodes=20_000).verdict for n in range(1500)]
+
+
+def test_table_may_forget_without_changing_verdicts(monkeypatch):
+    deals = [n for n in range(60) if solve(n, max_nodes=3000).verdict != "unknown"]
+    expected = [solve(n).verdict for n in deals]
+    monkeypatch.setattr(solver, "_FIRST_ENTRIES", 256)
+    monkeypatch.setattr(solver, "_MOST_ENTRIES", 256)
+    assert [solve(n).verdict for n in deals] == expected
+
+
+def test_solver_knows_how_close_a_game_is_to_stalling():
+    game = position("KH | QH | KD | QD", stock="JD KC TH JH", up="QC KS TD 9H", draw=3)
+    play(game, *["draw"] * 5)
+    assert solve(game).moves[0] == 1
+    play(game, "draw")  # the ten, the only card with a move, is passed for the last time
+    assert (game.is_over, solve(game).verdict) == (False, "unwinnable")
+
+
+def test_small_budget_gives_unknown():
+    assert solve(0, max_nodes=1) == solver.Solution("unknown", (), 1)
+
+
+def test_game_is_left_alone_and_keeps_its_rules():
+    game = Game(0, "relaxed")
+    key = game.key()
+    assert solve(game) == solve(0, "relaxed")
+    assert game.key() == key
+    with pytest.raises(ValueError, match="played under relaxed"):
+        solve(game, "classic")
+
+
+@pytest.mark.parametrize("nodes", [0, -1, 10**13, 1.5, None])
+def test_budget_past_the_limit_is_refused(nodes):
+    with pytest.raises(ValueError, match="max_nodes"):
+        solve(0, max_nodes=nodes)

@@ -1,0 +1,132 @@
+"""The flags that several subcommands share."""
+
+import secrets
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any, TypeVar
+
+import click
+
+from canfield_agents.workers import MAX_WORKERS
+from canfield_env import Deal, Rules, checks
+from canfield_env.deal import as_deal
+from canfield_env.deal_files import as_deals
+from canfield_env.deal_list import MAX_DEALS, DealList
+from canfield_env.engine.shuffle import LAST_DEAL
+from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
+from canfield_env.solver import DEFAULT_NODES, MAX_NODES
+
+F = TypeVar("F", bound=Callable[..., Any])
+Flags = dict[str, Any]
+
+
+class Count(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """An integer in a range, also written like 1e6 or 1_000_000."""
+
+    name = "integer"
+
+    def __init__(self, low: int, high: int, *words: str) -> None:
+        self._low, self._high, self._words = low, high, words
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value in self._words:
+            return value
+        try:
+            number = Decimal(value)
+            if self._low <= number <= self._high and number == int(number):
+                return int(number)
+        except InvalidOperation:
+            pass
+        allowed = " or ".join(
+            [f"an integer from {self._low:,} to {self._high:,}", *self._words[:1]]
+        )
+        return self.fail(f"it must be {allowed}, not {checks.brief(value)}", param, ctx)
+
+
+class PathText(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A path, which an unset shell variable must not turn into the current folder."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if str(value).strip() else self.fail("the path is empty", param, ctx)
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+rule_flags: Callable[[Any], Any] = together(
+    click.option("--rules", type=click.Choice(list(PRESETS)), help="A preset.  [default: classic]"),
+    click.option("--column-moves", type=click.Choice(COLUMN_MOVES), help="Moves between columns."),
+    click.option("--force-base/--no-force-base", default=None, help="Base cards must go up."),
+    click.option("--draw", type=Count(1, 3), help="Cards turned by a draw."),
+    click.option(
+        "--passes",
+        type=Count(1, MAX_PASSES, "unlimited", "none", "None"),
+        help="Passes through the stock, or 'unlimited'.",
+    ),
+    click.option("--visibility", type=click.Choice(VISIBILITIES), help="Which cards show."),
+)
+deal_flag = click.option("--deal", metavar="D", help="One deal: its number, or its 52 cards.")
+deals_flags: Callable[[Any], Any] = together(
+    click.option("--deals", type=Count(1, MAX_DEALS), help="So many numbered deals."),
+    click.option("--first", type=Count(0, LAST_DEAL), help="The first of them.  [default: 0]"),
+    deal_flag,
+    click.option("--deal-file", type=PathText(), help="The deals of this file."),
+)
+worker_flags: Callable[[Any], Any] = together(
+    click.option("--workers", type=Count(1, MAX_WORKERS), default=1, help="Local processes."),
+    click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster."),
+)
+seed_flag = click.option(
+    "--seed", type=Count(0, 2**63 - 1), default=0, help="Seeds the agents' own randomness."
+)
+nodes_flag = click.option(
+    "--max-nodes",
+    type=Count(1, MAX_NODES),
+    default=DEFAULT_NODES,
+    show_default=True,
+    help="Positions after which the solver gives a deal up.",
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def take_rules(flags: Flags, base: Rules | None = None) -> Rules:
+    """Remove the rule flags from `flags`, and give their preset, or else `base`, as they vary it."""
+    preset = flags.pop("rules")
+    names = ("column_moves", "force_base", "draw", "passes", "visibility")
+    changes = {name: value for name in names if (value := flags.pop(name)) is not None}
+    if isinstance(changes.get("passes"), str):
+        changes["passes"] = None
+    start = Rules.preset(preset) if preset else base or Rules()
+    return Rules(**{**vars(start), **changes})
+
+
+def take_deals(flags: Flags, default: int) -> DealList:
+    """Remove the deal flags from `flags`, and give their deals."""
+    count, first, deal, file = (flags.pop(name) for name in ("deals", "first", "deal", "deal_file"))
+    if ((count, first) != (None, None)) + (deal is not None) + (file is not None) > 1:
+        raise ValueError("give only one of --deals (with --first), --deal and --deal-file")
+    if deal is not None:
+        return DealList.of([one_deal(deal)])
+    if file is not None:
+        return as_deals(file)
+    return DealList.of(range(first or 0, (first or 0) + (count or default)))
+
+
+def one_deal(deal: str | None) -> Deal:
+    """The deal of `--deal`, or a random one with a number short enough to type again."""
+    try:
+        return as_deal(secrets.randbelow(10**6) if deal is None else deal)
+    except ValueError as error:
+        raise ValueError(f"--deal: {error}") from None
+
+
+def deal_title(deal: Deal) -> str:
+    return "This deal" if deal.number is None else f"Deal {deal.number}"

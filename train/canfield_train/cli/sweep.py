@@ -1,0 +1,74 @@
+"""`canfield sweep`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from canfield_agents.workers import open_pool
+from canfield_env import extras
+from canfield_train.cli import options, terminal
+from canfield_train.config import read_config
+from canfield_train.reports import plus_minus
+from canfield_train.sweeps.plan import Plan
+
+
+@click.command("sweep")
+@click.option("--config", required=True, type=options.PathText(), help="Settings, with [sweep].")
+@click.option("--out", type=options.PathText(), help="Its folder.  [default: sweeps/CONFIG]")
+@options.json_flag
+@options.rule_flags
+@options.worker_flags
+@terminal.notices()
+def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
+    """Train several seeds of one config, or search its settings and then train seeds of the best.
+
+    Each trial is a run folder. The same command goes on with a sweep that was stopped.
+    """
+    settings, table = read_config(config)
+    settings = settings.changed({"rules": options.take_rules(flags, settings.game)})
+    try:
+        plan = Plan.parse(settings, table)
+    except ValueError as error:
+        raise ValueError(f"{config}: {error}") from None
+    extras.require("train", "a sweep")
+    if plan.space:
+        extras.require("sweep", "a search for settings")
+    from canfield_train.sweeps.sweep import run_sweep
+
+    folder = Path(out) if out else Path("sweeps", Path(config).stem)
+    try:
+        with terminal.interrupt_on_sigterm(), open_pool(flags["workers"], flags["ray"]) as pool:
+            summary = run_sweep(folder, plan, pool)
+    except KeyboardInterrupt:
+        terminal.say(
+            f"Stopped. The same command goes on with the sweep in {shlex.quote(str(folder))}"
+        )
+        return 130
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        _report(summary)
+    return 0
+
+
+def _report(summary: dict[str, Any]) -> None:
+    if summary["trials"]:
+        states = [trial["state"] for trial in summary["trials"]]
+        print("Trials:", ", ".join(f"{states.count(s)} {s}" for s in sorted(set(states))))
+        print(
+            "Best:", ", ".join(f"{key} = {value}" for key, value in summary["best"].items()), "\n"
+        )
+    rows = [
+        (f"seed {run['seed']}", f"{run['win_rate']:.2%}", f"{run['mean_cards']:.2f}")
+        if "win_rate" in run
+        else (f"seed {run['seed']}", "failed", "")
+        for run in summary["seeds"]
+    ]
+    means = plus_minus(summary, "win_rate", ".2%"), plus_minus(summary, "mean_cards", ".2f")
+    terminal.print_table(
+        ("validation deals", "wins", "cards"), [*rows, ("across seeds (95%)", *means)]
+    )
+    print(f"\nTrain these settings with: canfield train --config {shlex.quote(summary['config'])}")

@@ -1,0 +1,130 @@
+"""Tables on standard output; progress and messages on standard error."""
+
+import contextlib
+import logging
+import signal
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from numba.core import event
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from canfield_train.names import printable
+
+_LOG_SECONDS = 10  # between lines of progress where there is no terminal for a bar
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A table whose cells are plain text, and never cut or wrapped."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="right" if index else "left", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console(width=10_000, highlight=False)
+    with console.capture() as captured:
+        console.print(table)
+    print(captured.get(), end="")
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._said = False
+
+    def on_start(self, _event: Any) -> None:
+        if not self._said:
+            self._said = True
+            say("Compiling. This takes some seconds, and is cached for next time.")
+
+    def on_end(self, _event: Any) -> None:
+        """numba requires this method."""
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextlib.contextmanager
+def notices() -> Iterator[None]:
+    """Show compiling, warnings and our log as plain lines."""
+    logger, handler = logging.getLogger("canfield_train"), _Messages()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings(), event.install_listener("numba:compile", _CompileNotice()):
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
+    """Gives `show(done, note="")`. It draws a bar, or without a terminal, logs now and then."""
+    if not sys.stderr.isatty():
+        logged = time.monotonic()
+
+        def log(done: float, note: str = "") -> None:
+            nonlocal logged
+            if time.monotonic() - logged >= _LOG_SECONDS:
+                logged = time.monotonic()
+                say(f"{title}: {min(done / total, 1):.0%} {note}".rstrip())
+
+        yield log
+        return
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task(printable(title), total=total, note="")
+        yield lambda done, note="": bar.update(task, completed=done, note=note)
+
+
+class StopRequest:
+    """While entered, the first Ctrl-C or SIGTERM only sets `status`. A second one interrupts."""
+
+    def __init__(self) -> None:
+        self.status = 0
+
+    def __enter__(self) -> "StopRequest":
+        self._old = {
+            each: signal.signal(each, self._note) for each in (signal.SIGINT, signal.SIGTERM)
+        }
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for each, handler in self._old.items():
+            signal.signal(each, handler)
+
+    def _note(self, number: int, _frame: object) -> None:
+        if self.status:
+            raise KeyboardInterrupt
+        self.status = 128 + number
+
+
+@contextlib.contextmanager
+def interrupt_on_sigterm() -> Iterator[None]:
+    """Treat SIGTERM like Ctrl-C, so that workers stop and no half-written file stays."""
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,99 @@
+"""`canfield train`."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from canfield_train.cli import options, terminal
+from canfield_train.config import read_config
+from canfield_train.folders import fresh_name
+from canfield_train.runs import advance_run, create_run, read_settings
+from canfield_train.settings import Settings
+
+if TYPE_CHECKING:
+    from canfield_train.loop import Status
+
+
+def _widths(text: str) -> list[int]:
+    return [int(width) for width in text.split(",")]
+
+
+def _flag(field: dataclasses.Field[Any]) -> Any:
+    """The flag for one of the settings."""
+    name, allowed = field.name.replace("_", "-"), field.metadata["allowed"]
+    shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    about = field.metadata["help"] + ("" if shown is None else f"  [default: {shown}]")
+    if field.type is bool:
+        return click.option(f"--{name}/--no-{name}", default=None, help=about)
+    if field.type == tuple[int, ...]:
+        return click.option(f"--{name}", type=_widths, metavar="N,N", help=about)
+    kind: Any = options.PathText()
+    if allowed:
+        kinds: dict[type, Any] = {str: lambda *names: click.Choice(names), int: options.Count}
+        kind = kinds[type(allowed[0])](*allowed) if type(allowed[0]) in kinds else float
+    return click.option(f"--{name}", type=kind, help=about)
+
+
+@click.command("train")
+@click.option("--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]")
+@click.option("--config", type=options.PathText(), help="A TOML settings file; flags go on top.")
+@click.option("--resume", type=options.PathText(), help="Go on with this run folder.")
+@options.rule_flags
+@options.together(*(_flag(each) for each in dataclasses.fields(Settings) if each.name != "rules"))
+@terminal.notices()
+def command(out: str | None, config: str | None, resume: str | None, **flags: Any) -> int:
+    """Train MaskablePPO into a run folder, and print that folder's path.
+
+    Ctrl-C saves and stops. With --resume, --steps or --minutes gives the run's new total length.
+    """
+    with terminal.StopRequest() as stop:
+        if resume is None:
+            folder, length = Path(out) if out else fresh_name("runs"), {}
+            create_run(folder, _new_settings(config, flags))
+        else:
+            folder, length = Path(resume), _new_length({"out": out, "config": config, **flags})
+        terminal.say(f"Training on {read_settings(folder).game} in {folder}")
+        again = f"Go on with: canfield train --resume {shlex.quote(str(folder))}"
+        with terminal.progress_bar("Training", 1) as show:
+
+            def go_on(status: "Status") -> bool:
+                show(status.share, _describe(status))
+                return not stop.status
+
+            try:
+                status = advance_run(folder, length, go_on)
+            except OSError as error:
+                if error.errno is not None:
+                    error.add_note(f"(The last checkpoint is safe. {again})")
+                raise
+    if status.share < 1:
+        terminal.say(f"Stopped and saved at {status.steps:,} steps. {again}")
+        return stop.status
+    terminal.say(f"Finished: {_describe(status)}")
+    print(folder)
+    return 0
+
+
+def _describe(status: "Status") -> str:
+    return f"{status.steps:,} steps, {status.last_point['win_rate']:.1%} of validation deals won"
+
+
+def _new_settings(config: str | None, flags: options.Flags) -> Settings:
+    settings = Settings() if config is None else read_config(config)[0]
+    rules = options.take_rules(flags, settings.game)
+    return settings.changed({"rules": rules, **_given(flags)})
+
+
+def _new_length(flags: options.Flags) -> options.Flags:
+    for name in _given(flags):
+        if name not in ("steps", "minutes"):
+            flag = name.replace("_", "-")
+            raise ValueError(f"--resume keeps the run's own settings, so it takes no --{flag}")
+    return _given(flags)
+
+
+def _given(flags: options.Flags) -> options.Flags:
+    return {name: value for name, value in flags.items() if value is not None}

@@ -1,0 +1,39 @@
+"""Moves and results in words, for `watch` and `play`."""
+
+from canfield_env import Game, Outcome, split_piles
+from canfield_env.actions import MOVES
+from canfield_env.cards import with_sign
+from canfield_env.engine.state import MAX_TURNOVERS
+from canfield_env.render.scene import Scene
+
+_ENDINGS = {
+    Outcome.WON: "Won",
+    Outcome.STUCK: "Stuck, with no move left",
+    Outcome.STALLED: "Stalled, on the third turn-over without progress",
+}
+
+
+def moved_card(game: Game, action: int) -> str:
+    """The card that a legal move takes: of several, the one that the others lie on."""
+    source, target, size = MOVES[action]
+    if isinstance(source, str):
+        return (game.waste if source == "waste" else game.reserve)[-1]
+    after = game.copy()
+    after.play(action)
+    if isinstance(target, int):
+        return after.columns[target][len(game.columns[target])]
+    return game.columns[source][-(size or 1)]
+
+
+def describe_move(game: Game, action: int) -> str:
+    """A legal move's name, with its card."""
+    if MOVES[action].source != "stock":
+        return f"{MOVES[action]}: {with_sign(moved_card(game, action))}"
+    if game.stock:
+        return "draw"
+    is_last = split_piles(game.observe()).turnovers == MAX_TURNOVERS
+    return f"draw ({'this ends the game' if is_last else 'turns the waste over'})"
+
+
+def describe_result(scene: Scene) -> str:
+    return f"{_ENDINGS[scene.outcome]}: {scene.score}."

@@ -1,0 +1,1 @@
+"""Sweeps: several seeds of one config, and searches for settings."""

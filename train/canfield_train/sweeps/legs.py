@@ -1,0 +1,57 @@
+"""Training a run folder for a stretch, here or on a machine that does not have the folder."""
+
+import tempfile
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from canfield_agents.workers import Pool, result_of
+from canfield_env.files import atomic
+from canfield_train.checkpoints import LATEST
+from canfield_train.curves import TENSORBOARD
+from canfield_train.runs import advance_run
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Leg:
+    """Training until a share of the run is done. Resuming is exact, so legs change no result."""
+
+    folder: Path
+    until: float
+
+    def submit(self, pool: Pool) -> Future[Files]:
+        if pool.shares_disk:
+            return pool.submit(self._run_in, self.folder.resolve())
+        return pool.submit(self._run_on_copy, _read(self.folder))
+
+    def collect(self, future: Future[Files]) -> None:
+        """Raise what the leg raised, or bring its files home."""
+        files = result_of(future)
+        if files:
+            for events in (self.folder / TENSORBOARD).glob("*"):
+                events.unlink()
+            _write(self.folder, files)
+
+    def _run_in(self, folder: Path) -> Files:
+        advance_run(folder, {}, lambda status: status.share < self.until)
+        return {}
+
+    def _run_on_copy(self, files: Files) -> Files:
+        with tempfile.TemporaryDirectory() as name:
+            _write(Path(name), files)
+            self._run_in(Path(name))
+            return _read(Path(name))
+
+
+def _read(folder: Path) -> Files:
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name[0] != ".")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _write(folder: Path, files: Files) -> None:
+    for name in sorted(files, key=lambda name: name == LATEST):  # the checkpoint last
+        (folder / name).parent.mkdir(exist_ok=True)
+        with atomic(folder / name) as file:
+            file.write(files[name])

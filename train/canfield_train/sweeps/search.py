@@ -1,0 +1,99 @@
+"""The search for settings, with Optuna."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+import sqlalchemy
+from optuna.trial import TrialState
+
+from canfield_agents import evaluate
+from canfield_agents.workers import Pool
+from canfield_train.sweeps.plan import Plan
+from canfield_train.sweeps.schedule import Job, run_jobs
+from canfield_train.sweeps.trials import LEGS, note_failure, note_result, train_to
+
+STUDY_FILE = "study.db"
+_UNPRUNED = 3  # trials that must finish before any is pruned
+
+
+class Search:
+    """A study in a sweep's folder. It maximises the win rate on the validation deals."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._folder, self._plan = folder, plan
+        url = sqlalchemy.URL.create("sqlite", database=str(folder.resolve() / STUDY_FILE))
+        self._study = optuna.create_study(
+            storage=url.render_as_string(),
+            study_name="canfield",
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(_UNPRUNED),
+            load_if_exists=True,
+        )
+
+    def run(self, pool: Pool) -> dict[str, Any]:
+        """Finish the planned trials, and give the best one's values."""
+        run_jobs(pool, self._jobs())
+        if not self._study.get_trials(states=[TrialState.COMPLETE]):
+            cause = self._study.trials[-1].user_attrs.get("error")
+            raise ValueError(f"every trial of the sweep failed; the last with {cause}")
+        return self._values(self._study.best_params)
+
+    def trials(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "run": str(self._run_folder(trial.number)),
+                "state": "failed" if trial.state == TrialState.FAIL else trial.state.name.lower(),
+                "settings": self._values(trial.params),
+                "win_rate": trial.value,
+                **trial.user_attrs,
+            }
+            for trial in self._study.trials
+        ]
+
+    def _jobs(self) -> Iterator[Job]:
+        for stopped in self._study.get_trials(states=[TrialState.RUNNING]):
+            yield self._job(optuna.Trial(self._study, stopped._trial_id))
+        for number in range(len(self._study.trials), self._plan.trials):
+            # Seeded by the number, or a resumed sweep would suggest its first trials again.
+            seed = (self._plan.settings.seed + number) % 2**32
+            self._study.sampler = optuna.samplers.TPESampler(seed=seed)
+            yield self._job(self._study.ask())
+
+    def _job(self, trial: optuna.Trial) -> Job:
+        folder = self._run_folder(trial.number)
+        values = self._values({key: self._suggest(trial, key) for key in self._plan.space})
+        reported = len(self._study.trials[trial.number].intermediate_values)
+        try:
+            settings = self._plan.settings.changed(values)
+            for leg in range(reported + 1, LEGS):
+                yield from train_to(folder, settings, leg / LEGS)
+                summary = evaluate(folder, settings.game, settings.validation).summary
+                trial.report(summary["win_rate"], leg)
+                if trial.should_prune():
+                    self._study.tell(trial, state=TrialState.PRUNED)
+                    note_result(folder, summary, "was pruned")
+                    return
+            point = yield from train_to(folder, settings, 1)
+        except Exception as error:
+            trial.set_user_attr("error", note_failure(folder, error))
+            self._study.tell(trial, state=TrialState.FAIL)
+        else:
+            self._study.tell(trial, point["win_rate"])
+            note_result(folder, point)
+
+    def _suggest(self, trial: optuna.Trial, key: str) -> Any:
+        allowed = self._plan.space[key]
+        if isinstance(allowed, list):  # as JSON, because Optuna stores no lists of layers
+            return trial.suggest_categorical(key, [json.dumps(each) for each in allowed])
+        suggest: Any = trial.suggest_int if isinstance(allowed["low"], int) else trial.suggest_float
+        return suggest(key, **allowed)
+
+    def _values(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {k: json.loads(v) if isinstance(v, str) else v for k, v in params.items()}
+
+    def _run_folder(self, number: int) -> Path:
+        return self._folder / f"trial-{number:03}"

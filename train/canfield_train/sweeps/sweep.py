@@ -1,0 +1,89 @@
+"""A sweep's folder, from its plan to its summary."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from canfield_agents.intervals import mean_entries
+from canfield_agents.workers import Pool
+from canfield_env.files import atomic
+from canfield_train.config import read_config, write_config
+from canfield_train.folders import locked, new_folder
+from canfield_train.runs import keep_deals, with_kept_deals
+from canfield_train.settings import Settings
+from canfield_train.sweeps.plan import Plan
+from canfield_train.sweeps.schedule import Job, run_jobs
+from canfield_train.sweeps.trials import LEGS, note_failure, note_result, train_to
+
+FORMAT_VERSION = 1
+PLAN_FILE = "sweep.toml"
+BEST_FILE = "best.toml"
+SUMMARY_FILE = "summary.json"
+
+
+def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
+    """Start the sweep or go on with it, and give its summary."""
+    if not (folder / PLAN_FILE).exists():
+        with new_folder(folder, "it is no sweep's folder; choose another") as draft:
+            write_config(draft / PLAN_FILE, keep_deals(draft, plan.settings), plan.table())
+    with locked(folder):
+        plan = _stored_plan(folder, plan)
+        best, trials = {}, []
+        if plan.space:
+            from canfield_train.sweeps.search import Search
+
+            search = Search(folder, plan)
+            best, trials = search.run(pool), search.trials()
+        settings = plan.settings.changed(best)
+        write_config(folder / BEST_FILE, with_kept_deals(settings))
+        # The best trial's own score flatters it, so its settings are trained again on every seed.
+        runs: list[dict[str, Any]] = [{"seed": seed} for seed in plan.seeds]
+        prefix = f"trial-{_number(trials, best):03}-seed" if trials else "seed"
+        jobs = (_seed_job(folder / f"{prefix}-{run['seed']}", settings, run, pool) for run in runs)
+        run_jobs(pool, jobs)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "config": str(folder / BEST_FILE),
+            "best": best,
+        }
+        summary |= _across_seeds(runs) | {"seeds": runs, "trials": trials}
+        with atomic(folder / SUMMARY_FILE, "w") as file:
+            json.dump(summary, file, indent=2)
+    return summary
+
+
+def _stored_plan(folder: Path, given: Plan) -> Plan:
+    """The folder's own settings, with the given seeds and number of trials, which may grow."""
+    stored = Plan.parse(*read_config(folder / PLAN_FILE))
+    local = with_kept_deals(given.settings)
+    if (with_kept_deals(stored.settings), stored.space) != (local, given.space):
+        raise ValueError(f"{folder} holds a sweep with other settings: choose another folder")
+    write_config(folder / PLAN_FILE, local, given.table())
+    return Plan(stored.settings, given.seeds, given.trials, given.space)
+
+
+def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
+    return [trial["settings"] for trial in trials].index(values)
+
+
+def _seed_job(folder: Path, settings: Settings, run: dict[str, Any], pool: Pool) -> Job:
+    run["run"] = str(folder)
+    legs = 1 if pool.shares_disk else LEGS
+    try:
+        for leg in range(1, legs + 1):
+            point = yield from train_to(folder, settings.changed({"seed": run["seed"]}), leg / legs)
+    except Exception as error:
+        run["error"] = note_failure(folder, error)
+    else:
+        run |= {key: point[key] for key in ("win_rate", "mean_cards")}
+        note_result(folder, point)
+
+
+def _across_seeds(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    finished = [run for run in runs if "error" not in run]
+    if not finished:
+        raise ValueError(f"every seed of the sweep failed; the last with {runs[-1]['error']}")
+    wins, cards = (np.array([run[key] for run in finished]) for key in ("win_rate", "mean_cards"))
+    return mean_entries("win_rate", wins) | mean_entries("mean_cards", cards)
