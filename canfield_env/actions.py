@@ -1,9 +1,10 @@
 """The actions, for people."""
 
+from typing import NamedTuple
+
 from canfield_env import checks
 from canfield_env.engine.actions import ALL_ACTIONS, COLUMN_PAIRS, COLUMNS, LONGEST_SPLIT, SPLIT
 from canfield_env.rules import Rules
-from typing import NamedTuple
 
 
 class Move(NamedTuple):
@@ -22,7 +23,7 @@ class Move(NamedTuple):
 
 MOVES = (
     Move("stock", "waste"),
-    *(Move(source, "foundation") for source in ("waste", "reserve", *range(COLUMNS))),  # type: ignore[arg-type]
+    *(Move(source, "foundation") for source in ("waste", "reserve", *range(COLUMNS))),
     *(Move(source, column) for source in ("waste", "reserve") for column in range(COLUMNS)),
     *(Move(source, target) for source, target in COLUMN_PAIRS),
     *(Move(i, "space", k) for i in range(COLUMNS) for k in range(1, LONGEST_SPLIT + 1)),

@@ -89,7 +89,7 @@ def _check_cards(given: list[str]) -> tuple[str, ...]:
         card = find_card(word)
         if card is None:
             raise ValueError(
-                f"card {place}, {checks.brief(word)}, is unreadable (write cards like 9C, TH or 10♥)"
+                f"card {place}, {checks.brief(word)}, is unreadable (write cards like 9C or 10H)"
             )
         names.append(NAMES[card])
     if len(names) == len(set(names)) == DECK:

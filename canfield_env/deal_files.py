@@ -95,8 +95,7 @@ def _looks_like_deal(found: list[str]) -> bool:
         cards >= min(_MANY_CARDS, len(found) // 2 + 1)
         or len(near_cards) > 30
         or run_together
-        or (len(found) < 52 or found[0].isdigit())
-        and all(map(_NUMBER_LIKE.fullmatch, found))
+        or ((len(found) < 52 or found[0].isdigit()) and all(map(_NUMBER_LIKE.fullmatch, found)))
     )
 
 

@@ -20,7 +20,7 @@ MAX_PASSES = 10**9
 
 @dataclass(frozen=True)
 class Payout:
-    """Dollars: the price of a deck, the pay for each foundation card, and for a win in its place."""
+    """Dollars: the price of a deck, the pay for each card up, and for a win in its place."""
 
     stake: float = 52
     per_card: float = 1

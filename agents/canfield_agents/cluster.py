@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -37,7 +38,9 @@ def connect(address: str) -> Iterator[tuple[int, Callable[..., Future[Any]]]]:
         if cores == 0:
             raise ConnectionError(f"the Ray cluster at {address} has no CPUs")
         task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
-        yield cores, lambda *call: task.remote(*call).future()
+        # Ray prints news of dead nodes on standard output, which is for results.
+        with contextlib.redirect_stdout(sys.stderr if is_ours else sys.stdout):
+            yield cores, lambda *call: task.remote(*call).future()
     finally:
         if is_ours:
             ray.shutdown()

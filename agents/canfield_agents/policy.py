@@ -105,7 +105,8 @@ class PolicyAgent(BuiltIn):
         if action_count(weights.rules) != action_count(self.rules):
             raise ValueError(
                 f"{name} was trained under other rules, {weights.rules}, with "
-                f"{action_count(weights.rules)} actions; {self.rules} has {action_count(self.rules)}"
+                f"{action_count(weights.rules)} actions; "
+                f"{self.rules} has {action_count(self.rules)}"
             )
         if set(differing(weights.rules, self.rules)) - {"payout"}:
             warnings.warn(

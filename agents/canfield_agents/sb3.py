@@ -32,7 +32,7 @@ class SB3Agent(BuiltIn):
         super().__init__(rules)
         self.name, self._policy, self._memory = name, policy, None
         shape = policy.observation_space.shape
-        if actions in map(action_count, PRESETS.values()) and actions != action_count(self.rules):
+        if actions in {action_count(r) for r in PRESETS.values()} - {action_count(self.rules)}:
             raise ValueError(
                 f"{name} was trained under other rules: it has {actions} actions, "
                 f"and {self.rules} has {action_count(self.rules)}"
@@ -60,7 +60,9 @@ class SB3Agent(BuiltIn):
             deterministic=True,
             **({"action_masks": masks} if masked else {}),
         )
-        return np.where(masks[np.arange(len(masks)), chosen], chosen, masks.argmax(axis=1))
+        is_legal = masks[np.arange(len(masks)), chosen]
+        actions: Actions = np.where(is_legal, chosen, masks.argmax(axis=1))
+        return actions
 
 
 def from_sb3(model: Any, rules: Rules | str | None = None) -> SB3Agent:

@@ -1,4 +1,4 @@
-"""Fair search: guess the unseen cards many times, and see how far the solver gets after each move."""
+"""Fair search: guess the unseen cards many times, and try each move with the solver."""
 
 from typing import Any
 
@@ -24,11 +24,8 @@ class SearchAgent(BuiltIn):
     name = "search"
     block_size = 8
 
-    def __init__(
-        self, rules: Rules | str, budget: int = 256, nodes: int = 128, a=0.005, b=2.0, c=30, d=0.1
-    ) -> None:
+    def __init__(self, rules: Rules | str, budget: int = 256, nodes: int = 400) -> None:
         super().__init__(rules)
-        self.tune = a, b, c, d
         self._budget = checks.integer("budget", budget, 1, 100_000)
         self._nodes = checks.integer("nodes", nodes, 1, 100_000)
         self._intents = np.zeros((0, 2), np.int64)
@@ -42,20 +39,16 @@ class SearchAgent(BuiltIn):
 
         The estimates are optimistic, since each shuffle is played on with all its cards known.
         """
-        games, space = (
-            rebuild_games(observations, self.rules),
-            kernels.make_workspace(self._budget, self.tune),
-        )
+        games = rebuild_games(observations, self.rules)
+        space = kernels.make_workspace(self._budget)
         values = np.full((len(games), action_count(self.rules)), np.nan)
         for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
             kernels.estimate(space, games, row, seed, self._nodes, values[row])
         return values
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
-        games, space = (
-            rebuild_games(observations, self.rules),
-            kernels.make_workspace(self._budget, self.tune),
-        )
+        games = rebuild_games(observations, self.rules)
+        space = kernels.make_workspace(self._budget)
         if len(self._intents) != len(games):
             self._intents = np.zeros((len(games), 2), np.int64)
         actions = np.zeros(len(games), np.int64)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from canfield_env.engine.actions import ALL_ACTIONS, COLUMNS, DRAW
-from canfield_env.engine.bits import below, count, has, lowest, only
+from canfield_env.engine.bits import count, has, lowest, only
 from canfield_env.engine.bound import SKETCH, SKETCHES
 from canfield_env.engine.cards import DECK, UNSEEN
 from canfield_env.engine.jit import compiled, inline, kernel
@@ -40,6 +40,10 @@ from canfield_env.engine.shuffle import scramble
 from canfield_env.engine.state import GAME, MAX_TURNOVERS, UNLIMITED, Array, Record
 
 _ROUND = 16  # shuffles between two looks at the standings
+# These three are in foundation cards, and were chosen on validation deals.
+_CARDS_A_PROMISE = 0.03  # settles close calls by the rules of thumb that order the solver's moves
+_DOUBT = 20  # counts as one more difference between two plans, lest a few shuffles seem sure
+_NEGLIGIBLE = 0.1
 _CANDIDATES = MAX_PLANS + ALL_ACTIONS
 _NOW, _GUESS, _BLANKED = range(3)
 
@@ -55,10 +59,9 @@ class Workspace(NamedTuple):
     table: Array
     sketches: Array
     cursor: Array
-    tune: Array
 
 
-def make_workspace(shuffles: int, tune) -> Workspace:
+def make_workspace(shuffles: int) -> Workspace:
     return Workspace(
         np.zeros(3, GAME),
         np.zeros(_CANDIDATES, np.int64),
@@ -68,7 +71,6 @@ def make_workspace(shuffles: int, tune) -> Workspace:
         np.zeros(2**16, ENTRY),
         np.zeros(SKETCHES + 1, SKETCH),
         np.zeros(1, CURSOR),
-        np.array(tune, np.float64),
     )
 
 
@@ -103,19 +105,19 @@ def _mean(space: Workspace, candidate: int, shuffles: int) -> float:
 @inline
 def _standing(space: Workspace, candidate: int, shuffles: int) -> float:
     promise: int = space.plans[candidate] // PROMISE
-    return _mean(space, candidate, shuffles) + space.tune[0] * promise
+    return _mean(space, candidate, shuffles) + _CARDS_A_PROMISE * promise
 
 
 @compiled
 def _is_beaten(space: Workspace, candidate: int, leader: int, shuffles: int) -> bool:
-    """Whether it is behind the leader by more than chance explains, or has never differed."""
+    """Whether it is about two standard errors behind the leader."""
     total, squares = 0, 0
     for shuffle in range(shuffles):
         gap = space.scores[leader, shuffle] - space.scores[candidate, shuffle]
         total, squares = total + gap, squares + gap * gap
-    error = math.sqrt(squares - total * total / shuffles + space.tune[2] ** 2) / shuffles
+    error = math.sqrt(squares - total * total / shuffles + _DOUBT**2) / shuffles
     lead = _standing(space, leader, shuffles) - _standing(space, candidate, shuffles)
-    return lead + space.tune[3] > space.tune[1] * error
+    return lead + _NEGLIGIBLE > 2 * error
 
 
 @compiled
@@ -188,7 +190,7 @@ def _fingerprint(game: Record) -> int:
     mixed = scramble(seen_cards(game)) ^ game.foundations
     for index in range(COLUMNS):
         mixed = scramble(mixed + game.columns[index])
-    return mixed
+    return int(mixed)
 
 
 @inline

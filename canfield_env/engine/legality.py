@@ -183,7 +183,8 @@ def tops_from(game: Record, waste_size: int) -> int:
     """The talon's places that are the waste's top from this point to the end of a pass."""
     places = below(game.talon_size)
     last = places ^ (places >> 1)
-    return ((_EVERY[game.draw] << waste_size) >> 1) & places | last
+    every: int = _EVERY[game.draw]
+    return ((every << waste_size) >> 1) & places | last
 
 
 @inline

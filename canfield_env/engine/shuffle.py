@@ -61,7 +61,7 @@ def shuffle(cards: Array, size: int, state: int) -> int:
 
 @compiled
 def fill_deck(deck: Array, code: int, written: Array) -> None:
-    """The cards of deal number `code`, or for a negative code, those in row `~code` of `written`."""
+    """The cards of deal number `code`, or if that is negative, of row `~code` of `written`."""
     for place in range(DECK):
         deck[place] = place if code >= 0 else written[~code, place]
     if code >= 0:

@@ -92,8 +92,8 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         chosen = self._check_reset_mask(given.get("reset_mask"))
         rows = None if chosen.all() else np.flatnonzero(chosen)
         self._batch.reset(seed, self._check_deals(given.get("deal")), rows)
-        if seed is not None and np.ndim(seed) == 0:
-            super().reset(seed=int(seed))  # type: ignore[arg-type]
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
         self._show(moved=False)
         return self._batch.observe(), self._info(chosen, np.zeros(self.num_envs, np.bool_))
 

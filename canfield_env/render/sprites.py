@@ -1,4 +1,4 @@
-"""Cards, drawn large with Pillow and scaled down to smooth their edges. They need no system font."""
+"""Cards, drawn large with Pillow and scaled down to smooth their edges. No system font is used."""
 
 import functools
 import math

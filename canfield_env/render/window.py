@@ -12,7 +12,7 @@ import pygame
 
 
 class Window:
-    """Shows pictures at a steady rate. Once the user closes it, it shows nothing and never waits."""
+    """Shows pictures at a steady rate. Once the user closes it, it does nothing."""
 
     def __init__(self, fps: int) -> None:
         pygame.display.init()

@@ -146,9 +146,19 @@ def test_copy_in_mid_game_plays_on_alike(clone):
 
 @pytest.mark.parametrize(
     "argument",
-    [{"rules": "vegas"}, {"rules": None}, {"observation": "pixels"}, {"reward": 1}, {"auto_draw": "no"},
-     {"on_illegal": ""}, {"deals": []}, {"deals": 5}, {"deals": range(10**12)}, {"render_mode": "x"}],
-)  # fmt: skip
+    [
+        {"rules": "vegas"},
+        {"rules": None},
+        {"observation": "pixels"},
+        {"reward": 1},
+        {"auto_draw": "no"},
+        {"on_illegal": ""},
+        {"deals": []},
+        {"deals": 5},
+        {"deals": range(10**12)},
+        {"render_mode": "x"},
+    ],
+)
 def test_bad_argument_is_named(argument):
     with pytest.raises(ValueError, match=next(iter(argument))):
         CanfieldEnv(**argument)

@@ -1,13 +1,12 @@
 """The solver, against a published one and against a search that takes no shortcut."""
 
 import csv
-import dataclasses
 
 import numpy as np
 import pytest
 
 from canfield_env import CanfieldEnv, Game, Outcome, Rules, solve, solver
-from tests.helpers import DATA, PLAY_RULES, play, position, run_python, wander
+from tests.helpers import DATA, DECK, PLAY_RULES, RANKS, SUITS, play, position, run_python, wander
 
 
 def replays_to_a_win(game, moves):
@@ -37,7 +36,7 @@ def plain_search(game, limit):
 
 @pytest.mark.parametrize("preset", ["classic", "relaxed"])
 def test_no_verdict_contradicts_solvitaires(preset):
-    """The file has Solvitaire 0.10.1's verdicts (Blake and Gent), with two seconds for each deal."""
+    """The file has Solvitaire 0.10.1's verdicts (Blake and Gent), at two seconds a deal."""
     with open(DATA / "solvitaire-verdicts.tsv") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     env, unknown = CanfieldEnv(preset, "piles", on_illegal="raise"), 0
@@ -51,32 +50,34 @@ def test_no_verdict_contradicts_solvitaires(preset):
     assert unknown <= len(rows) // 100
 
 
-def close_calls(rules, rng):
-    """Late positions of winning lines, after a few random moves that may have spoiled them."""
-    easy = dataclasses.replace(rules, visibility="all")
-    for number in rng.integers(2**31, 2**32, 150):
-        moves = solve(number, easy, max_nodes=300).moves
-        for share in (0.3, 0.5, 0.6, 0.7, 0.8) if moves else (0,) * (number % 30 == 0):
-            game = Game(number, easy)
-            for action in moves[: int(share * len(moves))]:
-                game.play(action)
-            yield wander(game, rng, rng.integers(1, 12))
+def endgame(rules, rng):
+    """A position with about 24 cards left, a few random moves after they were dealt."""
+    heights = dict(zip(SUITS, rng.integers(4, 11, 4), strict=True))
+    up = " ".join(RANKS[height - 1] + suit for suit, height in heights.items())
+    left = rng.permutation([c for c in DECK if RANKS.index(c[0]) >= heights[c[1]]]).tolist()
+    cut = 4 + min(rng.integers(0, 14), len(left) - 6)
+    reserve, stock = " ".join(left[4:cut]), " ".join(left[cut:])
+    game = position("|".join(left[:4]), reserve, stock=stock, up=up, **vars(rules))
+    return wander(game, rng, rng.integers(0, 12))
 
 
 @pytest.mark.parametrize("column_moves", ["none", "whole", "runs"])
 def test_shortcuts_change_no_verdict(column_moves):
-    rng, compared = np.random.default_rng(0), {True: 0, False: 0}
+    rng, wins, losses = np.random.default_rng(0), 0, 0
     for rules in (rules for rules in PLAY_RULES if rules.column_moves == column_moves):
-        for _, game in zip(range(25), close_calls(rules, rng), strict=False):
-            solution = solve(game, max_nodes=20_000)
+        lost = []
+        for game in (endgame(rules, rng) for _ in range(200)):
+            solution = solve(game)
             if solution.verdict == "winnable":  # a win proves itself
                 assert replays_to_a_win(game, solution.moves)
-                compared[True] += 1
-            elif solution.verdict == "unwinnable" and not game.is_over:
-                truth = plain_search(game, 1500)
-                assert not truth, (rules, game.observe().tolist())
-                compared[False] += truth is False
-    assert min(compared.values()) >= 30
+                wins += 1
+            elif not game.is_over:
+                lost.append(game)
+        for game in lost[:15]:
+            truth = plain_search(game, 600)
+            assert not truth, (rules, game.observe().tolist())
+            losses += truth is False
+    assert min(wins, losses) >= 60
 
 
 WITHOUT = {

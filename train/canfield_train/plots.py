@@ -1,6 +1,7 @@
 """Learning curves and evaluations, drawn with Matplotlib."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def plot_evaluation(
     wins.set(title="Games won, with 95% intervals", ylim=(count - 0.5, -0.7))
     wins.margins(x=0.15)
     wins.xaxis.set_major_formatter(PercentFormatter(1))
-    edges = zip(_CARD_BINS, _CARD_BINS[1:], strict=False)
+    edges = pairwise(_CARD_BINS)
     ticks = [f"{low}-{high - 1}" if high - low > 1 else f"{low} (won)" for low, high in edges]
     cards.set_xticks(range(len(ticks)), ticks)
     cards.set(title="Foundation cards at the end", ylabel="share of games")

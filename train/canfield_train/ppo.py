@@ -100,5 +100,5 @@ def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> Mas
 
 def has_bfloat16() -> bool:
     """Whether the processor computes in bfloat16. Emulating it is slower than float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -131,14 +131,13 @@ def _why_not_there(game: Game, card: str, column: tuple[str, ...] | None, place:
         return f"{with_sign(card)} is in that column already."
     if target:
         top = target[-1]
+        refusal = f"so {with_sign(card)} cannot go on {with_sign(top)}"
         if top[0] == game.base:
             return f"{with_sign(top)} is of the base rank, the lowest, so nothing goes on it."
         if RANK_LETTERS[RANK_LETTERS.index(top[0]) - 1] != card[0]:
-            return f"Columns build down by one rank, so {with_sign(card)} cannot go on {with_sign(top)}."
+            return f"Columns build down by one rank, {refusal}."
         if is_red(top) == is_red(card):
-            return (
-                f"Columns alternate in colour, so {with_sign(card)} cannot go on {with_sign(top)}."
-            )
+            return f"Columns alternate in colour, {refusal}."
     elif all(game.columns):
         return "There is no empty column."
     elif column and card == column[0]:

@@ -98,7 +98,7 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def take_rules(flags: Flags, base: Rules | None = None) -> Rules:
-    """Remove the rule flags from `flags`, and give their preset, or else `base`, as they vary it."""
+    """Remove the rule flags from `flags`, and give their preset, or else `base`, so varied."""
     preset = flags.pop("rules")
     names = ("column_moves", "force_base", "draw", "passes", "visibility")
     changes = {name: value for name in names if (value := flags.pop(name)) is not None}

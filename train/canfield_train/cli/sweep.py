@@ -40,7 +40,7 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
     folder = Path(out) if out else Path("sweeps", Path(config).stem)
     try:
-        with terminal.interrupt_on_sigterm(), open_pool(flags["workers"], flags["ray"]) as pool:
+        with open_pool(flags["workers"], flags["ray"]) as pool:
             summary = run_sweep(folder, plan, pool)
     except KeyboardInterrupt:
         terminal.say(

@@ -118,13 +118,3 @@ class StopRequest:
         if self.status:
             raise KeyboardInterrupt
         self.status = 128 + number
-
-
-@contextlib.contextmanager
-def interrupt_on_sigterm() -> Iterator[None]:
-    """Treat SIGTERM like Ctrl-C, so that workers stop and no half-written file stays."""
-    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, handler)

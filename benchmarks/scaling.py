@@ -1,0 +1,61 @@
+"""How jobs grow: with a second worker, with ten times the games, and with the length of training.
+
+Usage: python benchmarks/scaling.py [workers] [games] [memory]        (Linux; all three by default)
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CANFIELD = (sys.executable, "-m", "canfield_train.cli")
+
+
+def run(command: str) -> tuple[float, float]:
+    """A command's seconds from start to exit, and its peak memory in MB."""
+    started = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen([*CANFIELD, *command.split()], stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"canfield {command} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def workers() -> None:
+    for command, deals in (("solve", 2000), ("evaluate search", 160)):
+        run(f"{command} --deals 8")  # compiles
+        (one, memory), (two, _) = (run(f"{command} --deals {deals} --workers {n}") for n in (1, 2))
+        times = f"{one:.1f} s and {memory:.0f} MB, then {two:.1f} s"
+        print(f"{command}, {deals:,} deals: {one / two:.2f}x   {times}")
+
+
+def games() -> None:
+    run("evaluate random --deals 8")
+    (small, _), (large, memory) = (run(f"evaluate random --deals {n}") for n in ("1e6", "1e7"))
+    print(f"1e7 random games / 1e6: {large / small:.1f}x   {large:.0f} s, {memory:.0f} MB")
+
+
+def memory(seconds: int = 60) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*CANFIELD, "train", "--out", f"{folder}/run", "--minutes", "60"]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            sizes = []
+            for _ in range(3):
+                time.sleep(seconds / 2)
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                sizes.append(int(status.split("VmHWM:")[1].split()[0]) / 1024)
+            process.terminate()
+    print(
+        f"training's peak memory: {sizes[-1] / sizes[0]:.2f}x   "
+        + ", ".join(f"{size:.0f} MB" for size in sizes),
+        f"at steps of {seconds // 2} s",
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (workers, games, memory)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,109 @@
+"""Run by test_cluster.py inside its namespace: a real head, a second node, and jobs on both."""
+
+import contextlib
+import io
+import json
+import os
+import socket
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from ray.cluster_utils import Cluster
+
+from canfield_train.cli import main
+
+# It notes where each block begins. On the second node it never ends, so that node dies mid-job.
+AGENT = """
+import os, time, canfield_agents
+class Agent:
+    def __init__(self, rules, log=""):
+        self.inner, self.log = canfield_agents.load("random", rules), log
+    def reset(self, seeds):
+        self.inner.reset(seeds)
+        if self.log:
+            import ray
+            node = ray.get_runtime_context().get_node_id()
+            with open(self.log, "a") as file:
+                print(node, file=file)
+            while node == DOOMED or DOOMED not in open(self.log).read():
+                time.sleep(0.1)
+    def act(self, observations, masks):
+        return self.inner.act(observations, masks)
+"""
+SWEEP = """
+steps = 512
+num_envs = 16
+n_steps = 8
+batch_size = 64
+observation = "features"
+validation_deals = 200
+sweep.seeds = 1
+"""
+BLOCKS = 6
+
+
+def canfield(command):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert main(command.split()) == 0
+    return output.getvalue()
+
+
+def run(cluster):
+    second = cluster.add_node(num_cpus=1)
+    cluster.wait_for_nodes()
+    home, log, ray = Path.cwd(), Path("begun.txt").resolve(), f"--ray {cluster.address}"
+    # The nodes' working folder is another one, so they can import neither the agent nor a run.
+    (home / "driver").mkdir()
+    with contextlib.chdir(home / "driver"):
+        Path("mine.py").write_text(f"{AGENT}\nDOOMED = {second.node_id!r}\n")
+        Path("sweep.toml").write_text(SWEEP)
+        log.touch()
+
+        def kill_when_busy():
+            while second.node_id not in log.read_text():
+                time.sleep(0.1)
+            cluster.remove_node(second, allow_graceful=False)
+
+        def solve(where):
+            return canfield(f"solve --deals 100 --max-nodes 5000 --json --moves {where}")
+
+        def evaluate(options, where):
+            canfield(f"evaluate mine:Agent{options} --deals {1024 * BLOCKS} --csv out.csv {where}")
+            return [row.partition(",")[2] for row in Path("out.csv").read_text().splitlines()]
+
+        def sweep(name, where):
+            summary = json.loads(canfield(f"sweep --config sweep.toml --out {name} --json {where}"))
+            files = sorted(
+                path.name for path in Path(name, "seed-0").iterdir() if path.name[0] != "."
+            )
+            return [summary["mean_cards"], files]
+
+        report = {"solve": {"cluster": solve(ray), "local": solve("")}}
+        threading.Thread(target=kill_when_busy, daemon=True).start()
+        report["evaluate"] = {"cluster": evaluate(f":log={log}", ray), "local": evaluate("", "")}
+        report["sweep"] = {"cluster": sweep("there", ray), "local": sweep("here", "")}
+    begun = log.read_text().split()
+    return report | {
+        "blocks": BLOCKS,
+        "blocks begun": len(begun),
+        "nodes that played": len(set(begun)),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["RAY_TMPDIR"] = folder
+        head = {
+            "num_cpus": 1,
+            "include_dashboard": False,
+            "object_store_memory": 100 * 2**20,
+            "_system_config": {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0},
+        }
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        try:
+            report = run(cluster) | {"interfaces": [name for _, name in socket.if_nameindex()]}
+        finally:
+            cluster.shutdown()
+    Path("report.json").write_text(json.dumps(report))

@@ -1,0 +1,73 @@
+"""Ray. It probes outside addresses when it starts, so it runs where there is only loopback."""
+
+import importlib.util
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from canfield_agents import evaluate
+from tests.helpers import ROOT
+
+ISOLATED = (
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "--pid",
+    "--fork",
+    "--kill-child",
+    "--mount-proc",
+)
+WITH_LOOPBACK = (
+    *ISOLATED,
+    "sh",
+    "-c",
+    'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && "$@"',
+    "-",
+)
+
+
+def test_address_that_does_not_answer_is_refused():
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
+        closed.bind(("127.0.0.1", 0))
+        for each in (closed, silent):
+            with pytest.raises(ConnectionError, match=r"no Ray cluster answers at 127\.0\.0\.1"):
+                evaluate("random", deals=[0], ray=f"127.0.0.1:{each.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("address", ["", "head", "head:port", ":1", "head:99999"])
+def test_text_that_is_no_address_is_refused(address):
+    with pytest.raises(ValueError, match="HOST:PORT"):
+        evaluate("random", deals=[0], ray=address)
+
+
+def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
+    if importlib.util.find_spec("ray") is None:
+        pytest.skip("ray is not installed")
+    try:
+        subprocess.run([*WITH_LOOPBACK, "true"], check=True, capture_output=True, text=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        pytest.skip(f"cannot make a network namespace: {getattr(error, 'stderr', error)}")
+    done = subprocess.run(
+        [*WITH_LOOPBACK, sys.executable, "-m", "tests.agents.on_cluster"],
+        env={
+            **os.environ,
+            "HOME": str(tmp_path),
+            "PYTHONPATH": str(ROOT),
+            "RAY_USAGE_STATS_ENABLED": "0",
+        },
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["interfaces"] == ["lo"]
+    assert report["nodes that played"] == 2
+    assert report["blocks begun"] > report["blocks"]  # the dead node's was played again
+    for job in ("evaluate", "solve", "sweep"):
+        assert report[job]["cluster"] == report[job]["local"]

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from canfield_agents import evaluate, load
+from canfield_agents.intervals import mean_entries, student_quantile, wilson
+from canfield_env import Deal, Game, Rules
+
+
+class Spy:
+    observation = "features"
+
+    def __init__(self):
+        self.seeds, self.shapes = [], set()
+
+    def reset(self, seeds):
+        self.seeds.append(list(seeds))
+
+    def act(self, observations, masks):
+        self.shapes.add((observations.shape, masks.shape))
+        return masks.argmax(axis=1)
+
+
+def test_agent_gets_fixed_blocks_and_one_seed_for_each_seed_and_deal():
+    whole, part, other = Spy(), Spy(), Spy()
+    evaluate(whole, deals=range(1030))
+    evaluate(part, deals=[str(Deal.from_number(1029)), 5])
+    evaluate(other, deals=[5], seed=1)
+    assert whole.shapes == {((1024, 328), (1024, 27)), ((6, 328), (6, 27))}
+    assert part.seeds == [[whole.seeds[1][5], whole.seeds[0][5]]]
+    assert len({*whole.seeds[0], *other.seeds[0]}) == 1025
+
+
+def test_each_entry_is_its_deals_own_game():
+    results = evaluate(Spy(), "casino", range(40))
+    for deal, cards, money, outcome in zip(
+        results.deals, results.foundation_cards, results.money, results.outcome, strict=True
+    ):
+        game = Game(deal, "casino")
+        while not game.is_over:
+            game.play(game.legal_moves()[0])
+        assert (cards, money, outcome) == (game.foundation_cards, game.money, game.outcome)
+
+
+@pytest.mark.parametrize(
+    ("agent", "deals"), [("random", 3000), ("ppo", 1100), ("search:budget=4", 20)]
+)
+def test_results_do_not_depend_on_the_workers(agent, deals):
+    one, two = (evaluate(agent, deals=range(deals), seed=3, workers=n) for n in (1, 2))
+    np.testing.assert_array_equal(one.foundation_cards, two.foundation_cards)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ([26], "is illegal"),
+        ([99], "from 0 to 26"),
+        ([0.0], "integers"),
+        ([0, 0], "shape"),
+        (None, "shape"),
+    ],
+)
+def test_bad_action_raises(answer, cause):
+    agent = type("Bad", (), {"act": lambda *_: answer})()
+    with pytest.raises(ValueError, match=f"agent Bad.*{cause}"):
+        evaluate(agent, deals=[0])
+
+
+def test_agent_for_other_rules_is_refused():
+    with pytest.raises(ValueError, match="other rules"):
+        evaluate(load("search"), Rules(draw=1), [0])
+
+
+def test_difference_is_paired():
+    greedy, random = (evaluate(name, deals=range(2000)) for name in ("greedy", "random"))
+    gaps = greedy.foundation_cards.astype(float) - random.foundation_cards
+    spread = 1.961 * gaps.std(ddof=1) / 2000**0.5
+    interval = greedy.difference(random)["mean_cards_ci"]
+    assert interval == pytest.approx([gaps.mean() - spread, gaps.mean() + spread], abs=1e-3)
+    assert greedy.difference(greedy)["win_rate_ci"] == [0, 0]
+    with pytest.raises(ValueError, match="same deals"):
+        greedy.difference(evaluate("random", deals=range(1, 2001)))
+
+
+def test_intervals_match_the_tables():
+    assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+    quantiles = [student_quantile(freedom) for freedom in (2, 5, 10, 100)]
+    assert quantiles == pytest.approx([4.303, 2.571, 2.228, 1.984], abs=1e-3)
+    assert mean_entries("x", np.array([3])) == {"x": 3, "x_ci": None}

@@ -1,0 +1,112 @@
+import io
+import sys
+
+import pytest
+
+from canfield_env import Game, action_name, solve
+from canfield_train.typed_moves import parse_move
+from tests.helpers import dealt, play, position
+
+LATE = "7C 7S 7D 7H"
+TABLE = "TS 9H | QC JH TC | JD | "
+
+
+@pytest.fixture
+def session(canfield, monkeypatch):
+    def run(lines, *flags):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
+        status, out, err = canfield("play", *flags)
+        assert (status, err) == (0, "")
+        return out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("\n", "draw"),
+        ("2", "waste to foundation"),
+        ("8s", "waste to foundation"),
+        ("8♠ on 9H", "waste to column 0"),
+        ("8s to column 0", "waste to column 0"),
+        ("8s space", "waste to column 3"),
+        ("10s", "column 0 to column 2"),
+        ("9h", "column 0 to column 1"),
+        ("jh 3", "top 2 of column 1 to a space"),
+    ],
+)
+def test_moves_are_typed_by_card_or_number(line, name):
+    game = position(TABLE, waste="8S", up=LATE, column_moves="runs")
+    assert action_name(parse_move(game, line)) == name
+
+
+@pytest.mark.parametrize(
+    ("line", "rules", "reason"),
+    [
+        ("hnit", {}, "Did you mean hint"),
+        ("99", {}, "no move 99"),
+        ("8s 9", {}, "columns are 0, 1, 2 and 3"),
+        ("8s jh", {}, "not on top of a column"),
+        ("8s jd", {}, "down by one rank"),
+        ("9h up", {}, "8♥ is next"),
+        ("ts up", {}, "top card"),
+        ("5s", {}, "never come back"),
+        ("kd", {}, "not in a column, nor on top"),
+        ("9h tc", {}, "only a whole column"),
+        ("ts space", {}, "whole column does not move into a space"),
+        ("ts jd", {"column_moves": "none"}, "do not move between columns"),
+        ("", {"passes": 1}, "1 pass"),
+    ],
+)
+def test_illegal_move_says_which_rule_forbids_it(line, rules, reason):
+    with pytest.raises(ValueError, match=reason):
+        parse_move(position(TABLE, waste="8S", up=LATE, **rules), line)
+
+
+@pytest.mark.parametrize(
+    ("line", "game", "reason"),
+    [
+        ("8h 9d", {"reserve": "8H", "columns": "9D"}, "alternate in colour"),
+        ("8h", {"reserve": "8H", "columns": "9S 9C"}, "column 0 or 1"),
+        ("4h 5s", {"base": "5D", "reserve": "4H", "columns": "5S"}, "base rank, the lowest"),
+        ("8h space", {"reserve": "8H"}, "no empty column"),
+        ("", {"reserve": "AH", "force_base": True}, "must go up first: A♥"),
+    ],
+)
+def test_illegal_opening_says_which_rule_forbids_it(line, game, reason):
+    with pytest.raises(ValueError, match=reason):
+        parse_move(dealt(**game), line)
+
+
+def test_reasons_tell_nothing_about_hidden_cards():
+    game, reasons = play(dealt(reserve="9H 8H", stock="7H 6H 5H 4H"), "draw"), set()
+    for card in ("8h", "7h", "4h"):
+        with pytest.raises(ValueError) as error:
+            parse_move(game, card)
+        reasons.add(str(error.value)[2:])
+    assert len(reasons) == 1
+
+
+def test_typo_costs_nothing_undo_goes_back_and_the_end_of_input_quits(session):
+    out = session(["undo", "xx", "help", "hint", "", "u"], "--deal", 1)
+    tables = out.split("Base ")[1:]
+    assert len(tables) == 3
+    assert tables[0].split(">")[0] == tables[2].split(">")[0] != tables[1].split(">")[0]
+    for phrase in ("no move to take back", "is no card", "its choice", "You left the game"):
+        assert phrase in out
+
+
+def test_won_game_ends_with_the_score_and_the_agents(session):
+    number = next(n for n in range(50) if solve(n, max_nodes=200).verdict == "winnable")
+    game, picks = Game(number), []
+    for action in solve(number).moves:
+        picks.append(game.legal_moves().index(action) + 1)
+        game.play(action)
+    end = session(picks, "--deal", number).split("Won: 52/52 up, 260 points, $0.")[1]
+    assert all(name in end for name in ("you", "random", "greedy", "ppo", "search"))
+
+
+def test_lost_game_says_whether_it_could_have_been_won(session):
+    number = next(n for n in range(50) if solve(n, max_nodes=200).verdict == "winnable")
+    assert "could have been won" in session([""] * 40, "--deal", number)

@@ -1,0 +1,162 @@
+"""Run folders: what they hold, and that nothing is lost from them."""
+
+import errno
+import json
+import shutil
+import signal
+import subprocess
+import time
+import zipfile
+
+import numpy as np
+import pytest
+from sb3_contrib import MaskablePPO
+
+from canfield_agents import evaluate, load
+from canfield_train import Settings, checkpoints, from_sb3, resume, train
+from canfield_train.curves import read_curve
+from canfield_train.runs import advance_run, create_run
+from tests.helpers import CANFIELD
+from tests.train.tiny import TINY, outcome_of, tensorboard_steps
+
+SETTINGS = Settings(**TINY, steps=128 * 150, checkpoint_seconds=0)
+SHORT = SETTINGS.changed({"steps": 1024})
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return train(SHORT, tmp_path_factory.mktemp("runs") / "run")
+
+
+@pytest.fixture
+def halfway(tmp_path):
+    create_run(tmp_path / "run", SHORT)
+    advance_run(tmp_path / "run", {}, lambda status: status.share < 0.6)
+    return tmp_path / "run"
+
+
+def test_training_learns(tmp_path):
+    settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
+    curve = read_curve(train(settings, tmp_path / "run"))
+    assert curve[-1]["win_rate"] > max(0.08, 2 * curve[0]["win_rate"])
+
+
+def test_folder_holds_settings_versions_curves_and_models(finished):
+    assert {path.name for path in finished.glob("[!.]*")} == {
+        *("settings.toml", "run.json", "progress.csv", "tensorboard", "curve.png", "model.zip"),
+        *("weights.npz", "best.npz", "checkpoint.npz", "checkpoint-previous.npz"),
+    }
+    assert "torch" in json.loads((finished / "run.json").read_text())["versions"]
+    curve = read_curve(finished)
+    assert [point["steps"] for point in curve] == tensorboard_steps(finished) == [0, 512, 1024]
+    best = evaluate(finished / "best.npz", deals=SHORT.validation).summary
+    assert (best["win_rate"], best["mean_cards"]) == max(
+        (p["win_rate"], p["mean_cards"]) for p in curve
+    )
+
+
+def test_zip_is_stock_and_plays_like_the_weights(finished):
+    with zipfile.ZipFile(finished / "model.zip") as archive:
+        assert b"canfield" not in archive.read("data")
+    model = MaskablePPO.load(finished / "model.zip")
+    live, stored = (evaluate(agent, deals=range(200)) for agent in (from_sb3(model), finished))
+    np.testing.assert_array_equal(live.foundation_cards, stored.foundation_cards)
+
+
+def test_existing_folder_is_never_overwritten(finished):
+    before = outcome_of(finished)
+    with pytest.raises(FileExistsError, match="never overwritten"):
+        train(SHORT, finished)
+    assert outcome_of(finished) == before
+
+
+def test_steps_extends_a_run_with_a_positive_rate(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "run")
+    with pytest.raises(ValueError, match="1,024 steps"):
+        resume(folder, steps=512)
+    curve = read_curve(resume(folder, steps=2048))
+    assert [point["steps"] for point in curve] == [0, 512, 1024, 1536, 2048]
+    assert min(point["learning_rate"] for point in curve[1:]) > 0
+
+
+def test_curriculum_is_kept_in_the_folder(tmp_path):
+    (tmp_path / "mine.txt").write_text("5\n6\n")
+    create_run(tmp_path / "run", SHORT.changed({"deal_file": tmp_path / "mine.txt"}))
+    (tmp_path / "mine.txt").unlink()
+    with np.load(resume(tmp_path / "run") / "checkpoint.npz") as checkpoint:
+        assert set(checkpoint["games/deal_code"]) == {5, 6}
+
+
+def test_edited_setting_is_refused(halfway):
+    path = halfway / "settings.toml"
+    path.write_text(path.read_text().replace("num_envs = 16", "num_envs = 32"))
+    with pytest.raises(ValueError, match="num_envs was 16"):
+        resume(halfway)
+
+
+def test_damaged_checkpoint_gives_way_to_the_one_before(halfway, finished, caplog):
+    data = bytearray((halfway / "checkpoint.npz").read_bytes())
+    data[len(data) // 2] ^= 1
+    (halfway / "checkpoint.npz").write_bytes(data)
+    assert outcome_of(resume(halfway)) == outcome_of(finished)
+    assert "checkpoint.npz is damaged; going on from" in caplog.text
+
+
+def test_two_damaged_checkpoints_are_reported_and_kept(halfway):
+    for path in halfway.glob("checkpoint*"):
+        path.write_bytes(b"x")
+    with pytest.raises(ValueError, match="damaged, and the run has no other"):
+        resume(halfway)
+    assert [path.read_bytes() for path in halfway.glob("checkpoint*")] == [b"x", b"x"]
+
+
+def test_full_disk_is_reported_and_leaves_the_last_checkpoint(
+    halfway, finished, canfield, monkeypatch
+):
+    def fill_the_disk(file, *_):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "write_archive", fill_the_disk)
+        status, _, err = canfield("train", "--resume", halfway)
+    assert status == 2
+    assert "checkpoint.npz: No space left on device (The last checkpoint is safe." in err
+    assert not list(halfway.glob("*.partial"))
+    assert outcome_of(resume(halfway)) == outcome_of(finished)
+
+
+def start(folder):
+    command = [*CANFIELD, "train", "--resume", folder]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def wait_for_steps(folder, steps, process):
+    while not (folder / "progress.csv").exists() or read_curve(folder)[-1]["steps"] < steps:
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.005)
+
+
+def test_signals_and_kills_change_nothing_in_the_result(tmp_path, canfield):
+    folder = tmp_path / "run"
+    create_run(folder, SETTINGS)
+    stops = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+    for index, stop in enumerate(stops):
+        with start(folder) as process:
+            wait_for_steps(folder, 2048 * index, process)
+            if stop == signal.SIGINT:
+                process.send_signal(signal.SIGSTOP)
+                refusal = canfield("train", "--resume", folder)
+                process.send_signal(signal.SIGCONT)
+                assert refusal.status == 2
+                assert "in use by another process" in refusal.err
+            time.sleep(0.013 * index)
+            process.send_signal(stop)
+            said = process.communicate()[1]
+        if stop != signal.SIGKILL:
+            assert process.returncode == 128 + stop
+            assert f"Go on with: canfield train --resume {folder}" in said
+            assert load(folder).training["steps"] >= 2048 * index
+    undisturbed = train(SETTINGS.changed({"checkpoint_seconds": 10}), tmp_path / "alone")
+    assert outcome_of(resume(folder)) == outcome_of(undisturbed)
+    assert tensorboard_steps(folder) == tensorboard_steps(undisturbed)

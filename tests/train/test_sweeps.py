@@ -1,0 +1,62 @@
+import json
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from canfield_train.config import read_config
+from canfield_train.curves import read_curve
+from tests.helpers import CANFIELD
+from tests.train.tiny import TINY_TOML, outcome_of
+
+SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
+
+
+def write(text):
+    Path("my.toml").write_text(f"{TINY_TOML}steps = 1024\n{text}")
+
+
+def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
+    write("[sweep]\nseeds = [4, 5, 6]")
+    summary = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)
+    cards = [read_curve(Path(f"sweeps/my/seed-{seed}"))[-1]["mean_cards"] for seed in (4, 5, 6)]
+    mean, spread = statistics.mean(cards), 4.3027 * statistics.stdev(cards) / 3**0.5
+    assert summary["mean_cards_ci"] == pytest.approx([mean - spread, mean + spread])
+    assert (
+        canfield("train", "--config", "sweeps/my/best.toml", "--seed", 5, "--out", "alone").status
+        == 0
+    )
+    assert outcome_of(Path("alone")) == outcome_of(Path("sweeps/my/seed-5"))
+
+
+def test_search_prunes_survives_failures_and_writes_the_best(canfield):
+    write(f"[sweep]\ntrials = 14\nseeds = 1\n{SEARCH}num_envs = [16, 16, 32, 3]")
+    Path("my.toml").write_text(Path("my.toml").read_text().replace("deals = 20", "deals = 300"))
+    status, out, err = canfield("sweep", "--config", "my.toml")
+    trials = json.loads(Path("sweeps/my/summary.json").read_text())["trials"]
+    assert (status, {trial["state"] for trial in trials}) == (0, {"complete", "pruned", "failed"})
+    assert "must divide" in err
+    assert "across seeds" in out
+    best = max((t for t in trials if t["state"] == "complete"), key=lambda t: t["win_rate"])
+    assert read_config("sweeps/my/best.toml")[0].learning_rate == best["settings"]["learning_rate"]
+
+
+def test_killed_sweep_goes_on_where_it_was(canfield):
+    write(f"[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
+    command = [*CANFIELD, "sweep", "--config", "my.toml", "--workers", "2"]
+    with subprocess.Popen(command) as process:
+        while not Path("sweeps/my/trial-002/checkpoint.npz").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+    begun = [path.read_text() for path in sorted(Path("sweeps/my").glob("trial-*/settings.toml"))]
+    trials = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)["trials"]
+    assert [trial["state"] for trial in trials] == ["complete"] * 3
+    for trial, settings in zip(trials, begun, strict=True):
+        assert f"learning_rate = {trial['settings']['learning_rate']}" in settings
+        assert [point["steps"] for point in read_curve(Path(trial["run"]))] == [0, 512, 1024]
+    write("[sweep]\nseeds = 1")
+    assert "other settings" in canfield("sweep", "--config", "my.toml").err
