@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 from canfield_agents.agent import Agent
@@ -80,13 +81,15 @@ def evaluate_on(
 def _play_block(
     agent: Agent, name: str, rules: Rules, seed: int, deals: DealList
 ) -> tuple[Array, Array, float]:
+    compiling: list[float] = []  # or loading what was compiled; neither is time spent playing
     started = time.perf_counter()
-    batch = start_block(agent, rules, deals, seed, getattr(agent, "auto_draw", False))
-    for _ in play_steps(agent, name, batch):
-        pass
-    scores = batch.scores()
+    with event.install_timer("numba:compiler_lock", compiling.append):
+        batch = start_block(agent, rules, deals, seed, getattr(agent, "auto_draw", False))
+        for _ in play_steps(agent, name, batch):
+            pass
+        scores = batch.scores()
     cards, outcome = scores["foundation_cards"].astype(np.int16), scores["outcome"].astype(np.int8)
-    return cards, outcome, time.perf_counter() - started
+    return cards, outcome, time.perf_counter() - started - sum(compiling)
 
 
 def start_block(agent: Agent, rules: Rules, deals: DealList, seed: int, auto_draw: bool) -> Batch:

@@ -11,7 +11,7 @@ RESERVE_UP = 2
 COLUMN_UP = 3  # + column
 WASTE_TO = 7  # + column
 RESERVE_TO = 11  # + column
-COLUMN_TO = 15  # see column_action
+COLUMN_TO = 15  # + its index in COLUMN_PAIRS
 SPLIT = 27  # + 12 * column + (cards - 1): part of a column into a space
 SPLITS = COLUMNS * LONGEST_SPLIT
 ALL_ACTIONS = SPLIT + SPLITS
@@ -23,13 +23,14 @@ COLUMN_PAIRS = tuple((i, j) for i in range(COLUMNS) for j in range(COLUMNS) if i
 
 
 @inline
-def column_action(source: int, target: int) -> int:
-    return COLUMN_TO + 3 * source + target - (target > source)
+def column_actions(pairs: int) -> int:
+    """The set of ids for a set of `4 * source + target`. The ids skip each column's own pair."""
+    return ((pairs >> 1) & 0xF | (pairs >> 2) & 0xF0 | (pairs >> 3) & 0xF00) << COLUMN_TO
 
 
 @inline
 def column_pair(action: int) -> tuple[int, int]:
-    """The source and target columns of a `column_action`."""
+    """The source and target columns of a move onto another column."""
     source, other = divmod(action - COLUMN_TO, 3)
     return source, other + (other >= source)
 

@@ -19,7 +19,7 @@ from canfield_env.engine.cards import (
     shown,
 )
 from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.lanes import write_flags, write_overlaps
+from canfield_env.engine.lanes import local_copy, write_flags, write_overlaps
 from canfield_env.engine.legality import (
     cards_at,
     column_takes,
@@ -139,7 +139,8 @@ def _write_groups(game: Record, relations: tuple[int, ...], unseen: int, out: Ar
         if shift:  # the last card always shows
             part &= below(game.talon_size) >> 1
         places &= part if shift < game.draw else 0
-        write_overlaps(out, at, relations[:GROUP_RELATIONS], cards_at(game, places), 3)
+        # This writes all the relations, which is quicker; what follows overwrites the surplus.
+        write_overlaps(out, at, relations, cards_at(game, places), 3)
         out[at + GROUP_RELATIONS] = share(count(places & unseen), 12)
 
 
@@ -182,11 +183,12 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
 @compiled
 def describe(game: Record, out: Array) -> None:
     """Fill the first FEATURES entries of `out`, each from 0 to 1."""
+    write_flags(out, AT_LEGAL, SPLIT, legal_actions(game)[0])
+    game = local_copy(game)
     relations, unseen = _relations(game), places_of(game, only(UNSEEN))
     _write_cards(game, relations, out)
     _write_groups(game, relations, unseen, out)
     _write_counts(game, unseen, out)
-    write_flags(out, AT_LEGAL, SPLIT, legal_actions(game)[0])
 
 
 @kernel

@@ -5,7 +5,8 @@ to whatever the processor has. Each docstring gives the plain loop that it stand
 be constants, and arrays contiguous.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BIT, _BYTE, _INDEX, _SET, _FLOAT = *(ir.IntType(n) for n in (1, 8, 32, 64)), ir.FloatType()
+_CHUNK = 8  # LLVM takes a kept vector apart, lane by lane, unless its length is a power of two
 
 
 def _operation(typer: Callable[..., Any]) -> Callable[..., int]:
@@ -58,21 +60,30 @@ class _Lanes:
     def least(self, vector: Any, limit: Any) -> Any:
         return self.build.select(self.build.icmp_unsigned("<", vector, limit), vector, limit)
 
-    def load_capped(self, kind: Any, array: Any, cap: int) -> Any:
-        return self.least(self.load(kind, array), self.constant(_BYTE, cap))
+    def chunks(self, kind: Any, pile: Any, cap: int) -> Iterator[tuple[Any, Any]]:
+        """The first slot of each part of a pile, and its cards as int64s."""
+        for first in map(_SET, range(0, kind.shape[0], self.size)):
+            cards = self.build.load(self._address(kind, pile, first), align=1)
+            yield (
+                first,
+                self.build.zext(self.least(cards, self.constant(_BYTE, cap)), self.of(_SET)),
+            )
 
     def flags(self, members: Any) -> Any:
         return self.build.bitcast(self.build.trunc(members, ir.IntType(self.size)), self.of(_BIT))
 
+    def members(self, flags: Any) -> Any:
+        return self.build.zext(self.build.bitcast(flags, ir.IntType(self.size)), _SET)
+
     def has(self, sets: Any, members: Any) -> Any:
         return self.build.trunc(self.build.lshr(sets, members), self.of(_BIT))
 
-    def call(self, name: str, result: Any, sets: Any) -> Any:
-        kind = ir.FunctionType(result, [sets.type])
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [each.type for each in arguments])
         function = cgutils.get_or_insert_function(
             self.build.module, kind, f"{name}.v{self.size}i64"
         )
-        return self.build.call(function, [sets])
+        return self.build.call(function, arguments)
 
 
 @_operation
@@ -80,10 +91,11 @@ def slots_holding(_typing: Any, pile: Any, cap: Any, _cards: Any) -> Any:
     """`{slot for slot, card in enumerate(pile) if min(card, cap) in cards}`"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, pile.shape[0])
-        held = builder.zext(lanes.load_capped(pile, args[0], cap.literal_value), lanes.of(_SET))
-        found = lanes.has(lanes.repeat(args[2]), held)
-        return builder.zext(builder.bitcast(found, ir.IntType(pile.shape[0])), _SET)
+        lanes, slots = _Lanes(context, builder, _CHUNK), _SET(0)
+        for first, held in lanes.chunks(pile, args[0], cap.literal_value):
+            found = lanes.members(lanes.has(lanes.repeat(args[2]), held))
+            slots = builder.or_(slots, builder.shl(found, first))
+        return slots
 
     return types.int64(pile, cap, types.int64), build
 
@@ -93,11 +105,12 @@ def cards_in_slots(_typing: Any, pile: Any, cap: Any, _slots: Any) -> Any:
     """`{min(pile[slot], cap) for slot in slots}`"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, pile.shape[0])
-        held = builder.zext(lanes.load_capped(pile, args[0], cap.literal_value), lanes.of(_SET))
-        each = builder.shl(lanes.constant(_SET, 1), held)
-        chosen = builder.select(lanes.flags(args[2]), each, lanes.constant(_SET, 0))
-        return lanes.call("llvm.vector.reduce.or", _SET, chosen)
+        lanes = _Lanes(context, builder, _CHUNK)
+        cards = lanes.constant(_SET, 0)
+        for first, held in lanes.chunks(pile, args[0], cap.literal_value):
+            more = builder.or_(cards, builder.shl(lanes.constant(_SET, 1), held))
+            cards = builder.select(lanes.flags(builder.lshr(args[2], first)), more, cards)
+        return lanes.call("llvm.vector.reduce.or", _SET, cards)
 
     return types.int64(pile, cap, types.int64), build
 
@@ -123,7 +136,7 @@ def write_capped(_typing: Any, out: Any, _at: Any, size: Any, pile: Any, cap: An
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = _Lanes(context, builder, size.literal_value)
-        capped = lanes.load_capped(pile, args[3], cap.literal_value)
+        capped = lanes.least(lanes.load(pile, args[3]), lanes.constant(_BYTE, cap.literal_value))
         return lanes.store(capped, out, args[0], args[1])
 
     return types.int64(out, types.int64, size, pile, cap), build
@@ -160,3 +173,46 @@ def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap
         return lanes.store(shares, out, args[0], args[1])
 
     return types.int64(out, types.int64, sets, types.int64, cap), build
+
+
+@_operation
+def overlapping(_typing: Any, ones: Any, others: Any) -> Any:
+    """`{index for index, (one, other) in enumerate(product(ones, others)) if one & other}`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, ones.count * others.count)
+        pairs = list(product(*(cgutils.unpack_tuple(builder, each) for each in args)))
+        common = builder.and_(*(lanes.gather(list(side)) for side in zip(*pairs, strict=True)))
+        return lanes.members(builder.icmp_unsigned("!=", common, lanes.constant(_SET, 0)))
+
+    return types.int64(ones, others), build
+
+
+@_operation
+def write_run(
+    _typing: Any, out: Any, _at: Any, size: Any, _cards: Any, _rank: Any, cap: Any
+) -> Any:
+    """`out[at:at + size] = [max(cards & rank >> 4 * k, default=cap) for k in range(size)]`"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, size.literal_value)
+        downs = ir.Constant(lanes.of(_SET), [4 * down for down in range(lanes.size)])
+        each = builder.and_(lanes.repeat(args[3]), builder.lshr(lanes.repeat(args[4]), downs))
+        zeros = builder.trunc(lanes.call("llvm.ctlz", each.type, each, _BIT(0)), lanes.of(_BYTE))
+        cards = builder.sub(lanes.constant(_BYTE, 63), zeros)
+        capped = lanes.least(cards, lanes.constant(_BYTE, cap.literal_value))
+        return lanes.store(capped, out, args[0], args[1])
+
+    return types.int64(out, types.int64, size, types.int64, types.int64, cap), build
+
+
+@_operation
+def local_copy(_typing: Any, record: Any) -> Any:
+    """A copy on the stack. No write to an array can change it, so LLVM reads each field once."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        copy = cgutils.alloca_once(builder, context.get_data_type(record))
+        cgutils.raw_memcpy(builder, copy, args[0], _SET(record.size), 1)
+        return copy
+
+    return record(record), build

@@ -4,15 +4,12 @@ Most of this avoids branches, which random games would mispredict at every step.
 """
 
 from canfield_env.engine.actions import (
-    COLUMN_UP,
     COLUMNS,
     DRAW,
-    RESERVE_TO,
-    RESERVE_UP,
     SPLIT,
     WASTE_TO,
     WASTE_UP,
-    column_action,
+    column_actions,
     split_action,
 )
 from canfield_env.engine.bits import below, count, has, lowest, only
@@ -26,7 +23,7 @@ from canfield_env.engine.cards import (
     top_of,
 )
 from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.lanes import cards_in_slots, slots_holding
+from canfield_env.engine.lanes import cards_in_slots, overlapping, slots_holding
 from canfield_env.engine.state import (
     MAX_PART_MOVES,
     NONE,
@@ -55,9 +52,19 @@ def reserve_top(game: Record) -> int:
 
 
 @inline
+def four_columns(game: Record) -> tuple[int, int, int, int]:
+    return game.columns[0], game.columns[1], game.columns[2], game.columns[3]
+
+
+@inline
+def builds_on(column: int) -> int:
+    return children(top_of(column))
+
+
+@inline
 def column_takes(column: int) -> int:
     """The cards that may go on a column. It is only ever empty once the reserve is gone."""
-    return children(top_of(column)) | (ALL_CARDS if column == 0 else 0)
+    return builds_on(column) | (ALL_CARDS if column == 0 else 0)
 
 
 @inline
@@ -91,10 +98,10 @@ def may_move_parts(game: Record) -> bool:
 @inline
 def moves_up(game: Record, cards: int) -> int:
     """The moves that send one of these cards from the top of a pile to its foundation."""
-    moves = has(cards, waste_top(game)) << WASTE_UP | has(cards, reserve_top(game)) << RESERVE_UP
-    for column in range(COLUMNS):
-        moves |= int((top_of(game.columns[column]) & cards) != 0) << (COLUMN_UP + column)
-    return moves
+    a, b, c, d = four_columns(game)
+    waste, reserve = only(waste_top(game)), only(reserve_top(game))
+    tops = waste, reserve, top_of(a), top_of(b), top_of(c), top_of(d)
+    return overlapping(tops, (cards,)) << WASTE_UP
 
 
 @inline
@@ -105,27 +112,20 @@ def forced_moves(game: Record) -> int:
 
 @inline
 def moves_to_columns(game: Record) -> int:
-    waste, reserve, moves = waste_top(game), reserve_top(game), 0
-    for target in range(COLUMNS):
-        takes = column_takes(game.columns[target])
-        moves |= has(takes, waste) << (WASTE_TO + target)
-        moves |= has(takes, reserve) << (RESERVE_TO + target)
-    return moves
+    a, b, c, d = four_columns(game)
+    takes = column_takes(a), column_takes(b), column_takes(c), column_takes(d)
+    return overlapping((only(waste_top(game)), only(reserve_top(game))), takes) << WASTE_TO
 
 
 @inline
 def moves_between_columns(game: Record) -> int:
     if game.column_moves == NONE:
         return 0
-    parts, moves = may_move_parts(game), 0
-    for source in range(COLUMNS):
-        column = game.columns[source]
-        movable = column if parts else bottom_of(column)
-        for target in range(COLUMNS):
-            if target != source:
-                fits = (movable & children(top_of(game.columns[target]))) != 0
-                moves |= int(fits) << column_action(source, target)
-    return moves
+    movable = a, b, c, d = four_columns(game)
+    if not may_move_parts(game):
+        movable = bottom_of(a), bottom_of(b), bottom_of(c), bottom_of(d)
+    takes = builds_on(a), builds_on(b), builds_on(c), builds_on(d)
+    return column_actions(overlapping(movable, takes))
 
 
 @inline

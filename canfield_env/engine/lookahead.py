@@ -45,12 +45,12 @@ LISTS = (3, max(MAX_PLANS, ALL_ACTIONS))
 _WORTHLESS = -(10**6)
 
 
-@inline
+@compiled
 def _in_reach(game: Record, cards: int) -> int:
     return count(reachable_places(game) & places_of(game, cards))
 
 
-@inline
+@compiled
 def _outs(game: Record, unseen: int) -> int:
     """About how likely an unseen card is to have a move, out of 32."""
     return 32 * count(playable_cards(game) & unseen) // (count(unseen) + 4)
@@ -109,7 +109,7 @@ def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
     return worth
 
 
-@inline
+@compiled
 def _write_reach(game: Record, out: Array) -> None:
     out[0] = share(_in_reach(game, only(UNSEEN)), 6)
     out[1] = share(_in_reach(game, playable_cards(game)), 4)

@@ -4,6 +4,7 @@ from canfield_env.engine.actions import COLUMNS
 from canfield_env.engine.bits import below, count, has, highest, lowest, only
 from canfield_env.engine.cards import (
     ALL_CARDS,
+    BASE_RANK,
     DECK,
     EMPTY,
     FACE_DOWN,
@@ -13,10 +14,11 @@ from canfield_env.engine.cards import (
     children,
     face_up,
     foundation_size,
+    rank_of,
     suit_cards,
 )
 from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.lanes import cards_in_slots, write_capped
+from canfield_env.engine.lanes import cards_in_slots, write_capped, write_run
 from canfield_env.engine.legality import (
     ONLY_DRAW,
     drawing_may_help,
@@ -89,19 +91,6 @@ FAULTS = (
     _OUTCOME,
 ) = range(len(FAULTS))
 
-_USUAL_COLUMN = 4  # so many slots are written without a branch on the column's length
-
-
-@inline
-def _write_column(column: int, out: Array, at: int) -> None:
-    for slot in range(at, at + _USUAL_COLUMN):
-        out[slot] = min(highest(column) & 63, EMPTY)
-        column &= ~only(highest(column))
-    while column:
-        slot += 1
-        out[slot] = highest(column)
-        column ^= only(highest(column))
-
 
 @kernel
 def write_piles(games: Array, out: Array) -> None:
@@ -109,10 +98,10 @@ def write_piles(games: Array, out: Array) -> None:
     for row in range(len(games)):
         game, piles = games[row], out[row]
         write_capped(piles, AT_RESERVE, RESERVE, game.reserve, UNSEEN)
-        for slot in range(AT_COLUMNS, AT_TALON):
-            piles[slot] = EMPTY
-        for column in range(COLUMNS):
-            _write_column(game.columns[column], piles, AT_COLUMNS + RANKS * column)
+        for index in range(COLUMNS):
+            column = game.columns[index]
+            bottom_rank = BASE_RANK << SUITS * rank_of(highest(column | 1))
+            write_run(piles, AT_COLUMNS + RANKS * index, RANKS, column, bottom_rank, EMPTY)
         write_capped(piles, AT_TALON, TALON, game.talon, UNSEEN)
         for suit in range(SUITS):
             piles[AT_FOUNDATIONS + suit] = foundation_size(game.foundations, suit)

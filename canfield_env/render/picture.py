@@ -19,14 +19,12 @@ _LEFT, _WASTE_X, _COLUMN_X, _PITCH = 24, 124, 328, 96
 _TOP_ROW, _SECOND_ROW = 58, 206
 _OVERLAP, _FAN = 24, 34  # how much shows of a covered card
 _CHIPS_A_ROW = 8
-_TEXT, _FAINT, _DARK = "#f4f1e4", "#b9d8c2", "#0b3321"
+_FELT, _TEXT, _FAINT, _DARK = "#1b7247", "#f4f1e4", "#b9d8c2", "#0b3321"
 
 
 @functools.cache
 def _felt() -> Image.Image:
-    x, y = np.meshgrid(np.linspace(-1, 1, SIZE[0]), np.linspace(-0.8, 1.2, SIZE[1]))
-    light = 1 - 0.13 * (x**2 + y**2)
-    felt = Image.fromarray((light[..., None] * (30, 122, 76)).astype(np.uint8))
+    felt = Image.new("RGB", SIZE, _FELT)  # flat, since a GIF would turn shading into bands
     for top in (0, SIZE[1] - _BAR):
         felt.paste(_DARK, (0, top, SIZE[0], top + _BAR))
     return felt

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from canfield_env import CanfieldEnv, Deal, Game, encode, split_piles
 from canfield_env.piles import HIGH
 from tests.helpers import ALL_RULES, DECK, OBSERVATIONS, random_legal, wander
+from tests.soak import soak
 
 rules = st.sampled_from(ALL_RULES)
 deals = st.integers(0, 2**63 - 1)
@@ -119,3 +120,7 @@ def test_from_piles_shuffles_evenly():
     counts = np.unique(firsts, return_counts=True)[1]
     assert len(counts) == 46
     assert counts == pytest.approx(100, abs=45)
+
+
+def test_invariants_hold_in_the_vector_env():
+    assert sum(soak(rules, 16, 150, 0) for rules in ALL_RULES[::7]) > 300

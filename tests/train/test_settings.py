@@ -36,7 +36,7 @@ def test_file_as_people_save_it_is_read(read, content):
 
 
 def test_written_settings_read_back_equal(tmp_path):
-    settings = Settings(Rules("runs", True, 2, 4, "fan", Payout(1, 2.5, 9)), minutes=0.5)
+    settings = Settings(rules=Rules("runs", True, 2, 4, "fan", Payout(1, 2.5, 9)), minutes=0.5)
     write_config(tmp_path / "my.toml", settings)
     assert read_config(tmp_path / "my.toml") == (settings, {})
 

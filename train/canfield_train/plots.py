@@ -72,8 +72,8 @@ def plot_evaluation(
     wins.margins(x=0.15)
     wins.xaxis.set_major_formatter(PercentFormatter(1))
     edges = pairwise(_CARD_BINS)
-    ticks = [f"{low}-{high - 1}" if high - low > 1 else f"{low} (won)" for low, high in edges]
-    cards.set_xticks(range(len(ticks)), ticks)
+    ticks = [f"{low}-{high - 1}" if high - low > 1 else str(low) for low, high in edges]
+    cards.set_xticks(range(len(ticks)), ticks, fontsize=9)
     cards.set(title="Foundation cards at the end", ylabel="share of games")
     cards.yaxis.set_major_formatter(PercentFormatter(1))
     cards.grid(axis="y", alpha=0.3)

@@ -23,7 +23,7 @@ def _about(text: str, *allowed: Any) -> dict[str, Any]:
     return {"help": text, "allowed": allowed}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """The settings of a training run. Each field is also a TOML key and a flag of `canfield train`.
 
@@ -117,11 +117,6 @@ class Settings:
         """The deals on which the curves are measured."""
         return range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + self.validation_deals)
 
-    @staticmethod
-    def check_value(key: str, value: Any) -> Any:
-        """One setting's value in its own type, if it is possible whatever the others are."""
-        return _checked(Settings.__dataclass_fields__[key], value)
-
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """A copy with these keys changed. A new `steps` or `minutes` replaces the old length."""
         for key in changes:
@@ -138,6 +133,11 @@ class Settings:
 
 KEYS = tuple(each.name for each in dataclasses.fields(Settings))
 RULE_KEYS = tuple(each.name for each in dataclasses.fields(Rules))
+
+
+def check_value(key: str, value: Any) -> Any:
+    """One setting's value in its own type, if it is possible whatever the others are."""
+    return _checked(Settings.__dataclass_fields__[key], value)
 
 
 def check_key(key: str, known: Iterable[str]) -> None:

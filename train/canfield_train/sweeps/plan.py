@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from canfield_env import checks
-from canfield_train.settings import KEYS, Settings, check_key, whole
+from canfield_train.settings import KEYS, Settings, check_key, check_value, whole
 
 MAX_SEEDS = 1000
 MAX_TRIALS = 100_000
@@ -33,7 +33,7 @@ class Plan:
         if "trials" in table and not space:
             raise ValueError("trials needs a [sweep.search] table that says what to search")
         trials = checks.integer("trials", whole(table.get("trials", 20)), 1, MAX_TRIALS)
-        checked = {key: _check_range(settings, key, values) for key, values in space.items()}
+        checked = {key: _check_range(key, values) for key, values in space.items()}
         seeds = _seeds(settings, table.get("seeds", 3))
         return Plan(settings, seeds, trials if space else 0, checked)
 
@@ -52,18 +52,18 @@ def _seeds(settings: Settings, given: Any) -> tuple[int, ...]:
     return seeds
 
 
-def _check_range(settings: Settings, key: str, values: Any) -> Any:
+def _check_range(key: str, values: Any) -> Any:
     """The range with each value in the setting's own type. Combinations are checked per trial."""
     check_key(key, KEYS)
     if key in _FIXED:
         raise ValueError(f"{key} cannot be searched: the trials would not be comparable")
     if isinstance(values, list) and values:
-        return [Settings.check_value(key, value) for value in values]
+        return [check_value(key, value) for value in values]
     if not isinstance(values, dict) or not values.keys() >= {"low", "high"}:
         raise ValueError(f"sweep.search.{key} must be a list, or a table with low and high")
     for part in values:
         check_key(part, ("low", "high", "log"))
-    low, high = (Settings.check_value(key, values[end]) for end in ("low", "high"))
+    low, high = (check_value(key, values[end]) for end in ("low", "high"))
     log = checks.flag(f"{key}.log", values.get("log", False))
     if type(low) not in (int, float) or not low < high or (log and low <= 0):
         raise ValueError(f"sweep.search.{key} needs numbers with low < high, and for log, 0 < low")

@@ -1,0 +1,80 @@
+"""The manual's code and the examples, run as they are written."""
+
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+
+from canfield_train.cli import _canfield
+from canfield_train.config import read_config
+from canfield_train.settings import KEYS
+from canfield_train.sweeps.plan import Plan
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_in_the_manual_runs(page, tmp_path, monkeypatch, capsys):
+    """A comment after `print` holds the output, which must appear."""
+    monkeypatch.chdir(tmp_path)
+    code = "".join(blocks(page, "python"))
+    exec(compile(code, page.name, "exec"), {})
+    lines = capsys.readouterr().out.splitlines()
+    assert lines
+    for claimed in re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE):
+        assert claimed in lines
+
+
+def test_commands_and_settings_in_the_manual_parse(tmp_path):
+    commands = [
+        line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()
+    ]
+    parsed = [shlex.split(line, comments=True) for line in commands if line.startswith("canfield ")]
+    for _, name, *arguments in parsed:
+        _canfield.get_command(None, name).make_context(name, arguments)
+    assert len(parsed) > 15
+    for block in blocks(ROOT / "docs" / "training.md", "toml"):
+        (tmp_path / "a.toml").write_text(block)
+        Plan.parse(*read_config(tmp_path / "a.toml"))
+
+
+def test_manual_lists_every_setting():
+    page = (ROOT / "docs" / "training.md").read_text()
+    assert [key for key in KEYS if f"`{key}`" not in page] == []
+
+
+@pages
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("examples/stock_maskable_ppo.py 512", r"After 512 steps: \d+\.\d% won"),
+        ("examples/vector_loop.py", r"1024 games: 0\.\d% won, [67]\.\d\d cards"),
+        ("examples/own_agent.py", r"ppo: 2\d\.\d% won; mine is -\d"),
+        ("examples/planner.py", r"Deal 4: (won|stuck|stalled) with \d+ cards"),
+        (
+            "train/train_ppo.py --steps 2048 --num-envs 64 --test-deals 50",
+            r"MaskablePPO: \d+\.\d% won",
+        ),
+    ],
+)
+def test_example_runs(command, expected, tmp_path, monkeypatch, capsys):
+    script, *arguments = command.split()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script, *arguments])
+    runpy.run_path(str(ROOT / script), run_name="__main__")
+    assert re.search(expected, capsys.readouterr().out)

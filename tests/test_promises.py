@@ -1,0 +1,105 @@
+"""What users may rely on. A failure here is a break: do not mend it by changing the data."""
+
+import ast
+import json
+import shutil
+
+import pytest
+
+from canfield_agents import evaluate, load
+from canfield_env import read_deals
+from canfield_train import resume
+from canfield_train.curves import read_curve
+from tests.golden import promises
+from tests.helpers import DATA, ROOT
+
+GOLDEN = json.loads((DATA / "golden.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def today():
+    return promises()
+
+
+@pytest.mark.parametrize("part", sorted(GOLDEN.keys() - {"exports"}))
+def test_values_are_the_released_ones(today, part):
+    assert today[part] == GOLDEN[part]
+
+
+def test_released_names_and_arguments_remain_in_order(today):
+    for name, members in GOLDEN["exports"].items():
+        assert [each for each in today["exports"][name] if each in members] == members
+
+
+def test_every_export_is_in_the_manual(today):
+    manual = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in today["exports"] if f"`{name.split('.')[1]}" not in manual] == []
+
+
+def test_json_and_csv_keep_their_keys(canfield):
+    flags = ("--deals", 2, "--max-nodes", 100, "--json")
+    report = json.loads(
+        canfield("evaluate", "random", "greedy", *flags, "--ceiling", "--csv", "a").out
+    )
+    means = {
+        f"{key}{ci}"
+        for key in ("win_rate", "mean_cards", "mean_points", "mean_money")
+        for ci in ("", "_ci")
+    }
+    counts = {"deals", "winnable", "unwinnable", "unknown", "winnable_rate", "winnable_ci"}
+    assert report.keys() >= {"version", "rules", "seed", "deals", "agents", "ceiling"}
+    assert report["rules"] == {
+        **{"column_moves": "whole", "force_base": False, "draw": 3, "passes": None},
+        **{"visibility": "top", "payout": {"stake": 52, "per_card": 1, "jackpot": None}},
+    }
+    greedy = report["agents"][1]
+    assert greedy.keys() >= means | {
+        "name",
+        "fair",
+        "wins",
+        "seconds",
+        "winnable_won",
+        "winnable_won_ci",
+    }
+    assert greedy["difference"].keys() >= means | {"from"}
+    assert report["ceiling"].keys() >= counts
+    with open("a") as file:
+        assert next(file) == "agent,fair,deal,won,foundation_cards,points,money,outcome,verdict\n"
+    report = json.loads(canfield("solve", *flags, "--moves").out)
+    assert report.keys() >= {"version", "rules", "summary", "results"}
+    assert report["summary"].keys() >= counts
+    assert report["results"][0].keys() >= {"deal", "deal_number", "verdict", "nodes", "moves"}
+
+
+def test_weights_of_format_1_open_and_play_as_they_did():
+    agent = load(DATA / "format-1" / "run" / "weights.npz")
+    expected = json.loads((DATA / "format-1" / "cards.json").read_text())
+    assert evaluate(agent, deals=range(20)).foundation_cards.tolist() == expected
+    assert agent.training["steps"] == 512
+
+
+def test_run_of_format_1_resumes(tmp_path):
+    folder = shutil.copytree(DATA / "format-1" / "run", tmp_path / "run")
+    first = read_curve(folder)
+    curve = read_curve(resume(folder))
+    assert (curve[:2], [point["steps"] for point in curve]) == (first, [0, 512, 1024])
+    assert [deal.number for deal in read_deals(folder / "deals.txt")] == [5, None]
+
+
+def imports(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield path, node.module
+
+
+def test_imports_point_one_way():
+    for path, module in imports("canfield_env"):
+        assert not module.startswith(("canfield_agents", "canfield_train", "torch")), path
+        if path.parent.name == "engine" and module.startswith("canfield"):
+            assert module.startswith("canfield_env.engine"), path
+        if module.startswith("gymnasium"):
+            assert path.parent.name == "envs" or path.name == "__init__.py", path
+    assert not [path for path, module in imports("agents") if module.startswith("canfield_train")]
