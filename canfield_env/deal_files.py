@@ -10,6 +10,7 @@ from canfield_env import checks
 from canfield_env.cards import find_card, words
 from canfield_env.deal import Deal, DealLike, parse_number
 from canfield_env.deal_list import DealList
+from canfield_env.engine.cards import DECK
 from canfield_env.text_files import read_text
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -20,9 +21,14 @@ FORMAT_LINE = f"# canfield deals, format {FORMAT_VERSION}"
 Deals: TypeAlias = Iterable[DealLike] | str | os.PathLike[str]
 
 _FORMAT = re.compile(r"# canfield deals, format (\d{1,9})\b")
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
-_NUMBER_LIKE = re.compile(r"[-+−]?[\d.][\d._eE+-]*|\d+[A-Za-z]\d*|[A-Za-z]\d+")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?\.\d\d?\.\d{4}")
+_JSON = re.compile(r'(?:\s*+(?:#|//).*+)*+\s*+(?=(?:\[\s*+)?\{\s*+["}])')  # ends where it begins
+_NUMBER_LIKE = re.compile(r"[-+−]?[\d.][\d._eE+-]*|\d+[A-Za-z]\d*|[\dOoIl]*\d[\dOoIl]*")
+_NUMBER_CELL = re.compile(r"""[\s"',;]*\d+["']? *[,;\t]""")
+_EXACT_FLOAT = re.compile(r"(\d{1,15})\.0+")  # a longer one may have lost digits
+_NO_VALUE = re.compile(
+    r"""[\s"',;]*(#(DIV/0|REF|VALUE|NUM|NULL|SPILL)!|#NAME\?|(?i:#?n/?a|nan|null|-?inf(inity)?))[\s"',;]*"""
+)
+_DATE = re.compile(r"\d{4}([-.])\d\d?\1\d\d?|\d\d?([-.])\d\d?\2\d{4}")
 _CARD_LIKE = re.compile(r"(10|[1-9ATJQK])[^\W\d_]|[CSDH](10|[1-9ATJQK])|(10|[1-9ATJQK])\?+", re.I)
 _MANY_CARDS = 5  # a title may name a few cards, or hold words like "as"
 
@@ -38,7 +44,8 @@ def read_deals(path: str | os.PathLike[str]) -> Sequence[Deal]:
         raise ValueError(f"a deal file's path must be a string or a Path, not {checks.brief(path)}")
     text = read_text(path, MAX_FILE_BYTES)
     try:
-        deals = DealList.of(_read_json(text) if _JSON.match(text) else _read_lines(text))
+        lead = _JSON.match(text)
+        deals = DealList.of(_read_json(text, lead.end()) if lead else _read_lines(text))
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
     if not deals:
@@ -54,7 +61,7 @@ def write_deals(file: IO[str], deals: DealList) -> None:
 
 def as_deals(deals: Deals) -> DealList:
     """What a `deals=` argument names: a deal file, or deals in any form."""
-    if isinstance(deals, str) and not os.path.exists(deals) and _looks_like_deal(words(deals)):
+    if isinstance(deals, str) and not os.path.exists(deals) and _looks_like_cards(words(deals)):
         raise ValueError("deals takes a sequence or a file's path; put a single deal in a list")
     found = DealList.of(read_deals(deals) if isinstance(deals, str | os.PathLike) else deals)
     if not found:
@@ -66,61 +73,84 @@ def _read_lines(text: str) -> Iterator[Deal | int]:
     stated = _FORMAT.match(text)
     if stated and int(stated[1]) > FORMAT_VERSION:
         raise ValueError(f"line 1: format {stated[1]} needs a newer canfield-env")
-    in_header = True
+    above: list[str] | None = []  # the last title, until the first deal
     for number, line in enumerate(re.finditer("^.*$", text, re.MULTILINE), start=1):
         try:
             if line.end() - line.start() > MAX_LINE:
                 raise ValueError(f"longer than the limit of {MAX_LINE:,} characters")
-            content, _, comment = line[0].partition("#")
-            found = words(content)
-            if not found and re.fullmatch(r"(N/A|[A-Z/0]+[!?])\W*", comment):
-                raise ValueError(f"a spreadsheet's error, {checks.brief(line[0])}, is no deal")
-            if found and (not in_header or _looks_like_deal(found)):
-                in_header = False
+            if _NO_VALUE.fullmatch(line[0]):
+                raise ValueError(f"{checks.brief(line[0])} is a spreadsheet's mark for no value")
+            content = line[0].partition("#")[0]
+            if not (found := words(content)):
+                continue
+            if above is not None and _is_title(line[0], found, above):
+                above = found
+            else:
+                above = None
                 yield _read_line(found)
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
 
 
-def _looks_like_deal(found: list[str]) -> bool:
-    """Whether a line is meant as a deal or a number, right or wrong, and so is no title."""
-    if found in ([str(first + n) for n in range(52)] for first in (0, 1)):
-        return False  # a header that numbers the columns
-    if len(found) == 1 and _DATE.fullmatch(found[0]):
-        return False
+def _is_title(line: str, found: list[str], above: list[str]) -> bool:
+    """Whether a line above the first deal may be skipped. When in doubt, it may not."""
+    numbers_the_columns = found in ([str(first + n) for n in range(DECK)] for first in (0, 1))
+    if numbers_the_columns or (len(found) == 1 and _DATE.fullmatch(found[0])):
+        return True
+    is_numbers = len(found) < DECK and all(map(_NUMBER_LIKE.fullmatch, found))
+    is_noted_number = (
+        _NUMBER_CELL.match(line)
+        or (found[0].isdigit() and not re.search("deal|game", line, re.I))
+        or (len(above) == 1 and len(found) == 2 and found[1].isdigit())  # under a column's heading
+    )
+    return not (is_numbers or is_noted_number or _looks_like_cards(words(line)))
+
+
+def _looks_like_cards(found: list[str]) -> bool:
+    """Whether these words are meant as a deal's cards, right or wrong."""
     cards = sum(find_card(word) is not None for word in found)
     near_cards = {word.upper() for word in found if _CARD_LIKE.fullmatch(word)}
     run_together = any(len(re.findall("[2-9][CSDH]", word.upper())) > 15 for word in found)
+    split_up = sum(word.upper() in tuple("CSDH") for word in found) > 30
     return (
-        cards >= min(_MANY_CARDS, len(found) // 2 + 1)
+        split_up
+        or cards >= min(_MANY_CARDS, len(found) // 2 + 1)
         or len(near_cards) > 30
         or run_together
-        or ((len(found) < 52 or found[0].isdigit()) and all(map(_NUMBER_LIKE.fullmatch, found)))
     )
 
 
 def _read_line(found: list[str]) -> Deal | int:
-    if len(found) == 1 and (number := parse_number(found[0])) is not None:
-        return number
-    if all(_NUMBER_LIKE.fullmatch(word) and find_card(word) is None for word in found):
+    if len(found) == 1:
+        exact = _EXACT_FLOAT.fullmatch(found[0])
+        if (number := parse_number(exact[1] if exact else found[0])) is not None:
+            return number
+    if (
+        len(found) < DECK
+        and any(_NUMBER_LIKE.fullmatch(word) for word in found)
+        and not any(find_card(word) is not None for word in found)
+    ):
         raise ValueError(
             f"{checks.brief(' '.join(found))} is no deal number (write one a line, in plain digits)"
         )
     return Deal(tuple(found))
 
 
-def _read_json(text: str) -> Iterator[Deal]:
+def _read_json(text: str, at: int) -> Iterator[Deal]:
     """Solvitaire's deals: one object, several in a row, or a list of them."""
-    decoder, space, at = json.JSONDecoder(), re.compile(r"\s*"), 0
-    while (at := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    decoder, filled = json.JSONDecoder(), re.compile(r"\S")
+    while start := filled.search(text, at):
+        at, item = start.start(), ""
         try:
             value, end = decoder.raw_decode(text, at)
-            yield from map(_solvitaire_deal, value if isinstance(value, list) else [value])
+            for index, each in enumerate(value if isinstance(value, list) else [value], start=1):
+                item = f", deal {index} of the list" if isinstance(value, list) else ""
+                yield _solvitaire_deal(each)
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno}: broken JSON: {error.msg}") from None
         except (ValueError, RecursionError) as error:
             line = text.count("\n", 0, at) + 1
-            raise ValueError(f"line {line}: {error}") from None
+            raise ValueError(f"line {line}{item}: {error}") from None
         at = end
 
 

@@ -18,8 +18,9 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
     """
     options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     given = Path(path)
-    if given.exists() and not given.is_file():  # a device or a pipe cannot be replaced
-        with open(given, mode, **options) as file:
+    stream = _standard_stream(given)
+    if stream or (given.exists() and not given.is_file()):  # these cannot be replaced
+        with open(os.dup(stream) if stream else given, mode, **options) as file:
             yield file
         return
     target = given.resolve()
@@ -43,3 +44,12 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _standard_stream(path: Path) -> int | None:
+    """1 or 2, if the path leads where standard output or standard error goes."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None

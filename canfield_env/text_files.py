@@ -10,7 +10,7 @@ _MARKS = (  # UTF-32 first: its little-endian mark begins with that of UTF-16
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_LINE_END = re.compile("\r+\n|[\r\x85\u2028\u2029]")
+_LINE_END = re.compile("\r\r?\n|[\r\x85\u2028\u2029]")
 
 
 def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
@@ -35,7 +35,9 @@ def _decode(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return data.decode(encoding)
-    if b"\0" in data:  # UTF-16 without a mark: the zero bytes of its ASCII show the byte order
+    if (
+        data.count(0) > len(data) // 8
+    ):  # UTF-16 without a mark: the zero bytes of its ASCII show the byte order
         little = data[1::2].count(0) >= data[::2].count(0)
         return data.decode("utf-16-le" if little else "utf-16-be")
     try:

@@ -49,8 +49,12 @@ def test_json_and_csv_keep_their_keys(canfield):
     counts = {"deals", "winnable", "unwinnable", "unknown", "winnable_rate", "winnable_ci"}
     assert report.keys() >= {"version", "rules", "seed", "deals", "agents", "ceiling"}
     assert report["rules"] == {
-        **{"column_moves": "whole", "force_base": False, "draw": 3, "passes": None},
-        **{"visibility": "top", "payout": {"stake": 52, "per_card": 1, "jackpot": None}},
+        "column_moves": "whole",
+        "force_base": False,
+        "draw": 3,
+        "passes": None,
+        "visibility": "top",
+        "payout": {"stake": 52, "per_card": 1, "jackpot": None},
     }
     greedy = report["agents"][1]
     assert greedy.keys() >= means | {

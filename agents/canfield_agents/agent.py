@@ -10,6 +10,8 @@ from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
 from canfield_env.rules import as_rules
 
+BLOCK = 1024  # games played at once in an evaluation
+
 Actions = NDArray[np.int64]
 
 
@@ -32,6 +34,7 @@ class BuiltIn:
     name: str
     observation = "piles"
     auto_draw = True
+    block_size = BLOCK  # less for slow agents, so that workers share the deals evenly
 
     def __init__(self, rules: Rules | str) -> None:
         self.rules = as_rules(rules)

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
-from canfield_agents.agent import Agent
+from canfield_agents.agent import BLOCK, Agent, BuiltIn
 from canfield_agents.loading import check_agent, load, name_of
 from canfield_agents.oracle import OracleAgent
 from canfield_agents.results import Results
@@ -23,8 +23,6 @@ from canfield_env.engine.jit import kernel
 from canfield_env.engine.shuffle import scramble
 from canfield_env.engine.state import Array
 from canfield_env.rules import as_rules
-
-BLOCK = 1024  # slow built-in agents ask for smaller ones
 
 Progress = Callable[[int], object]
 
@@ -70,7 +68,9 @@ def evaluate_on(
     cards, outcome = np.empty(len(deals), np.int16), np.empty(len(deals), np.int8)
     job = functools.partial(_play_block, agent, name, rules, seed)
     done, seconds = 0, 0.0
-    for block in pool.map(job, deals.blocks(getattr(agent, "block_size", BLOCK))):
+    for block in pool.map(
+        job, deals.blocks(agent.block_size if isinstance(agent, BuiltIn) else BLOCK)
+    ):
         rows = slice(done, done + len(block[0]))
         cards[rows], outcome[rows], seconds = block[0], block[1], seconds + block[2]
         done = rows.stop

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,8 @@ def load(name: str | os.PathLike[str], rules: Rules | str = "classic", **options
     text = os.fspath(name)
     head, _, tail = text.partition(":")
     if isinstance(name, str) and head in BUILT_IN:
+        if os.path.exists(Path(text, WEIGHTS_FILE)):
+            warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=2)
         return _call(BUILT_IN[head], head, rules, _parse_options(tail) | options)
     if os.path.exists(text):
         return _call(lambda rules: _from_path(Path(text), rules), text, rules, options)

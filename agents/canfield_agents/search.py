@@ -11,6 +11,8 @@ from canfield_env import Rules, checks
 from canfield_env.actions import action_count
 from canfield_env.piles import rebuild_games
 
+MAX_WORK = 4_000_000  # a decision is one compiled call, during which Ctrl-C waits
+
 
 class SearchAgent(BuiltIn):
     """Works from `piles` alone. The same seeds and observations give the same moves.
@@ -28,6 +30,8 @@ class SearchAgent(BuiltIn):
         super().__init__(rules)
         self._budget = checks.integer("budget", budget, 1, 100_000)
         self._nodes = checks.integer("nodes", nodes, 1, 100_000)
+        if self._budget * self._nodes > MAX_WORK:
+            raise ValueError(f"budget * nodes must be at most {MAX_WORK:,}, not {budget * nodes:,}")
         self._intents = np.zeros((0, 2), np.int64)
 
     def reset(self, seeds: ArrayLike) -> None:

@@ -19,7 +19,7 @@ from canfield_env.engine.legality import (
     tops_next_pass,
     tops_this_pass,
 )
-from canfield_env.engine.moves import move_cards
+from canfield_env.engine.moves import draw, move_cards
 from canfield_env.engine.piles import blank_unseen, guess_unseen, reveal_all, seen_cards
 from canfield_env.engine.plans import (
     MAX_PLANS,
@@ -37,7 +37,7 @@ from canfield_env.engine.plans import (
 )
 from canfield_env.engine.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
 from canfield_env.engine.shuffle import scramble
-from canfield_env.engine.state import GAME, MAX_TURNOVERS, UNLIMITED, Array, Record
+from canfield_env.engine.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, Array, Record
 
 _ROUND = 16  # shuffles between two looks at the standings
 # These three are in foundation cards, and were chosen on validation deals.
@@ -78,10 +78,15 @@ def make_workspace(shuffles: int) -> Workspace:
 def _score(space: Workspace, plan: int, nodes: int) -> int:
     """The most cards that the solver gets up, within its nodes, after this plan on the guess."""
     space.line[0] = space.copies[_GUESS]
-    if plan_action(plan) == DRAW:
-        draw_to(space.line[0], plan_place(plan))
-    else:
-        follow(space.line[0], plan)
+    game = space.line[0]
+    if plan_action(plan) != DRAW:
+        follow(game, plan)
+    elif plan_place(plan) != NO_PLACE:
+        draw_to(game, plan_place(plan))
+    elif game.outcome == PLAYING:
+        draw(game)
+    if game.outcome != PLAYING:
+        return count(game.foundations)
     entries = 2
     while entries < min(nodes, len(space.table)):
         entries *= 2
@@ -240,17 +245,13 @@ def choose(space: Workspace, games: Array, row: int, seed: int, nodes: int, inte
 
 @kernel
 def estimate(space: Workspace, games: Array, row: int, seed: int, nodes: int, out: Array) -> None:
-    """Raise each legal action's entry of `out` to the mean score of its best plan."""
-    game = _prepare(space, games, row)
+    """Set each legal action's entry of `out` to its mean score."""
+    game, size = _prepare(space, games, row), 0
     moves, splits = legal_actions(game)
-    size = _list_candidates(game, space.plans) if is_legal(moves, splits, DRAW) else 0
     for action in range(len(out)):
         if is_legal(moves, splits, action):
-            out[action] = count(game.foundations)
-            if action != DRAW:
-                space.plans[size] = make_plan(0, NO_PLACE, action)
-                size += 1
+            space.plans[size] = make_plan(0, NO_PLACE, action)
+            size += 1
     shuffles = _race(space, size, scramble(seed) ^ _fingerprint(game), nodes, True)
     for candidate in range(size):
-        action = _first_action(game, space.plans[candidate])
-        out[action] = max(out[action], _mean(space, candidate, shuffles))
+        out[plan_action(space.plans[candidate])] = _mean(space, candidate, shuffles)

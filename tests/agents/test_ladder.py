@@ -103,6 +103,11 @@ def test_search_values_every_legal_move_and_no_other(rules):
         assert game.foundation_cards <= np.nanmin(values) <= np.nanmax(values) <= 52
 
 
+def test_draw_that_loses_nothing_is_valued_like_the_win_it_keeps():
+    game = position("KS | KC | | ", stock="KD QH KH", up="QC QS QD JH")
+    assert load("search").values(game.observe()[None])[0, 0] == 52
+
+
 @pytest.mark.parametrize("name", ["random", "greedy", "ppo", "search"])
 def test_wrong_arrays_are_refused(name):
     agent, game = load(name), Game(0)

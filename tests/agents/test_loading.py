@@ -23,6 +23,15 @@ def test_weights_load_from_their_file_or_its_folder(path):
     assert [load(each).act(np.zeros((1, 328)), masks)[0] for each in (path, path.parent)] == [9, 9]
 
 
+def test_run_folder_with_a_built_in_name_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "greedy").mkdir()
+    WEIGHTS.save("greedy/weights.npz")
+    with pytest.warns(UserWarning, match=r"the run folder is \./greedy"):
+        assert load("greedy").observation == "piles"
+    assert load("./greedy").observation == "features"
+
+
 def test_weights_refuse_rules_that_they_cannot_play_and_warn_of_others(path):
     with pytest.raises(ValueError, match=r"other rules.*27 actions"):
         load(path, "relaxed")
@@ -98,6 +107,7 @@ def test_factory_comes_from_the_current_folder_and_goes_to_workers(module):
         ("search:budgit=1", "its options: budget, nodes"),
         ("search:budget=0", "budget must be an integer from 1"),
         ("search:budget=many", "budget must be an integer from 1"),
+        ("search:budget=1e5", "at most 4,000,000"),
         ("random:seed=1", "its options: none"),
         ("absent:make", "cannot import absent"),
         ("my_agents:absent", "no function or class 'absent'"),

@@ -54,6 +54,7 @@ def as_cells(form):
 
 VARIANTS = {
     "lower case": CLEAN.lower(),
+    "whole float": CLEAN.replace("17", "17.0"),
     "tens": CLEAN.replace("T", "10"),
     "signs": signs("♣♠♦♥"),
     "white signs": signs("♧♤♢♡"),
@@ -75,6 +76,7 @@ VARIANTS = {
     },
     "comments": "# AS KD QH JC TS 9D\n" + CLEAN.replace("\n", " # easy\n"),
     "title": f"My 3 deals as of 2026, with AS on top\n2026-01-05\n\ndeal\n{CLEAN}",
+    "short titles": f"200 random deals\n25-12-2026\nV2\n#HARD!\n{CLEAN}",
     "header": ",".join(f"card{n}" for n in range(1, 53)) + f"\n{CLEAN}",
     "short header": ",".join(f"c{n}" for n in range(1, 53)) + f"\n{CLEAN}",
     "numbered header": "," + ",".join(map(str, range(52))) + f"\n{CLEAN}",
@@ -98,7 +100,7 @@ def solvitaire(deal):
 
 
 def test_solvitaires_json_is_read(read):
-    assert read(json.dumps(solvitaire(ONE), indent=2)) == [ONE]
+    assert read("# mine\n" + json.dumps(solvitaire(ONE), indent=2)) == [ONE]
     assert read(json.dumps([solvitaire(ONE), solvitaire(TWO)])) == [ONE, TWO]
     assert read(json.dumps(solvitaire(ONE)) + "\n" + json.dumps(solvitaire(TWO))) == [ONE, TWO]
 
@@ -122,6 +124,13 @@ def test_solvitaires_json_is_read(read):
         ("1,234", "no deal number"),
         ("12O4", "no deal number"),
         ("#REF!", "spreadsheet"),
+        ("NaN", "spreadsheet"),
+        ("17,hard", "no deal number"),
+        ("17 easy", "no deal number"),
+        ("1OO", "no deal number"),
+        (f"Deal #1: {ONE}", "'Deal', is unreadable"),
+        (" ".join("".join(DECK)), "unreadable"),
+        ("1234567890123456789.0", "no deal number"),
         ("x" * 10_001, "limit of 10,000 characters"),
     ],
     ids=lambda value: value[:20],
@@ -140,6 +149,7 @@ def test_wrong_line_is_never_skipped(read, above, line, cause):
         (b"PK\x03\x04\x00\x00\x00\x00\xff", "no text file"),
         ('{"stock": [', "line 1: broken JSON"),
         (json.dumps(solvitaire(ONE) | {"stock": ["AS"]}), '"stock" must hold 34 cards'),
+        (json.dumps([solvitaire(ONE), {}]), "line 1, deal 2 of the list"),
         ("# canfield deals, format 2\n1\n", "newer"),
     ],
     ids=lambda value: repr(value)[:20],
@@ -147,6 +157,11 @@ def test_wrong_line_is_never_skipped(read, above, line, cause):
 def test_bad_file_is_refused_with_the_cause(read, content, cause):
     with pytest.raises(ValueError, match=cause):
         read(content)
+
+
+def test_dirty_first_number_under_a_heading_is_no_title(read):
+    with pytest.raises(ValueError, match="line 2: 'about 17' is no deal number"):
+        read("deal\nabout 17\n18\n")
 
 
 def test_huge_file_is_refused_unread(tmp_path):

@@ -190,6 +190,16 @@ def test_missing_extra_names_the_install_line(canfield, monkeypatch):
     assert 'pip install ".[train]"' in canfield("train").err
 
 
+def test_csv_to_standard_output_keeps_what_is_there(tmp_path):
+    with open(tmp_path / "log", "a") as log:
+        print("earlier", file=log, flush=True)
+        flags = ("random", "--deals", "2", "--csv", "/dev/stdout")
+        subprocess.run([*CANFIELD, "evaluate", *flags], stdout=log, check=True)
+    text = (tmp_path / "log").read_text()
+    assert text.startswith("earlier\nagent,fair")
+    assert "95% intervals" in text
+
+
 def test_closed_pipe_ends_quietly():
     command = [*CANFIELD, "solve", "--deals", "300", "--max-nodes", "100", "--moves"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

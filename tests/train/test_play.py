@@ -45,6 +45,7 @@ def test_moves_are_typed_by_card_or_number(line, name):
     ("line", "rules", "reason"),
     [
         ("hnit", {}, "Did you mean hint"),
+        ("column 2", {}, "is no card"),
         ("99", {}, "no move 99"),
         ("8s 9", {}, "columns are 0, 1, 2 and 3"),
         ("8s jh", {}, "not on top of a column"),

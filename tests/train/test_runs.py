@@ -81,10 +81,25 @@ def test_steps_extends_a_run_with_a_positive_rate(finished, tmp_path):
 
 def test_curriculum_is_kept_in_the_folder(tmp_path):
     (tmp_path / "mine.txt").write_text("5\n6\n")
-    create_run(tmp_path / "run", SHORT.changed({"deal_file": tmp_path / "mine.txt"}))
+    with pytest.warns(UserWarning, match="2 test or validation deals"):
+        create_run(tmp_path / "run", SHORT.changed({"deal_file": tmp_path / "mine.txt"}))
     (tmp_path / "mine.txt").unlink()
     with np.load(resume(tmp_path / "run") / "checkpoint.npz") as checkpoint:
         assert set(checkpoint["games/deal_code"]) == {5, 6}
+
+
+def test_run_without_its_checkpoints_is_not_trained_over(halfway):
+    for path in halfway.glob("checkpoint*"):
+        path.unlink()
+    with pytest.raises(ValueError, match="weights but no checkpoint"):
+        resume(halfway)
+
+
+def test_failed_start_leaves_an_empty_folder_usable(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        create_run(tmp_path, SHORT.changed({"deal_file": "absent"}))
+    create_run(tmp_path, SHORT)
+    assert (tmp_path / "settings.toml").exists()
 
 
 def test_edited_setting_is_refused(halfway):

@@ -44,6 +44,8 @@ def test_written_settings_read_back_equal(tmp_path):
 def test_rules_table_varies_a_preset(read):
     rules = read("[rules]\npreset = 'casino'\ndraw = 1")[0].rules
     assert rules == Rules.preset("casino", draw=1)
+    rules = read("[rules]\npreset = 'casino'\npayout.stake = 52")[0].rules
+    assert rules.payout == Payout(52, 5, 2500)
 
 
 @pytest.mark.parametrize(
@@ -93,3 +95,7 @@ def test_mistake_in_a_sweep_is_named(read, content, cause):
 
 def test_example_sweep_is_sound():
     assert Plan.parse(*read_config(ROOT / "configs" / "sweep.toml")).trials == 20
+
+
+def test_best_settings_are_not_trained_again_on_the_trials_seed(read):
+    assert Plan.parse(*read("seed = 4\nsweep.search.gamma = [0.9, 1]")).seeds == (5, 6, 7)

@@ -32,6 +32,15 @@ def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
     assert outcome_of(Path("alone")) == outcome_of(Path("sweeps/my/seed-5"))
 
 
+def test_sweep_notices_another_curriculum(canfield):
+    write("deal_file = 'deals.txt'\n[sweep]\nseeds = 1")
+    statuses = []
+    for deal in (2**32, 2**32, 2**33):
+        Path("deals.txt").write_text(f"{deal}\n")
+        statuses.append(canfield("sweep", "--config", "my.toml").status)
+    assert statuses == [0, 0, 2]
+
+
 def test_search_prunes_survives_failures_and_writes_the_best(canfield):
     write(f"[sweep]\ntrials = 14\nseeds = 1\n{SEARCH}num_envs = [16, 16, 32, 3]")
     Path("my.toml").write_text(Path("my.toml").read_text().replace("deals = 20", "deals = 300"))

@@ -57,14 +57,17 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
         return checkpoint
     if damaged:
         raise ValueError(
-            f"{' and '.join(map(str, damaged))}: damaged, and the run has no other checkpoint; "
-            "remove what is damaged to start it again"
+            f"{' and '.join(map(str, damaged))}: damaged, and the run has no other checkpoint"
         )
     return None
 
 
 def _read(path: Path) -> Checkpoint:
     header, arrays = read_archive(path, "checkpoint", FORMAT_VERSION)
+    if header.get("env_version") != ENV_VERSION:
+        raise ValueError(
+            f"{path} is for env version {header.get('env_version')}, not {ENV_VERSION}"
+        )
     names = [each.name for each in dataclasses.fields(Checkpoint) if each.name != "arrays"]
     try:
         return Checkpoint(**{name: header[name] for name in names}, arrays=arrays)

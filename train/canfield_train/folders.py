@@ -21,7 +21,7 @@ def fresh_name(parent: str) -> Path:
 
 
 def is_vacant(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    return not folder.exists() or (folder.is_dir() and {p.name for p in folder.iterdir()} <= {LOCK})
 
 
 @contextlib.contextmanager
@@ -32,6 +32,8 @@ def new_folder(folder: Path, advice: str) -> Iterator[Path]:
         raise taken
     if folder.exists():  # it may be a mount point or someone's working directory, so it must stay
         with locked(folder):
+            if not is_vacant(folder):
+                raise taken
             yield folder
         return
     draft = folder.with_name(f".{folder.name[:100]}.{os.getpid()}{PARTIAL}")

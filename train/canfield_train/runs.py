@@ -5,13 +5,18 @@ import os
 import platform
 import shlex
 import sys
+import warnings
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from canfield_agents.policy import WEIGHTS_FILE
 from canfield_env import extras
 from canfield_env.deal_files import as_deals, write_deals
+from canfield_env.engine.shuffle import FIRST_TRAINING_DEAL
 from canfield_env.files import atomic
 from canfield_env.rules import ENV_VERSION
 from canfield_train.checkpoints import Checkpoint, load_checkpoint
@@ -70,6 +75,12 @@ def keep_deals(folder: Path, settings: Settings) -> Settings:
     """Copy the curriculum, if any, into a folder, so that it does not depend on the original."""
     if settings.deal_file is not None:
         deals = as_deals(Path(settings.deal_file))
+        if spent := np.count_nonzero((deals.codes >= 0) & (deals.codes < FIRST_TRAINING_DEAL)):
+            warnings.warn(
+                f"{settings.deal_file} holds {spent:,} test or validation deals, on which scores "
+                f"will be too good. Training deals start at {FIRST_TRAINING_DEAL} (--first).",
+                stacklevel=2,
+            )
         with atomic(folder / DEALS_FILE, "w") as file:
             write_deals(file, deals)
     return with_kept_deals(settings)
@@ -95,6 +106,8 @@ def advance_run(
         checkpoint = load_checkpoint(folder)
         if checkpoint is not None:
             _check_fit(folder, settings, checkpoint, length)
+        elif (folder / WEIGHTS_FILE).exists():
+            raise ValueError(f"{folder} has weights but no checkpoint, so it cannot be resumed")
         if length:
             write_config(folder / SETTINGS_FILE, settings)
         from canfield_train.loop import Loop

@@ -153,13 +153,14 @@ def parse_rules(given: Any) -> Rules:
     for key in given:
         check_key(key, ("preset", *RULE_KEYS))
     fields = {key: whole(value) for key, value in given.items()}
+    preset = fields.pop("preset", "classic")
     if isinstance(fields.get("payout"), Mapping):
         for key in fields["payout"]:
             check_key(key, vars(Payout()))
-        fields["payout"] = Payout(**fields["payout"])
+        fields["payout"] = dataclasses.replace(Rules.preset(preset).payout, **fields["payout"])
     if fields.get("passes") in ("none", "unlimited"):
         fields["passes"] = None
-    return Rules.preset(fields.pop("preset", "classic"), **fields)
+    return Rules.preset(preset, **fields)
 
 
 def _checked(about: dataclasses.Field[Any], value: Any) -> Any:

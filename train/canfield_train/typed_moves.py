@@ -25,7 +25,7 @@ def parse_move(game: Game, line: str) -> int:
         if DRAW not in legal:
             raise ValueError(_forced(game) or _why_no_draw(game))
         return DRAW
-    if len(typed) == 1 and re.fullmatch("[0-9]{1,9}", typed[0]):
+    if re.fullmatch("[0-9]{1,9}", line.strip()):
         if not 1 <= int(typed[0]) <= len(legal):
             raise ValueError(f"There is no move {typed[0]}: the list ends at {len(legal)}.")
         return legal[int(typed[0]) - 1]

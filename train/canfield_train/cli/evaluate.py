@@ -56,7 +56,8 @@ def command(
     with contextlib.ExitStack() as stack:
         csv_file = stack.enter_context(atomic(csv, "w")) if csv else None
         plot_file = stack.enter_context(atomic(plot)) if plot else None
-        players = [(name, load(name, rules)) for name in agents or QUICK_AGENTS]
+        budgets = {"oracle": {"max_nodes": flags["max_nodes"]}}  # the same as for --ceiling
+        players = [(n, load(n, rules, **budgets.get(n, {}))) for n in agents or QUICK_AGENTS]
         all_results, ceiling = [], None
         with open_pool(flags["workers"], flags["ray"]) as pool:
             for name, agent in players:

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -92,7 +93,7 @@ nodes_flag = click.option(
     type=Count(1, MAX_NODES),
     default=DEFAULT_NODES,
     show_default=True,
-    help="Positions after which the solver gives a deal up.",
+    help="Positions after which solving a deal is given up.",
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -116,7 +117,7 @@ def take_deals(flags: Flags, default: int) -> DealList:
     if deal is not None:
         return DealList.of([one_deal(deal)])
     if file is not None:
-        return as_deals(file)
+        return as_deals(Path(file))
     return DealList.of(range(first or 0, (first or 0) + (count or default)))
 
 

@@ -29,7 +29,11 @@ _LISTED = 20  # with more deals than this, only --moves and --json list each
 @options.nodes_flag
 @click.option("--moves", is_flag=True, help="Give the moves that win.")
 @options.json_flag
-@click.option("--save-winnable", type=options.PathText(), help="Write the winnable deals here.")
+@click.option(
+    "--save-winnable",
+    type=options.PathText(),
+    help="Write the winnable deals here. To train on them, use --first 4294967296.",
+)
 @options.rule_flags
 @options.worker_flags
 @terminal.notices()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from canfield_agents.loading import BUILT_IN
 from canfield_train.cli import options, terminal
 from canfield_train.config import read_config
 from canfield_train.folders import fresh_name
@@ -73,7 +74,7 @@ def command(out: str | None, config: str | None, resume: str | None, **flags: An
         terminal.say(f"Stopped and saved at {status.steps:,} steps. {again}")
         return stop.status
     terminal.say(f"Finished: {_describe(status)}")
-    print(folder)
+    print(f"./{folder}" if str(folder) in BUILT_IN else folder)
     return 0
 
 

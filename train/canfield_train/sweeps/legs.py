@@ -51,7 +51,7 @@ def _read(folder: Path) -> Files:
 
 
 def _write(folder: Path, files: Files) -> None:
-    for name in sorted(files, key=lambda name: name == LATEST):  # the checkpoint last
+    for name in sorted(files, key=lambda name: name != LATEST):  # the rest can be made from it
         (folder / name).parent.mkdir(exist_ok=True)
         with atomic(folder / name) as file:
             file.write(files[name])

@@ -34,7 +34,9 @@ class Plan:
             raise ValueError("trials needs a [sweep.search] table that says what to search")
         trials = checks.integer("trials", whole(table.get("trials", 20)), 1, MAX_TRIALS)
         checked = {key: _check_range(key, values) for key, values in space.items()}
-        seeds = _seeds(settings, table.get("seeds", 3))
+        seeds = _seeds(
+            table.get("seeds", 3), first=settings.seed + bool(space)
+        )  # not the trials' own
         return Plan(settings, seeds, trials if space else 0, checked)
 
     def table(self) -> dict[str, Any]:
@@ -42,11 +44,11 @@ class Plan:
         return {"seeds": list(self.seeds), **search}
 
 
-def _seeds(settings: Settings, given: Any) -> tuple[int, ...]:
+def _seeds(given: Any, first: int) -> tuple[int, ...]:
     if not isinstance(given, list):
         count = checks.integer("seeds, if no list,", whole(given), 1, MAX_SEEDS)
-        given = list(range(settings.seed, settings.seed + count))
-    seeds = tuple(settings.changed({"seed": seed}).seed for seed in given)
+        given = list(range(first, first + count))
+    seeds = tuple(check_value("seed", seed) for seed in given)
     if not 1 <= len(set(seeds)) == len(seeds) <= MAX_SEEDS:
         raise ValueError(f"seeds must list 1 to {MAX_SEEDS} different seeds")
     return seeds

@@ -8,6 +8,7 @@ import numpy as np
 
 from canfield_agents.intervals import mean_entries
 from canfield_agents.workers import Pool
+from canfield_env import read_deals
 from canfield_env.files import atomic
 from canfield_train.config import read_config, write_config
 from canfield_train.folders import locked, new_folder
@@ -57,11 +58,15 @@ def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
 def _stored_plan(folder: Path, given: Plan) -> Plan:
     """The folder's own settings, with the given seeds and number of trials, which may grow."""
     stored = Plan.parse(*read_config(folder / PLAN_FILE))
-    local = with_kept_deals(given.settings)
-    if (with_kept_deals(stored.settings), stored.space) != (local, given.space):
+    if _identity(stored) != _identity(given):
         raise ValueError(f"{folder} holds a sweep with other settings: choose another folder")
-    write_config(folder / PLAN_FILE, local, given.table())
+    write_config(folder / PLAN_FILE, with_kept_deals(given.settings), given.table())
     return Plan(stored.settings, given.seeds, given.trials, given.space)
+
+
+def _identity(plan: Plan) -> tuple[object, ...]:
+    file = plan.settings.deal_file
+    return with_kept_deals(plan.settings), plan.space, file and read_deals(file)
 
 
 def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
