@@ -15,7 +15,7 @@ from canfield_env.rules import Rules, as_rules
 
 Verdict = Literal["winnable", "unwinnable", "unknown"]
 
-DEFAULT_NODES = 5_000_000
+DEFAULT_NODES = 10_000_000
 MAX_NODES = 10**12
 
 # Most deals need few positions, so the table starts within the processor's cache and grows. The

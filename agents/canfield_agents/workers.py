@@ -70,8 +70,10 @@ def result_of(future: Future[R]) -> R:
 
 
 @contextlib.contextmanager
-def open_pool(workers: int = 1, ray: str | None = None) -> Iterator[Pool]:
-    """A pool of so many local processes, or the Ray cluster at an address."""
+def open_pool(
+    workers: int = 1, ray: str | None = None, prepare: Callable[[], None] | None = None
+) -> Iterator[Pool]:
+    """The Ray cluster at an address, or so many local processes, which each call `prepare`."""
     workers = checks.integer("workers", workers, 1, MAX_WORKERS)
     if ray is not None:
         if workers != 1:
@@ -81,7 +83,7 @@ def open_pool(workers: int = 1, ray: str | None = None) -> Iterator[Pool]:
     elif workers == 1:
         yield Pool()
     else:
-        with contextlib.closing(_LocalWorkers(workers)) as local:
+        with contextlib.closing(_LocalWorkers(workers, prepare)) as local:
             yield Pool(workers, True, local.submit)
 
 
@@ -94,7 +96,7 @@ def send_by_value(module: ModuleType) -> None:
 class _LocalWorkers:
     """Processes that are replaced if one dies, and that never outlive this one."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, prepare: Callable[[], None] | None) -> None:
         import loky
 
         one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -102,7 +104,7 @@ class _LocalWorkers:
             loky.ProcessPoolExecutor,
             workers,
             initializer=_serve,
-            initargs=(os.getpid(),),
+            initargs=(os.getpid(), prepare),
             env=one_thread,
         )
         self._executor = self._start()
@@ -133,15 +135,16 @@ def _ignoring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, prepare: Callable[[], None] | None) -> None:
     def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == parent or os.name == "posix":
-        threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    if prepare is not None:
+        prepare()
 
 
 def _pack(job: Callable[[T], R]) -> tuple[str, bytes]:

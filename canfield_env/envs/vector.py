@@ -108,7 +108,7 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
             info = self._restart(ended, masked)
         else:
             info = self._info(self._every_row, masked) | self._scores(ended)
-        self._show(moved=True)
+        self._show(moved=~ended if mode is AutoresetMode.SAME_STEP else True)
         return batch.observe(), rewards, ended, np.zeros(self.num_envs, np.bool_), info
 
     def render(self) -> tuple[Any, ...] | None:
@@ -119,7 +119,7 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         self._batch.require_start()
         return tuple(self._viewer.render(row) for row in range(self.num_envs))
 
-    def _show(self, moved: bool) -> None:
+    def _show(self, moved: bool | Array) -> None:
         if self._viewer:
             self._viewer.follow(self._batch.games, moved)
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from canfield_env import checks, extras
 from canfield_env.engine.state import Array
 from canfield_env.observations import Encoder
@@ -28,16 +30,17 @@ class Viewer:
         self._before: Array | None = None
         self._window: Window | None = None
 
-    def follow(self, games: Array, moved: bool) -> None:
-        """Take note of a step, or of a reset. A window shows it at once."""
-        self._before, self._now = self._now if moved else None, self._encoder(games)
+    def follow(self, games: Array, moved: bool | Array) -> None:
+        """Take note of new positions, and of which came by a move. A window shows them at once."""
+        now = self._encoder(games)
+        earlier = now if self._now is None else self._now
+        self._before, self._now = np.where(np.reshape(moved, (-1, 1)), earlier, now), now
         if self._mode == "human":
             self.render(0)
 
     def render(self, row: int) -> Any:
-        assert self._now is not None
-        before = None if self._before is None else self._before[row]
-        scene = Scene.of(self._now[row], self._rules, before)
+        assert self._now is not None and self._before is not None
+        scene = Scene.of(self._now[row], self._rules, self._before[row])
         if self._mode == "ansi":
             return as_text(scene)
         from canfield_env.render.picture import as_picture

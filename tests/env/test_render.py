@@ -91,6 +91,16 @@ def test_vector_env_renders_each_row():
     assert envs.render() == (as_text(scene(Game(4))), as_text(scene(Game(5))))
 
 
+@pytest.mark.parametrize("mode", ["next-step", "same-step"])
+def test_row_that_was_dealt_anew_has_no_mark(mode):
+    envs = CanfieldVectorEnv(1, render_mode="ansi", autoreset_mode=mode)
+    envs.reset(seed=0)
+    envs.step([0])
+    while "(34)" not in envs.render()[0].splitlines()[3][:9]:
+        envs.step([0])
+    assert "*" not in envs.render()[0]
+
+
 def test_window_shows_the_picture_and_survives_being_closed():
     import pygame
 

@@ -99,7 +99,7 @@ def test_names_stay_plain_text(canfield):
 def test_solve_reports_verdicts_and_saves_a_curriculum(canfield):
     Path("in.txt").write_text(f"{Deal.from_number(0)}\n" + "\n".join(map(str, range(1, 40))))
     flags = ("--max-nodes", 2000, "--json", "--moves", "--save-winnable", "out.txt")
-    report = json.loads(canfield("solve", "--deal-file", "in.txt", *flags, "--workers", 2).out)
+    report = json.loads(canfield("solve", "--deal-file", "in.txt", *flags, "--workers", "all").out)
     expected = [solve(number, max_nodes=2000) for number in range(40)]
     assert [(r["verdict"], tuple(r["moves"]), r["nodes"]) for r in report["results"]] == [
         (each.verdict, each.moves, each.nodes) for each in expected

@@ -62,7 +62,7 @@ class CanfieldVecEnv(VecEnv):
                 }
             self._lengths[rows] = 0
             batch.reset(rows=rows)
-        self._env._show(moved=True)
+        self._env._show(moved=~ended)
         return batch.observe(), rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:

@@ -11,7 +11,6 @@ import canfield_env
 from canfield_agents import load
 from canfield_agents.ceiling import Ceiling
 from canfield_agents.evaluation import evaluate_on
-from canfield_agents.workers import open_pool
 from canfield_env import extras
 from canfield_env.files import atomic
 from canfield_train import reports
@@ -59,7 +58,7 @@ def command(
         budgets = {"oracle": {"max_nodes": flags["max_nodes"]}}  # the same as for --ceiling
         players = [(n, load(n, rules, **budgets.get(n, {}))) for n in agents or QUICK_AGENTS]
         all_results, ceiling = [], None
-        with open_pool(flags["workers"], flags["ray"]) as pool:
+        with options.open_workers(flags) as pool:
             for name, agent in players:
                 with terminal.progress_bar(name, len(deals)) as show:
                     all_results.append(evaluate_on(pool, agent, name, rules, deals, seed, show))

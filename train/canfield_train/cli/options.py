@@ -2,13 +2,15 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+import loky
 
-from canfield_agents.workers import MAX_WORKERS
+from canfield_agents.workers import MAX_WORKERS, Pool, open_pool
 from canfield_env import Deal, Rules, checks
 from canfield_env.deal import as_deal
 from canfield_env.deal_files import as_deals
@@ -16,6 +18,7 @@ from canfield_env.deal_list import MAX_DEALS, DealList
 from canfield_env.engine.shuffle import LAST_DEAL
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
 from canfield_env.solver import DEFAULT_NODES, MAX_NODES
+from canfield_train.cli import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])
 Flags = dict[str, Any]
@@ -82,7 +85,12 @@ deals_flags: Callable[[Any], Any] = together(
     click.option("--deal-file", type=PathText(), help="The deals of this file."),
 )
 worker_flags: Callable[[Any], Any] = together(
-    click.option("--workers", type=Count(1, MAX_WORKERS), default=1, help="Local processes."),
+    click.option(
+        "--workers",
+        type=Count(1, MAX_WORKERS, "all"),
+        default="1",
+        help="Local processes, or 'all'.",
+    ),
     click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster."),
 )
 seed_flag = click.option(
@@ -119,6 +127,13 @@ def take_deals(flags: Flags, default: int) -> DealList:
     if file is not None:
         return as_deals(Path(file))
     return DealList.of(range(first or 0, (first or 0) + (count or default)))
+
+
+def open_workers(flags: Flags) -> AbstractContextManager[Pool]:
+    workers = flags["workers"]
+    if workers == "all":
+        workers = min(loky.cpu_count(), MAX_WORKERS)
+    return open_pool(workers, flags["ray"], terminal.announce_compiling)
 
 
 def one_deal(deal: str | None) -> Deal:

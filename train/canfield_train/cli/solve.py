@@ -12,7 +12,7 @@ import click
 
 import canfield_env
 from canfield_agents.ceiling import Ceiling, solve_all
-from canfield_agents.workers import Pool, open_pool
+from canfield_agents.workers import Pool
 from canfield_env import Deal, Rules, Solution, action_name
 from canfield_env.deal_files import write_deals
 from canfield_env.deal_list import DealList
@@ -49,7 +49,7 @@ def command(
     with tempfile.SpooledTemporaryFile(2**24, "w+") as listing:
         with contextlib.ExitStack() as stack:
             saved = stack.enter_context(atomic(save_winnable, "w")) if save_winnable else None
-            pool = stack.enter_context(open_pool(flags["workers"], flags["ray"]))
+            pool = stack.enter_context(options.open_workers(flags))
             solutions = solve_with_progress(pool, deals, rules, max_nodes)
             if as_json or moves or len(deals) <= _LISTED:
                 solutions = _listed(listing, deals, solutions, as_json, moves)

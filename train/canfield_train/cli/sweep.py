@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from canfield_agents.workers import open_pool
 from canfield_env import extras
 from canfield_train.cli import options, terminal
 from canfield_train.config import read_config
@@ -40,7 +39,7 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
     folder = Path(out) if out else Path("sweeps", Path(config).stem)
     try:
-        with open_pool(flags["workers"], flags["ray"]) as pool:
+        with options.open_workers(flags) as pool:
             summary = run_sweep(folder, plan, pool)
     except KeyboardInterrupt:
         terminal.say(

@@ -50,6 +50,11 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         """numba requires this method."""
 
 
+def announce_compiling() -> None:
+    """For worker processes, which `notices` does not reach."""
+    event.register("numba:compile", _CompileNotice())
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
