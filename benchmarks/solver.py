@@ -43,8 +43,8 @@ def ask_ours(preset: str, deal: Deal) -> tuple[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("solvitaire")
-    parser.add_argument("--deals", type=int, default=100)
-    parser.add_argument("--timeout", type=float, default=10)
+    parser.add_argument("--deals", type=int, default=200)
+    parser.add_argument("--timeout", type=float, default=20)
     parser.add_argument("--rules", choices=PEER_GAMES, nargs="+", default=list(PEER_GAMES))
     given = parser.parse_args()
     for number in range(20):  # load every kernel

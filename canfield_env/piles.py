@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from canfield_env.engine import piles as layout
 from canfield_env.engine.actions import COLUMNS
 from canfield_env.engine.cards import RANKS
+from canfield_env.engine.rebuild import FAULTS, read_piles
 from canfield_env.engine.state import GAME, UNLIMITED, Array
 from canfield_env.rules import COLUMN_MOVES, VISIBILITIES, Rules
 
@@ -86,8 +87,8 @@ def rebuild_games(piles: ArrayLike, rules: Rules) -> Array:
     """The game record of each observation, with face-down blanks for the unseen cards."""
     rows = check_piles(piles).reshape(-1, layout.PILES)
     games = blank_games(rules, len(rows))
-    row, fault = layout.read_piles(rows, games)
+    row, fault = read_piles(rows, games)
     if fault:
         which = f"row {row} of piles" if len(rows) > 1 else "piles"
-        raise ValueError(f"{which} is no possible game of {rules}: {layout.FAULTS[fault]}")
+        raise ValueError(f"{which} is no possible game of {rules}: {FAULTS[fault]}")
     return games

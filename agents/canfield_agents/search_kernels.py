@@ -20,7 +20,6 @@ from canfield_env.engine.legality import (
     tops_this_pass,
 )
 from canfield_env.engine.moves import draw, move_cards
-from canfield_env.engine.piles import blank_unseen, guess_unseen, reveal_all, seen_cards
 from canfield_env.engine.plans import (
     MAX_PLANS,
     NO_PLACE,
@@ -38,6 +37,7 @@ from canfield_env.engine.plans import (
 from canfield_env.engine.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
 from canfield_env.engine.shuffle import scramble
 from canfield_env.engine.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, Array, Record
+from canfield_env.engine.unseen import blank_unseen, guess_unseen, reveal_all, seen_cards
 
 _ROUND = 16  # shuffles between two looks at the standings
 # These three are in foundation cards, and were chosen on validation deals.

@@ -19,7 +19,6 @@ from canfield_env.engine.legality import (
     playable_cards,
 )
 from canfield_env.engine.moves import is_won, move_cards
-from canfield_env.engine.piles import blank_unseen, seen_cards
 from canfield_env.engine.plans import (
     MAX_PLANS,
     PROMISE,
@@ -31,6 +30,7 @@ from canfield_env.engine.plans import (
 )
 from canfield_env.engine.shuffle import next_below
 from canfield_env.engine.state import Array, Record
+from canfield_env.engine.unseen import blank_unseen, seen_cards
 
 PER_ACTION = 10
 _CLOSENESS, _IS_BEST, _BEATS_DRAWING = range(PER_ACTION - 3, PER_ACTION)

@@ -14,7 +14,6 @@ from canfield_env.engine.cards import DECK, EVEN_SUITS, SUITS, bottom_of, other_
 from canfield_env.engine.jit import compiled, inline, kernel
 from canfield_env.engine.legality import may_move_parts
 from canfield_env.engine.moves import is_won, play
-from canfield_env.engine.piles import reveal_all
 from canfield_env.engine.plans import (
     MAX_PLANS,
     NO_PLACE,
@@ -30,6 +29,7 @@ from canfield_env.engine.plans import (
 )
 from canfield_env.engine.shuffle import scramble
 from canfield_env.engine.state import UNLIMITED, Array, Record
+from canfield_env.engine.unseen import reveal_all
 
 # A line has at most 98 moves that are progress, and 38 that only join columns.
 MAX_DEPTH = 140

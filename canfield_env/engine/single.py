@@ -3,8 +3,8 @@
 from canfield_env.engine.jit import kernel
 from canfield_env.engine.legality import legal_actions
 from canfield_env.engine.moves import lay_out, play
-from canfield_env.engine.piles import guess_unseen
 from canfield_env.engine.state import Array
+from canfield_env.engine.unseen import guess_unseen
 
 
 @kernel

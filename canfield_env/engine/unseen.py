@@ -1,0 +1,63 @@
+"""The face-down cards of a game: guessing them, showing them, and blanking them."""
+
+from canfield_env.engine.actions import COLUMNS
+from canfield_env.engine.bits import count, lowest, only
+from canfield_env.engine.cards import (
+    ALL_CARDS,
+    FACE_DOWN,
+    UNSEEN,
+    face_up,
+)
+from canfield_env.engine.jit import compiled, inline
+from canfield_env.engine.lanes import cards_in_slots, write_capped
+from canfield_env.engine.shuffle import next_below
+from canfield_env.engine.state import (
+    RESERVE_SLOTS,
+    TALON_SLOTS,
+    Array,
+    Record,
+)
+
+
+@compiled
+def seen_cards(game: Record) -> int:
+    cards: int = game.foundations
+    for column in range(COLUMNS):
+        cards |= game.columns[column]
+    cards |= cards_in_slots(game.reserve, UNSEEN, -1) | cards_in_slots(game.talon, UNSEEN, -1)
+    return cards & ALL_CARDS
+
+
+@compiled
+def _deal_into(pile: Array, cards: int, state: int) -> tuple[int, int]:
+    for slot in range(len(pile)):
+        if pile[slot] >= FACE_DOWN:
+            state, skipped = next_below(state, count(cards))
+            rest = cards
+            for _ in range(skipped):
+                rest &= rest - 1
+            pile[slot] = lowest(rest) + FACE_DOWN
+            cards ^= only(lowest(rest))
+    return cards, state
+
+
+@compiled
+def guess_unseen(game: Record, state: int) -> int:
+    """Deal the unseen cards anew into the face-down slots, and give the next random state."""
+    cards, state = _deal_into(game.reserve, ALL_CARDS & ~seen_cards(game), state)
+    return _deal_into(game.talon, cards, state)[1]
+
+
+@inline
+def reveal_all(game: Record) -> None:
+    for slot in range(RESERVE_SLOTS):
+        game.reserve[slot] = face_up(game.reserve[slot])
+    for slot in range(TALON_SLOTS):
+        game.talon[slot] = face_up(game.talon[slot])
+
+
+@inline
+def blank_unseen(game: Record) -> None:
+    """Put a card that fits nowhere in place of each unseen one."""
+    write_capped(game.reserve, 0, RESERVE_SLOTS, game.reserve, UNSEEN)
+    write_capped(game.talon, 0, TALON_SLOTS, game.talon, UNSEEN)
