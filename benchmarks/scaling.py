@@ -25,7 +25,7 @@ def run(command: str) -> tuple[float, float]:
 
 
 def workers() -> None:
-    for command, deals in (("solve", 2000), ("evaluate search", 160)):
+    for command, deals in (("solve", 2000), ("evaluate search", 300)):
         run(f"{command} --deals 8")  # compiles
         (one, memory), (two, _) = (run(f"{command} --deals {deals} --workers {n}") for n in (1, 2))
         times = f"{one:.1f} s and {memory:.0f} MB, then {two:.1f} s"

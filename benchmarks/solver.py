@@ -30,7 +30,8 @@ def ask_peer(binary: str, preset: str, deal: Deal, timeout: float) -> tuple[str,
         json.dump(piles, file)
         file.flush()
         flags = ["--type", PEER_GAMES[preset], "--classify", "--timeout", str(int(1000 * timeout))]
-        output = subprocess.check_output([binary, *flags, file.name], text=True)
+        command = [binary, *flags, file.name]
+        output = subprocess.check_output(command, text=True, stderr=subprocess.STDOUT)
     _, verdict, milliseconds, *_ = output.splitlines()[-1].split(", ")
     return PEER_VERDICTS.get(verdict, "unknown"), int(milliseconds) / 1000
 

@@ -24,7 +24,7 @@ class SearchAgent(BuiltIn):
     """
 
     name = "search"
-    block_size = 8
+    block_size = 4
 
     def __init__(self, rules: Rules | str, budget: int = 256, nodes: int = 400) -> None:
         super().__init__(rules)

@@ -1,11 +1,13 @@
 """Run folders: what they hold, and that nothing is lost from them."""
 
 import errno
+import gc
 import json
 import shutil
 import signal
 import subprocess
 import time
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -15,6 +17,7 @@ from sb3_contrib import MaskablePPO
 from canfield_agents import evaluate, load
 from canfield_train import Settings, checkpoints, from_sb3, resume, train
 from canfield_train.curves import read_curve
+from canfield_train.learner import Learner
 from canfield_train.runs import advance_run, create_run
 from tests.helpers import CANFIELD
 from tests.train.tiny import TINY, outcome_of, tensorboard_steps
@@ -39,6 +42,22 @@ def test_training_learns(tmp_path):
     settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
     curve = read_curve(train(settings, tmp_path / "run"))
     assert curve[-1]["win_rate"] > max(0.08, 2 * curve[0]["win_rate"])
+
+
+def test_updates_leave_no_arrays_for_the_garbage_collector():
+    learner = Learner(SHORT.changed({"num_envs": 256}))
+    learner.learn(1e-3)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        sizes = []
+        for _ in range(8):
+            learner.learn(1e-3)
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert sizes[-1] - sizes[1] < 256 * 328 * 4  # one step's observations
 
 
 def test_folder_holds_settings_versions_curves_and_models(finished):

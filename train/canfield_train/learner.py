@@ -5,6 +5,7 @@ from typing import IO, Any
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.policy import Layer
@@ -27,6 +28,8 @@ class Learner:
         self._generator = torch.Generator().manual_seed(settings.seed)
         self.model = quick_model(settings, self._env, self._generator)
         self.model.set_logger(Logger(None, []))
+        # SB3 would make one for each update, in a reference cycle with that update's observations.
+        self._callback = CallbackList([])
         self._begin(self._env.reset())
 
     def _make_env(self, rows: int, deals: DealList | None = None) -> Any:
@@ -43,7 +46,8 @@ class Learner:
     def learn(self, learning_rate: float) -> dict[str, float]:
         """One rollout and one update. Gives the losses."""
         self.model.lr_schedule = lambda _: learning_rate
-        self.model.learn(self._settings.rollout, reset_num_timesteps=False, log_interval=2)
+        steps = self._settings.rollout
+        self.model.learn(steps, self._callback, log_interval=2, reset_num_timesteps=False)
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}
         if not all(torch.isfinite(each).all() for each in self.model.policy.parameters()):
