@@ -1,5 +1,6 @@
 """The exact solver."""
 
+import threading
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,9 +20,11 @@ DEFAULT_NODES = 10_000_000
 MAX_NODES = 10**12
 
 # Most deals need few positions, so the table starts within the processor's cache and grows. The
-# largest takes 512 MiB, beside the 128 MiB from which it is filled.
+# largest takes 512 MiB, beside 171 MiB for all the smaller ones.
 _FIRST_ENTRIES = 2**10
 _MOST_ENTRIES = 2**24
+_CACHE_LINE = 64
+_kept = threading.local()
 _SLICE = 2**19  # positions between returns to Python, which is when Ctrl-C is seen
 
 
@@ -64,15 +67,29 @@ def check_nodes(max_nodes: object) -> int:
     return checks.integer("max_nodes", max_nodes, 1, MAX_NODES)
 
 
+def _empty_table(entries: int) -> Array:
+    """A table whose buckets each fill one cache line. The next search reuses all but the largest."""
+    memory = vars(_kept).get(str(entries))
+    if memory is None:
+        memory = np.zeros(entries * search.ENTRY.itemsize + _CACHE_LINE, np.uint8)
+        if entries < _MOST_ENTRIES:
+            vars(_kept)[str(entries)] = memory
+    else:
+        memory.fill(0)  # several times quicker than getting new pages from the system
+    first = -memory.ctypes.data % _CACHE_LINE
+    table: Array = memory[first : first - _CACHE_LINE].view(search.ENTRY)
+    return table
+
+
 def _search(start: Array, max_nodes: int) -> Solution:
     games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
     games[0] = start[0]
-    table = np.zeros(_FIRST_ENTRIES, search.ENTRY)
+    table = _empty_table(_FIRST_ENTRIES)
     sketches, cursor = np.zeros(SKETCHES + 1, SKETCH), np.zeros(1, search.CURSOR)
     verdict, nodes = search.UNDECIDED, 0
     while verdict == search.UNDECIDED and nodes < max_nodes:
         if nodes >= len(table) < _MOST_ENTRIES:
-            smaller, table = table, np.zeros(4 * len(table), search.ENTRY)
+            smaller, table = table, _empty_table(4 * len(table))
             for first in range(0, len(smaller), _SLICE):
                 search.copy_entries(smaller[first : first + _SLICE], table)
             del smaller
