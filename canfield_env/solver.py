@@ -68,7 +68,7 @@ def check_nodes(max_nodes: object) -> int:
 
 
 def _empty_table(entries: int) -> Array:
-    """A table whose buckets each fill one cache line. The next search reuses all but the largest."""
+    """A table with a cache line for each bucket. Later searches reuse all but the largest."""
     memory = vars(_kept).get(str(entries))
     if memory is None:
         memory = np.zeros(entries * search.ENTRY.itemsize + _CACHE_LINE, np.uint8)
