@@ -19,7 +19,7 @@ from canfield_env.engine.cards import (
     shown,
 )
 from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.lanes import local_copy, write_flags, write_overlaps
+from canfield_env.engine.lanes import local_copy, write_each, write_flags, write_overlaps
 from canfield_env.engine.legality import (
     cards_at,
     column_takes,
@@ -176,8 +176,7 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
         share(count(playable & now), 4),
         share(count(playable & later), 4),
     )
-    for index in range(COUNTS - COLUMNS):
-        out[AT_COUNTS + COLUMNS + index] = counts[index]
+    write_each(out, AT_COUNTS + COLUMNS, counts)
 
 
 @compiled

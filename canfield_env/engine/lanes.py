@@ -156,6 +156,18 @@ def write_flags(_typing: Any, out: Any, _at: Any, size: Any, _members: Any) -> A
 
 
 @_operation
+def write_each(_typing: Any, out: Any, _at: Any, values: Any) -> Any:
+    """`out[at:at + len(values)] = values`; a loop over the tuple would jump once for each"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, values.count)
+        each = lanes.gather(cgutils.unpack_tuple(builder, args[2]))
+        return lanes.store(each, out, args[0], args[1])
+
+    return types.int64(out, types.int64, values), build
+
+
+@_operation
 def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap: Any) -> Any:
     """`out[at:at + len(sets)] = [min(len(each & cards), cap) / cap for each in sets]`"""
 
