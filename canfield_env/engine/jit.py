@@ -4,11 +4,12 @@ import contextlib
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,12 +20,28 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def inline(function: F) -> F:
     """Compile a small function into each compiled caller. Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _inner(function, forceinline=True)
 
 
 def compiled(function: F) -> F:
     """Compile a function that only compiled code calls. Python cannot call it."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _inner(function)
+
+
+def _inner(function: F, **options: bool) -> F:
+    """Every integer argument arrives as an int64, be it a constant or a record's uint8 field.
+
+    So numba compiles the function once, and no unsigned number turns its sums into floats.
+    """
+    dispatcher: Any = numba.njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
+    compile_for = dispatcher.get_call_template
+
+    def compile_widened(kinds: Iterable[Any], keywords: Any) -> Any:
+        widened = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
+        return compile_for(widened, keywords)
+
+    dispatcher.get_call_template = compile_widened
+    return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:
@@ -49,6 +66,11 @@ class _EngineCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = _digest(inspect.getfile(function))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import all its library, a third of start-up, which we do not call."""
+        with contextlib.suppress(OSError):
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs only the next start's time

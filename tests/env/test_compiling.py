@@ -2,6 +2,10 @@
 
 import shutil
 
+import numba
+import numpy as np
+
+from canfield_env.engine.jit import compiled
 from tests.helpers import ROOT, run_python
 
 PROBE = """
@@ -36,3 +40,16 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     nowhere = str(tmp_path / "probe.py" / "cache")
     environment = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), nowhere)
     assert run_python(ASK, cwd=tmp_path, env=environment) == "13 0\n"
+
+
+def test_inner_functions_get_every_integer_as_an_int64():
+    @compiled
+    def one_less(number):
+        return number - 1
+
+    @numba.njit
+    def both(small, unsigned):
+        return one_less(small[0]), one_less(unsigned[0]), one_less(7)
+
+    assert both(np.zeros(1, np.uint8), np.array([2**62], np.uint64)) == (-1, 2**62 - 1, 6)
+    assert one_less.signatures == [(numba.int64,)]
