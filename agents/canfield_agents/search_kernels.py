@@ -40,8 +40,10 @@ from canfield_env.engine.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, A
 from canfield_env.engine.unseen import blank_unseen, guess_unseen, reveal_all, seen_cards
 
 _ROUND = 16  # shuffles between two looks at the standings
-# These three are in foundation cards, and were chosen on validation deals.
-_CARDS_A_PROMISE = 0.03  # settles close calls by the rules of thumb that order the solver's moves
+_BOUND_RESTS = 1000  # positions; in a shorter search the solver's bound costs more than it saves
+# These four are in foundation cards, and were chosen on validation deals.
+_CARDS_A_RESERVE_CARD = 5  # a line that digs deep into the reserve came close to a win
+_CARDS_A_PROMISE = 0.05  # settles close calls by the rules of thumb that order the solver's moves
 _DOUBT = 20  # counts as one more difference between two plans, lest a few shuffles seem sure
 _NEGLIGIBLE = 0.1
 _CANDIDATES = MAX_PLANS + ALL_ACTIONS
@@ -53,7 +55,7 @@ class Workspace(NamedTuple):
 
     copies: Array
     plans: Array
-    scores: Array  # the foundation cards of each candidate on each shuffle
+    scores: Array  # the score of each candidate on each shuffle
     line: Array
     frames: Array
     table: Array
@@ -65,7 +67,7 @@ def make_workspace(shuffles: int) -> Workspace:
     return Workspace(
         np.zeros(3, GAME),
         np.zeros(_CANDIDATES, np.int64),
-        np.zeros((_CANDIDATES, shuffles), np.int8),
+        np.zeros((_CANDIDATES, shuffles), np.int16),
         np.zeros(MAX_DEPTH, GAME),
         np.zeros(MAX_DEPTH, FRAME),
         np.zeros(2**16, ENTRY),
@@ -75,8 +77,11 @@ def make_workspace(shuffles: int) -> Workspace:
 
 
 @compiled
-def _score(space: Workspace, plan: int, nodes: int) -> int:
-    """The most cards that the solver gets up, within its nodes, after this plan on the guess."""
+def _score(space: Workspace, plan: int, nodes: int, penalty: int) -> int:
+    """How far the solver gets, within its nodes, after this plan on the guess.
+
+    That is the most cards that it gets up, less `penalty` for each that never leaves the reserve.
+    """
     space.line[0] = space.copies[_GUESS]
     game = space.line[0]
     if plan_action(plan) != DRAW:
@@ -85,18 +90,24 @@ def _score(space: Workspace, plan: int, nodes: int) -> int:
         draw_to(game, plan_place(plan))
     elif game.outcome == PLAYING:
         draw(game)
-    if game.outcome != PLAYING:
-        return count(game.foundations)
+    at = space.cursor[0]
+    at.most_up, at.least_reserve = count(game.foundations), game.reserve_size
+    if game.outcome == PLAYING:
+        _explore_briefly(space, at, nodes)
+    score: int = at.most_up - penalty * at.least_reserve
+    return score
+
+
+@inline
+def _explore_briefly(space: Workspace, at: Record, nodes: int) -> None:
     entries = 2
     while entries < min(nodes, len(space.table)):
         entries *= 2
-    table, at = space.table[:entries], space.cursor[0]
+    table = space.table[:entries]
     for entry in table:
         entry.key[2] = 0
-    at.depth, at.nodes, at.vetted, at.rest, at.most_up = 0, 0, 0, 0, 0
+    at.depth, at.nodes, at.vetted, at.rest = 0, 0, 0, _BOUND_RESTS
     explore(space.line, space.frames, table, space.sketches, at, nodes)
-    most: int = at.most_up
-    return most
 
 
 @inline
@@ -129,9 +140,10 @@ def _is_beaten(space: Workspace, candidate: int, leader: int, shuffles: int) -> 
 def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool) -> int:
     """Try the plans on the same shuffles, dropping the beaten ones; the best ends up first.
 
-    With `to_the_end`, all stay in their places. Gives the number of shuffles.
+    With `to_the_end`, all stay in their places, and a score is just foundation cards. Gives the
+    number of shuffles.
     """
-    shuffles = space.scores.shape[1]
+    shuffles, penalty = space.scores.shape[1], 0 if to_the_end else _CARDS_A_RESERVE_CARD
     if count(seen_cards(space.copies[_NOW])) >= DECK - 1:  # every shuffle would be the same
         shuffles, nodes = 1, nodes * shuffles
     done = 0
@@ -140,7 +152,7 @@ def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool)
         state = guess_unseen(space.copies[_GUESS], state)
         reveal_all(space.copies[_GUESS])
         for candidate in range(size):
-            space.scores[candidate, done] = _score(space, space.plans[candidate], nodes)
+            space.scores[candidate, done] = _score(space, space.plans[candidate], nodes, penalty)
         done += 1
         if not to_the_end and (done % _ROUND == 0 or done == shuffles):
             for candidate in range(1, size):

@@ -46,7 +46,9 @@ FRAME = np.dtype(
 )
 # Where a search is: `games[depth]` is new, and the positions before `vetted` are not hopeless.
 # `is_hopeless` rests until the count of positions reaches `rest`, so it takes a bounded share.
-CURSOR = np.dtype([(name, np.int64) for name in ("depth", "nodes", "vetted", "rest", "most_up")])
+# The last two fields say how close to a win it has come.
+_CURSOR_FIELDS = ("depth", "nodes", "vetted", "rest", "most_up", "least_reserve")
+CURSOR = np.dtype([(name, np.int64) for name in _CURSOR_FIELDS])
 # `tried` holds the talon places whose moves have been searched from this position.
 ENTRY = np.dtype([("key", np.int64, (3,)), ("tried", np.int64)])
 
@@ -136,6 +138,7 @@ def explore(
         at.nodes += 1
         settle(game)
         at.most_up = max(at.most_up, count(game.foundations))
+        at.least_reserve = min(at.least_reserve, game.reserve_size)
         if is_won(game):
             return WINNABLE
         places = _visit(table, game)
