@@ -26,7 +26,7 @@ class SearchAgent(BuiltIn):
     name = "search"
     block_size = 4
 
-    def __init__(self, rules: Rules | str, budget: int = 256, nodes: int = 400) -> None:
+    def __init__(self, rules: Rules | str, budget: int = 128, nodes: int = 1000) -> None:
         super().__init__(rules)
         self._budget = checks.integer("budget", budget, 1, 100_000)
         self._nodes = checks.integer("nodes", nodes, 1, 100_000)
