@@ -23,6 +23,7 @@ MAX_NODES = 10**12
 # largest takes 512 MiB, beside 171 MiB for all the smaller ones.
 _FIRST_ENTRIES = 2**10
 _MOST_ENTRIES = 2**24
+_CACHED_ENTRIES = 2**18
 _CACHE_LINE = 64
 _kept = threading.local()
 _SLICE = 2**19  # positions between returns to Python, which is when Ctrl-C is seen
@@ -81,6 +82,11 @@ def _empty_table(entries: int) -> Array:
     return table
 
 
+def _is_outgrown(entries: int, nodes: int) -> bool:
+    """Beyond the processor's cache, a crowded table is quicker than one four times its size."""
+    return entries < _MOST_ENTRIES and nodes >= entries * (1 if entries < _CACHED_ENTRIES else 4)
+
+
 def _search(start: Array, max_nodes: int) -> Solution:
     games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
     games[0] = start[0]
@@ -88,7 +94,7 @@ def _search(start: Array, max_nodes: int) -> Solution:
     sketches, cursor = np.zeros(SKETCHES + 1, SKETCH), np.zeros(1, search.CURSOR)
     verdict, nodes = search.UNDECIDED, 0
     while verdict == search.UNDECIDED and nodes < max_nodes:
-        if nodes >= len(table) < _MOST_ENTRIES:
+        if _is_outgrown(len(table), nodes):
             smaller, table = table, _empty_table(4 * len(table))
             for first in range(0, len(smaller), _SLICE):
                 search.copy_entries(smaller[first : first + _SLICE], table)
