@@ -4,6 +4,7 @@ Usage: python benchmarks/scaling.py [workers] [games] [memory]        (Linux; al
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,12 +25,18 @@ def run(command: str) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def workers() -> None:
+def workers(rounds: int = 3) -> None:
+    """One worker and two take turns, since a machine's speed can drift between two commands."""
     for command, deals in (("solve", 2000), ("evaluate search", 300)):
         run(f"{command} --deals 8")  # compiles
-        (one, memory), (two, _) = (run(f"{command} --deals {deals} --workers {n}") for n in (1, 2))
-        times = f"{one:.1f} s and {memory:.0f} MB, then {two:.1f} s"
-        print(f"{command}, {deals:,} deals: {one / two:.2f}x   {times}")
+        ratios = []
+        for _ in range(rounds):
+            (one, memory), (two, _) = (
+                run(f"{command} --deals {deals} --workers {n}") for n in (1, 2)
+            )
+            print(f"  {one:.1f} s and {memory:.0f} MB, then {two:.1f} s")
+            ratios.append(one / two)
+        print(f"{command}, {deals:,} deals: {statistics.median(ratios):.2f}x")
 
 
 def games() -> None:
