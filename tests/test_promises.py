@@ -2,6 +2,7 @@
 
 import ast
 import json
+import pickle
 import shutil
 
 import pytest
@@ -12,8 +13,13 @@ from canfield_train import resume
 from canfield_train.curves import read_curve
 from tests.golden import promises
 from tests.helpers import DATA, ROOT
+from tests.old_pickles import behaviour
+from tests.trajectories import GAMES, trajectory
 
 GOLDEN = json.loads((DATA / "golden.json").read_text())
+
+TRAJECTORIES = json.loads((DATA / "trajectories.json").read_text())
+BEHAVIOUR = json.loads((DATA / "release-1.0" / "behaviour.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +30,18 @@ def today():
 @pytest.mark.parametrize("part", sorted(GOLDEN.keys() - {"exports"}))
 def test_values_are_the_released_ones(today, part):
     assert today[part] == GOLDEN[part]
+
+
+@pytest.mark.parametrize("name", TRAJECTORIES)
+def test_observations_along_many_games_are_the_released_ones(name):
+    assert trajectory(*GAMES[name]) == TRAJECTORIES[name]
+
+
+@pytest.mark.parametrize("name", BEHAVIOUR)
+def test_pickles_and_zips_of_release_1_0_load_and_behave_as_they_did(name):
+    path = DATA / "release-1.0" / name
+    thing = load(path) if path.suffix else pickle.loads(path.with_suffix(".pickle").read_bytes())
+    assert behaviour(thing) == BEHAVIOUR[name]
 
 
 def test_released_names_and_arguments_remain_in_order(today):
