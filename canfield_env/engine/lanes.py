@@ -5,7 +5,7 @@ to whatever the processor has. Each docstring gives the plain loop that it stand
 be constants, and arrays contiguous.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -15,7 +15,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _BIT, _BYTE, _INDEX, _SET, _FLOAT = *(ir.IntType(n) for n in (1, 8, 32, 64)), ir.FloatType()
-_CHUNK = 8  # LLVM takes a kept vector apart, lane by lane, unless its length is a power of two
+# Bits become lanes, and lanes bits, only in whole chunks. Without AVX-512, LLVM aborts on such a
+# cast of 27 bits, and gets one of 40 wrong without a word.
+_CHUNK = 8
 
 
 def _operation(typer: Callable[..., Any]) -> Callable[..., int]:
@@ -34,6 +36,9 @@ class _Lanes:
 
     def constant(self, element: Any, value: float) -> Any:
         return ir.Constant(self.of(element), [value] * self.size)
+
+    def numbers(self, element: Any, values: Iterable[int]) -> Any:
+        return ir.Constant(self.of(element), list(values))
 
     def gather(self, values: list[Any]) -> Any:
         vector = ir.Constant(self.of(values[0].type), ir.Undefined)
@@ -70,9 +75,11 @@ class _Lanes:
             )
 
     def flags(self, members: Any) -> Any:
+        assert self.size == _CHUNK
         return self.build.bitcast(self.build.trunc(members, ir.IntType(self.size)), self.of(_BIT))
 
     def members(self, flags: Any) -> Any:
+        assert self.size % _CHUNK == 0
         return self.build.zext(self.build.bitcast(flags, ir.IntType(self.size)), _SET)
 
     def has(self, sets: Any, members: Any) -> Any:
@@ -122,8 +129,9 @@ def close_gap(_typing: Any, pile: Any, _slot: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = _Lanes(context, builder, pile.shape[0])
         here = lanes.load(pile, args[0])
-        order = ir.Constant(lanes.of(_INDEX), [*range(1, pile.shape[0]), pile.shape[0] - 1])
-        kept = lanes.flags(builder.sub(builder.shl(_SET(1), args[1]), _SET(1)))
+        order = lanes.numbers(_INDEX, [*range(1, lanes.size), lanes.size - 1])
+        slot = lanes.repeat(builder.trunc(args[1], _BYTE))
+        kept = builder.icmp_signed("<", lanes.numbers(_BYTE, range(lanes.size)), slot)
         closed = builder.select(kept, here, builder.shuffle_vector(here, here, order))
         return lanes.store(closed, pile, args[0], _SET(0))
 
@@ -147,10 +155,14 @@ def write_flags(_typing: Any, out: Any, _at: Any, size: Any, _members: Any) -> A
     """`out[at:at + size] = [index in members for index in range(size)]`, as bytes or float32"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, size.literal_value)
+        lanes, last = _Lanes(context, builder, _CHUNK), size.literal_value - _CHUNK
+        assert last >= 0
         element = context.get_data_type(out.dtype)
         one, zero = lanes.constant(element, 1), lanes.constant(element, 0)
-        return lanes.store(builder.select(lanes.flags(args[3]), one, zero), out, args[0], args[1])
+        for first in map(_SET, (*range(0, last, _CHUNK), last)):  # the last chunk may overlap
+            flags = builder.select(lanes.flags(builder.lshr(args[3], first)), one, zero)
+            lanes.store(flags, out, args[0], builder.add(args[1], first))
+        return _SET(0)
 
     return types.int64(out, types.int64, size, types.int64), build
 
@@ -192,8 +204,9 @@ def overlapping(_typing: Any, ones: Any, others: Any) -> Any:
     """`{index for index, (one, other) in enumerate(product(ones, others)) if one & other}`"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, ones.count * others.count)
         pairs = list(product(*(cgutils.unpack_tuple(builder, each) for each in args)))
+        pairs += [(_SET(0), _SET(0))] * (-len(pairs) % _CHUNK)
+        lanes = _Lanes(context, builder, len(pairs))
         common = builder.and_(*(lanes.gather(list(side)) for side in zip(*pairs, strict=True)))
         return lanes.members(builder.icmp_unsigned("!=", common, lanes.constant(_SET, 0)))
 
@@ -201,19 +214,27 @@ def overlapping(_typing: Any, ones: Any, others: Any) -> Any:
 
 
 @_operation
-def write_run(
-    _typing: Any, out: Any, _at: Any, size: Any, _cards: Any, _rank: Any, cap: Any
-) -> Any:
-    """`out[at:at + size] = [max(cards & rank >> 4 * k, default=cap) for k in range(size)]`"""
+def write_run(_typing: Any, out: Any, _at: Any, size: Any, _run: Any, _rank: Any, cap: Any) -> Any:
+    """`out[at:at + size] = [the run's card of rank - k, or cap, for k in range(size)]`
+
+    A run has at most one card of a rank, so each four bits of it are 0, 1, 2, 4 or 8.
+    """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes = _Lanes(context, builder, size.literal_value)
-        downs = ir.Constant(lanes.of(_SET), [4 * down for down in range(lanes.size)])
-        each = builder.and_(lanes.repeat(args[3]), builder.lshr(lanes.repeat(args[4]), downs))
-        zeros = builder.trunc(lanes.call("llvm.ctlz", each.type, each, _BIT(0)), lanes.of(_BYTE))
-        cards = builder.sub(lanes.constant(_BYTE, 63), zeros)
-        capped = lanes.least(cards, lanes.constant(_BYTE, cap.literal_value))
-        return lanes.store(capped, out, args[0], args[1])
+        lanes, first = _Lanes(context, builder, size.literal_value), builder.shl(args[4], _SET(2))
+        run = builder.shl(args[3], builder.sub(_SET(60), first))  # `rank` is now the top four bits
+        halves = [
+            builder.bitcast(builder.and_(half, _SET(0x0F0F0F0F0F0F0F0F)), ir.VectorType(_BYTE, 8))
+            for half in (builder.lshr(run, _SET(4)), run)
+        ]
+        from_the_top = (7 - k // 2 + 8 * (k % 2) for k in range(lanes.size))
+        bits = builder.shuffle_vector(*halves, lanes.numbers(_INDEX, from_the_top))
+        suits = builder.sub(*(builder.lshr(bits, lanes.constant(_BYTE, n)) for n in (1, 3)))
+        downs = lanes.numbers(_BYTE, range(0, 4 * lanes.size, 4))
+        cards = builder.add(builder.sub(lanes.repeat(builder.trunc(first, _BYTE)), downs), suits)
+        is_gap = builder.icmp_unsigned("==", bits, lanes.constant(_BYTE, 0))
+        cards = builder.select(is_gap, lanes.constant(_BYTE, cap.literal_value), cards)
+        return lanes.store(cards, out, args[0], args[1])
 
     return types.int64(out, types.int64, size, types.int64, types.int64, cap), build
 

@@ -3,7 +3,6 @@
 from canfield_env.engine.actions import COLUMNS
 from canfield_env.engine.bits import highest
 from canfield_env.engine.cards import (
-    BASE_RANK,
     EMPTY,
     RANKS,
     SUITS,
@@ -47,7 +46,7 @@ def write_piles(games: Array, out: Array) -> None:
         write_capped(piles, AT_RESERVE, RESERVE, game.reserve, UNSEEN)
         for index in range(COLUMNS):
             column = game.columns[index]
-            bottom_rank = BASE_RANK << SUITS * rank_of(highest(column | 1))
+            bottom_rank = rank_of(highest(column | 1))
             write_run(piles, AT_COLUMNS + RANKS * index, RANKS, column, bottom_rank, EMPTY)
         write_capped(piles, AT_TALON, TALON, game.talon, UNSEEN)
         for suit in range(SUITS):
