@@ -61,20 +61,23 @@ def solve(
         raise ValueError(f"this game is played under {game.rules}, not {as_rules(rules)}")
     if game.is_over:
         return Solution("winnable" if game.outcome == Outcome.WON else "unwinnable")
-    return _search(records_of(game), max_nodes)
+    spare = vars(_kept).pop("tables", {})  # taken out, as the self-check may solve meanwhile
+    solution = _search(records_of(game), max_nodes, spare)
+    _kept.tables = spare
+    return solution
 
 
 def check_nodes(max_nodes: object) -> int:
     return checks.integer("max_nodes", max_nodes, 1, MAX_NODES)
 
 
-def _empty_table(entries: int) -> Array:
+def _empty_table(entries: int, spare: dict[int, Array]) -> Array:
     """A table with a cache line for each bucket. Later searches reuse all but the largest."""
-    memory = vars(_kept).get(str(entries))
+    memory = spare.get(entries)
     if memory is None:
         memory = np.zeros(entries * search.ENTRY.itemsize + _CACHE_LINE, np.uint8)
         if entries < _MOST_ENTRIES:
-            vars(_kept)[str(entries)] = memory
+            spare[entries] = memory
     else:
         memory.fill(0)  # several times quicker than getting new pages from the system
     first = -memory.ctypes.data % _CACHE_LINE
@@ -87,15 +90,15 @@ def _is_outgrown(entries: int, nodes: int) -> bool:
     return entries < _MOST_ENTRIES and nodes >= entries * (1 if entries < _CACHED_ENTRIES else 4)
 
 
-def _search(start: Array, max_nodes: int) -> Solution:
+def _search(start: Array, max_nodes: int, spare: dict[int, Array]) -> Solution:
     games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
     games[0] = start[0]
-    table = _empty_table(_FIRST_ENTRIES)
+    table = _empty_table(_FIRST_ENTRIES, spare)
     sketches, cursor = np.zeros(SKETCHES + 1, SKETCH), np.zeros(1, search.CURSOR)
     verdict, nodes = search.UNDECIDED, 0
     while verdict == search.UNDECIDED and nodes < max_nodes:
         if _is_outgrown(len(table), nodes):
-            smaller, table = table, _empty_table(4 * len(table))
+            smaller, table = table, _empty_table(4 * len(table), spare)
             for first in range(0, len(smaller), _SLICE):
                 search.copy_entries(smaller[first : first + _SLICE], table)
             del smaller

@@ -69,16 +69,16 @@ def _next_code(episode: Record, pool: Array) -> int:
 
 
 @inline
-def _write_mask(episode: Record, mask: Array) -> None:
-    write_flags(mask, 0, SPLIT, episode.moves)
+def write_mask(moves: int, splits: int, mask: Array) -> None:
+    write_flags(mask, 0, SPLIT, moves)
     if len(mask) > SPLIT:
-        write_flags(mask, SPLIT, SPLITS, episode.splits)
+        write_flags(mask, SPLIT, SPLITS, splits)
 
 
 @kernel
 def write_masks(episodes: Array, masks: Array) -> None:
     for row in range(len(episodes)):
-        _write_mask(episodes[row], masks[row])
+        write_mask(episodes[row].moves, episodes[row].splits, masks[row])
 
 
 @kernel
@@ -118,7 +118,7 @@ def step_one(
     `returns[n]` is the sum of an episode's rewards once n cards are on the foundations.
     """
     reward, masked = _step(games[0], episodes[0], action, returns)
-    _write_mask(episodes[0], mask)
+    write_mask(episodes[0].moves, episodes[0].splits, mask)
     return reward, episodes[0].ended, masked
 
 

@@ -1,16 +1,13 @@
-"""How functions are compiled and cached."""
+"""How functions are compiled. This and `cache` are the two modules that know numba's insides."""
 
-import contextlib
-import functools
-import hashlib
-import inspect
+import importlib
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
-from numba.core.caching import FunctionCache
+
+from canfield_env.engine.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,33 +42,18 @@ def _inner(function: F, **options: bool) -> F:
 
 
 def kernel(function: F) -> F:
-    """Compile a function for Python to call, and cache it if any cache folder is writable."""
+    """Compile a function for Python to call, and cache it if any cache folder is writable.
+
+    Code that has just been compiled is neither used nor cached until the self-check has passed.
+    """
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # numba's way to say that no folder is writable
-        dispatcher._cache = _EngineCache(function)
+
+    def approve() -> None:
+        try:
+            importlib.import_module("canfield_env.self_check").verify(dispatcher)
+        except BaseException:
+            dispatcher._reset_overloads()
+            raise
+
+    dispatcher._cache = KernelCache(function, approve)
     return cast(F, dispatcher)
-
-
-@functools.cache
-def _digest(own_file: str) -> str:
-    digest = hashlib.sha256(repr(vars(numba.config)["BOUNDSCHECK"]).encode())
-    for path in [*sorted(Path(__file__).parent.glob("*.py")), Path(own_file)]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
-class _EngineCache(FunctionCache):  # type: ignore[misc]
-    """A cache that goes stale with any engine file; numba's watches the kernel's own file only."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _digest(inspect.getfile(function))
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """numba would first import all its library, a third of start-up, which we do not call."""
-        with contextlib.suppress(OSError):
-            return self._load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs only the next start's time
-            super().save_overload(sig, data)

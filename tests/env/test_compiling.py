@@ -1,12 +1,16 @@
-"""numba's traps."""
+"""The cache, the self-check, and numba's traps."""
 
 import shutil
 
+import llvmlite.binding
 import numba
 import numpy as np
+import pytest
 
 from canfield_env.engine.jit import compiled
 from tests.helpers import ROOT, run_python
+
+pytestmark = pytest.mark.library
 
 PROBE = """
 from canfield_env.engine.jit import kernel
@@ -16,7 +20,9 @@ from canfield_env.engine.state import RESERVE
 def probe():
     return RESERVE
 """
-ASK = "from probe import probe; print(probe(), sum(probe.stats.cache_hits.values()))"
+# The self-check has tests of its own, and would make each of these compile the rules.
+ASK = "import canfield_env.self_check as check; check.verify = id; "
+ASK += "from probe import probe; print(probe(), sum(probe.stats.cache_hits.values()))"
 
 
 def copy_of_package(folder):
@@ -53,3 +59,62 @@ def test_inner_functions_get_every_integer_as_an_int64():
 
     assert both(np.zeros(1, np.uint8), np.array([2**62], np.uint64)) == (-1, 2**62 - 1, 6)
     assert one_less.signatures == [(numba.int64,)]
+
+
+def zeroed(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes(512) + data[middle + 512 :]
+
+
+def test_damaged_cache_is_made_anew(tmp_path):
+    (tmp_path / "probe.py").write_text(PROBE)
+    options = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    run_python(ASK, **options)
+    (entry,) = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    for damage in (lambda data: b"", lambda data: data[:-100], zeroed):
+        entry.write_bytes(damage(entry.read_bytes()))
+        assert run_python(ASK, **options) == "13 0\n"
+    assert run_python(ASK, **options) == "13 1\n"
+
+
+TWICE = """
+import canfield_env
+for _ in range(2):
+    try:
+        print(canfield_env.{call})
+    except RuntimeError as error:
+        print(error)
+"""
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "call", "part"),
+    [
+        ("moves.py", "game.talon_size -= 1", "game.talon_size -= 0", "Game(0)", "the rules"),
+        ("piles.py", "game.passes, game.turnovers", "0, 0", "Game(0).observe()", "the piles"),
+        ("search.py", "return WINNABLE", "return UNWINNABLE", "solve(15)", "the solver"),
+    ],
+)
+def test_wrongly_compiled_code_gives_an_error_and_never_a_result(
+    tmp_path, file, right, wrong, call, part
+):
+    copy_of_package(tmp_path)
+    (path,) = (tmp_path / "canfield_env" / "engine").rglob(file)
+    path.write_text(path.read_text().replace(right, wrong))
+    first, second = run_python(TWICE.format(call=call), cwd=tmp_path).splitlines()
+    assert first == second
+    assert f"self-check failed: numba {numba.__version__} " in first
+    assert f"compiled {part}" in first
+    assert f"processor {numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name()} " in first
+    failed = {
+        "the rules": "play_at_random",
+        "the piles": "write_piles",
+        "the solver": "search.search.",
+    }
+    assert not [path for path in tmp_path.rglob("*.nbc") if failed[part] in path.name]
+
+
+def test_warm_start_runs_no_self_check():
+    code = "import sys, canfield_env; canfield_env.Game(0).observe(); "
+    code += "print('canfield_env.self_check' in sys.modules)"
+    assert [run_python(code) for _ in range(2)][1] == "False\n"

@@ -94,8 +94,7 @@ WITHOUT = {
 def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcuts, tmp_path):
     """Whole deals are too large for `plain_search`, so this compiles the solver without some."""
     code = f"""
-import numpy as np
-from canfield_env import Game
+from numba.core.caching import NullCache
 from canfield_env.engine import bits, jit, legality, plans, search
 from tests.env.test_solver import verdicts
 
@@ -105,7 +104,7 @@ def forced(game):
     return plans.make_plan(0, -1, bits.lowest(moves)) if moves else 0
 
 {"; ".join(WITHOUT[name] for name in shortcuts)}
-search.search._cache.disable()
+search.search._cache = NullCache()
 search.spell_out = lambda *arguments: 0
 print(*verdicts())
 """
