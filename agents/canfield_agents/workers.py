@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import cloudpickle
+import psutil
 
 import canfield_env
 from canfield_agents.cluster import connect
@@ -21,6 +22,11 @@ from canfield_env import checks
 
 MAX_WORKERS = 256
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky takes the solver's tables for a leak
+}
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -99,24 +105,24 @@ class _LocalWorkers:
     def __init__(self, workers: int, prepare: Callable[[], None] | None) -> None:
         import loky
 
-        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         self._start = functools.partial(
             loky.ProcessPoolExecutor,
             workers,
             initializer=_serve,
             initargs=(os.getpid(), prepare),
-            env=one_thread,
+            env=_WORKER_ENVIRONMENT,
         )
-        self._executor = self._start()
+        self._executor, self._has_workers = self._start(), False
 
     def submit(self, *call: Any) -> Future[Any]:
         # Workers start here and inherit the ignored Ctrl-C, which is for this process to answer.
-        with _ignoring_interrupts() if not self._executor._processes else contextlib.nullcontext():
+        with _ignoring_interrupts() if not self._has_workers else contextlib.nullcontext():
             try:
                 future: Future[Any] = self._executor.submit(*call)
             except BrokenExecutor:
-                self._executor = self._start()
+                self._executor, self._has_workers = self._start(), False
                 return self.submit(*call)
+        self._has_workers = True
         return future
 
     def close(self) -> None:
@@ -137,8 +143,10 @@ def _ignoring_interrupts() -> Iterator[None]:
 
 def _serve(parent: int, prepare: Callable[[], None] | None) -> None:
     def exit_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)  # on Windows, os.getppid() never changes
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -14,6 +14,7 @@ from PIL import Image
 import canfield_env
 from canfield_agents import evaluate
 from canfield_env import Deal, read_deals, solve
+from canfield_train.cli import terminal
 from tests.helpers import CANFIELD, ROOT, run_python
 
 
@@ -86,6 +87,7 @@ def test_ceiling_gives_the_share_of_winnable_deals_and_the_oracle_is_labelled(ca
     assert "sees all cards" in Path("a.svg").read_text()
 
 
+@pytest.mark.library
 def test_names_stay_plain_text(canfield):
     name = "=1+[bold]$\\frac$:smile:\x1b.npz"
     Path(name).write_bytes((ROOT / "agents/canfield_agents/weights/classic.npz").read_bytes())
@@ -118,6 +120,7 @@ def test_watch_names_every_move_and_ends_as_evaluate_does(canfield):
     assert f": {cards}/52 up" in out.splitlines()[-1]
 
 
+@pytest.mark.library
 def test_watch_writes_a_small_gif(canfield):
     assert canfield("watch", "greedy", "--deal", 5, "--gif", "a.gif").status == 0
     moves = canfield("watch", "greedy", "--deal", 5).out.count("played by")
@@ -141,6 +144,7 @@ WRONG_NUMBERS = [
 ]
 
 
+@pytest.mark.library
 def test_wrong_number_gets_one_line_that_names_its_flag(canfield):
     for arguments in WRONG_NUMBERS:
         status, out, err = canfield(*arguments)
@@ -234,3 +238,19 @@ def test_ctrl_c_stops_all_workers_and_keeps_the_old_file(tmp_path, workers, stop
     assert (process.returncode, said.splitlines()[-1]) == (130, "canfield: interrupted")
     assert "Traceback" not in said
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.library
+def test_workers_need_no_other_program(tmp_path):
+    command = [*CANFIELD, "evaluate", "random", "--deals", "3000", "--workers", "2"]
+    environment = {**os.environ, "PATH": str(tmp_path)}  # so there is no pgrep
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "Warning" in done.stderr) == (0, False)
+    assert "3,000 deals" in done.stdout
+
+
+def test_log_of_progress_never_ends_on_a_share(canfield, monkeypatch):
+    monkeypatch.setattr(terminal, "_LOG_SECONDS", 0)
+    lines = canfield("evaluate", "random", "--deals", 2048).err.splitlines()
+    assert lines[0] == "random: 50%"
+    assert lines[-1].startswith("random: ended after")

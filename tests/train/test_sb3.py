@@ -1,5 +1,7 @@
 """Stable-Baselines3 on our envs, and its models as our agents."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from canfield_agents import evaluate, load
 from canfield_env import CanfieldEnv
 from canfield_train import Settings, from_sb3, make_sb3_env
-from canfield_train.ppo import model_arguments, quick_model
+from canfield_train.ppo import has_bfloat16, model_arguments, quick_model
 from tests.helpers import IDS, OBSERVATIONS, random_legal
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0, "device": "cpu"}
@@ -151,3 +153,10 @@ def test_zip_for_something_else_says_what_differs(env_id, cause, tmp_path):
     (tmp_path / "model.zip").write_bytes((tmp_path / "model.zip").read_bytes()[:-50])
     with pytest.raises(ValueError, match="damaged"):
         load(tmp_path / "model.zip")
+
+
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="only Linux lists the flags")
+def test_bfloat16_is_found_without_torchs_help(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)  # as in older versions
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert has_bfloat16() == bool(flags & {"avx512_bf16", "amx_bf16"})

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
+import llvmlite.binding
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
@@ -100,5 +101,5 @@ def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> Mas
 
 def has_bfloat16() -> bool:
     """Whether the processor computes in bfloat16. Emulating it is slower than float32."""
-    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    features = llvmlite.binding.get_host_cpu_features()
+    return bool(features.get("avx512bf16") or features.get("amx-bf16"))

@@ -78,7 +78,7 @@ def notices() -> Iterator[None]:
 def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
     """Gives `show(done, note="")`. It draws a bar, or without a terminal, logs now and then."""
     if not sys.stderr.isatty():
-        logged = time.monotonic()
+        logged = started = time.monotonic()
 
         def log(done: float, note: str = "") -> None:
             nonlocal logged
@@ -87,6 +87,8 @@ def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
                 say(f"{title}: {min(done / total, 1):.0%} {note}".rstrip())
 
         yield log
+        if logged != started:  # or the last line would look like a job that stopped short
+            say(f"{title}: ended after {time.monotonic() - started:.0f} s")
         return
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

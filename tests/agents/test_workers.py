@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+from canfield_agents.workers import open_pool
+
+pytestmark = pytest.mark.library
+
+
+def test_worker_that_keeps_much_memory_is_not_replaced():
+    def grow(_):
+        import time
+
+        vars(np).setdefault("kept", []).append(np.ones(200 * 2**20, np.uint8))
+        time.sleep(1.1)  # loky looks at a worker's memory once a second
+        return os.getpid()
+
+    with open_pool(2) as pool:
+        assert len(set(pool.map(grow, range(8)))) <= 2
+
+
+def test_workers_end_with_a_killed_parent_even_where_getppid_never_changes():
+    code = """
+import os, time
+from canfield_agents.workers import open_pool
+def as_on_windows():
+    os.getppid = lambda parent=os.getppid(): parent
+with open_pool(2, prepare=as_on_windows) as pool:
+    print(pool.submit(lambda _: os.getpid(), 0).result(), flush=True)
+    time.sleep(600)
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        worker = psutil.Process(int(parent.stdout.readline()))
+        parent.kill()
+        parent.communicate(timeout=60)  # returns once no worker holds the pipe
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
