@@ -1,21 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --constraint constraints.txt
 
 .PHONY: quickstart test lint
 
-quickstart: $(VENV)/.installed
+quickstart: $(VENV)/.train
 	@run=$$($(BIN)/canfield train --minutes 3) && $(BIN)/canfield evaluate random greedy "$$run"
 
-test: $(VENV)/.installed
+test: $(VENV)/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+# Each of these files marks that the extra of its name is installed.
+$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+ifdef TORCH_INDEX
+	$(INSTALL) --index-url "$(TORCH_INDEX)" --no-deps torch
+else
+	@echo "On Linux, torch comes with about 3 GB of CUDA, which the defaults do not use. For the CPU"
+	@echo "build, press Ctrl-C and add TORCH_INDEX=URL, with the CPU index from PyTorch's install page."
+endif
+	$(INSTALL) --editable ".[$*]"
 	@touch $@

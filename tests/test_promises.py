@@ -27,11 +27,13 @@ def today():
     return promises()
 
 
+@pytest.mark.processor
 @pytest.mark.parametrize("part", sorted(GOLDEN.keys() - {"exports"}))
 def test_values_are_the_released_ones(today, part):
     assert today[part] == GOLDEN[part]
 
 
+@pytest.mark.processor
 @pytest.mark.parametrize("name", TRAJECTORIES)
 def test_observations_along_many_games_are_the_released_ones(name):
     assert trajectory(*GAMES[name]) == TRAJECTORIES[name]

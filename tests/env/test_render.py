@@ -101,6 +101,7 @@ def test_row_that_was_dealt_anew_has_no_mark(mode):
     assert "*" not in envs.render()[0]
 
 
+@pytest.mark.library
 def test_window_shows_the_picture_and_survives_being_closed():
     import pygame
 
@@ -115,6 +116,7 @@ def test_window_shows_the_picture_and_survives_being_closed():
     env.close()
 
 
+@pytest.mark.library
 def test_record_video_works(tmp_path):
     env = gymnasium.make("Canfield-v0", render_mode="rgb_array")
     with gymnasium.wrappers.RecordVideo(env, str(tmp_path / "videos")) as recorder:

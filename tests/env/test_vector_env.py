@@ -30,6 +30,7 @@ def assert_same(ours, theirs):
     assert_same_info(ours[-1], theirs[-1])
 
 
+@pytest.mark.library
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize(
     ("env_id", "keywords"),

@@ -60,6 +60,7 @@ def test_updates_leave_no_arrays_for_the_garbage_collector():
     assert sizes[-1] - sizes[1] < 256 * 328 * 4  # one step's observations
 
 
+@pytest.mark.library
 def test_folder_holds_settings_versions_curves_and_models(finished):
     assert {path.name for path in finished.glob("[!.]*")} == {
         *("settings.toml", "run.json", "progress.csv", "tensorboard", "curve.png", "model.zip"),

@@ -53,6 +53,7 @@ def test_search_prunes_survives_failures_and_writes_the_best(canfield):
     assert read_config("sweeps/my/best.toml")[0].learning_rate == best["settings"]["learning_rate"]
 
 
+@pytest.mark.library
 def test_killed_sweep_goes_on_where_it_was(canfield):
     write(f"[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
     command = [*CANFIELD, "sweep", "--config", "my.toml", "--workers", "2"]
