@@ -21,7 +21,7 @@ import gymnasium
 import numpy as np
 
 from canfield_env.engine.episodes import EPISODE
-from canfield_env.engine.state import GAME
+from canfield_env.engine.rules.state import GAME
 
 ROUNDS = 9
 CANFIELD, CARTPOLE = "canfield_env:Canfield-v0", "CartPole-v1"

@@ -3,7 +3,13 @@
 from typing import NamedTuple
 
 from canfield_env import checks
-from canfield_env.engine.actions import ALL_ACTIONS, COLUMN_PAIRS, COLUMNS, LONGEST_SPLIT, SPLIT
+from canfield_env.engine.rules.actions import (
+    ALL_ACTIONS,
+    COLUMN_PAIRS,
+    COLUMNS,
+    LONGEST_SPLIT,
+    SPLIT,
+)
 from canfield_env.rules import Rules
 
 

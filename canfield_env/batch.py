@@ -12,8 +12,8 @@ from canfield_env.actions import action_count, illegal_message
 from canfield_env.deal_files import Deals, as_deals
 from canfield_env.deal_list import DealList
 from canfield_env.engine import episodes as engine
-from canfield_env.engine.cards import DECK, FACE_DOWN
-from canfield_env.engine.state import RESERVE, TALON, WON, Array
+from canfield_env.engine.rules.cards import DECK, FACE_DOWN
+from canfield_env.engine.rules.state import RESERVE, TALON, WON, Array
 from canfield_env.game import Game, Outcome, game_from_records
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from canfield_env import checks
-from canfield_env.engine.cards import DECK, EMPTY, RANKS, SUITS, UNSEEN
+from canfield_env.engine.rules.cards import DECK, EMPTY, RANKS, SUITS, UNSEEN
 
 RANK_LETTERS = "A23456789TJQK"
 SUIT_LETTERS = "CSDH"

@@ -8,8 +8,8 @@ import numpy as np
 
 from canfield_env import checks
 from canfield_env.cards import NAMES, find_card, words
-from canfield_env.engine.cards import DECK
-from canfield_env.engine.shuffle import LAST_DEAL, fill_decks
+from canfield_env.engine.rules.cards import DECK
+from canfield_env.engine.rules.dealing import LAST_DEAL, fill_decks
 
 NO_DECKS = np.zeros((0, DECK), np.uint8)
 

@@ -10,7 +10,7 @@ from canfield_env import checks
 from canfield_env.cards import find_card, words
 from canfield_env.deal import Deal, DealLike, parse_number
 from canfield_env.deal_list import DealList
-from canfield_env.engine.cards import DECK
+from canfield_env.engine.rules.cards import DECK
 from canfield_env.text_files import read_text
 
 MAX_FILE_BYTES = 256 * 2**20

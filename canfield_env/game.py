@@ -12,9 +12,10 @@ from canfield_env.actions import action_count, illegal_message
 from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, card_name
 from canfield_env.deal import DealLike
 from canfield_env.deal_list import DealList
-from canfield_env.engine import single, state
-from canfield_env.engine.actions import SPLIT
-from canfield_env.engine.cards import FACE_DOWN
+from canfield_env.engine import single
+from canfield_env.engine.rules import state
+from canfield_env.engine.rules.actions import SPLIT
+from canfield_env.engine.rules.cards import FACE_DOWN
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules

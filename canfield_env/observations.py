@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_env import checks
 from canfield_env.actions import action_count
-from canfield_env.engine import lookahead
-from canfield_env.engine.features import FEATURES, write_features
-from canfield_env.engine.piles import PILES, write_piles
-from canfield_env.engine.state import GAME, Array
+from canfield_env.engine.observe import lookahead
+from canfield_env.engine.observe.features import FEATURES, write_features
+from canfield_env.engine.observe.piles import PILES, write_piles
+from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, as_rules
 

@@ -15,14 +15,14 @@ import numba
 import numpy as np
 
 from canfield_env.deal import NO_DECKS
-from canfield_env.engine.actions import ALL_ACTIONS
-from canfield_env.engine.cards import DECK
-from canfield_env.engine.features import write_features
-from canfield_env.engine.lookahead import write_lookahead
-from canfield_env.engine.piles import write_piles
+from canfield_env.engine.observe.features import write_features
+from canfield_env.engine.observe.lookahead import write_lookahead
+from canfield_env.engine.observe.piles import write_piles
 from canfield_env.engine.probe import play_at_random
-from canfield_env.engine.search import search
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.actions import ALL_ACTIONS
+from canfield_env.engine.rules.cards import DECK
+from canfield_env.engine.rules.state import Array
+from canfield_env.engine.solve.search import search
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games
 from canfield_env.rules import PRESETS

@@ -8,9 +8,9 @@ import numpy as np
 
 from canfield_env import checks
 from canfield_env.deal import DealLike
-from canfield_env.engine import search
-from canfield_env.engine.bound import SKETCH, SKETCHES
-from canfield_env.engine.state import GAME, Array
+from canfield_env.engine.rules.state import GAME, Array
+from canfield_env.engine.solve import search
+from canfield_env.engine.solve.relaxation import SKETCH, SKETCHES
 from canfield_env.game import Game, Outcome, records_of
 from canfield_env.rules import Rules, as_rules
 

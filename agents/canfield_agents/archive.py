@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.state import Array
 
 _HEADER = "header"
 _MAX_BYTES = 2**32

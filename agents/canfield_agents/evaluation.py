@@ -18,10 +18,10 @@ from canfield_env import Rules
 from canfield_env.batch import Batch, check_seed
 from canfield_env.deal_files import Deals, as_deals
 from canfield_env.deal_list import DealList
+from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.episodes import REST
-from canfield_env.engine.jit import kernel
-from canfield_env.engine.shuffle import scramble
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.dealing import scramble
+from canfield_env.engine.rules.state import Array
 from canfield_env.rules import as_rules
 
 Progress = Callable[[int], object]

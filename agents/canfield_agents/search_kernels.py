@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_env.engine.actions import ALL_ACTIONS, COLUMNS, DRAW
-from canfield_env.engine.bits import count, has, lowest, only
-from canfield_env.engine.bound import SKETCH, SKETCHES
-from canfield_env.engine.cards import DECK, UNSEEN
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.legality import (
+from canfield_env.engine.core.bits import count, has, lowest, only
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
+from canfield_env.engine.rules.cards import DECK, UNSEEN
+from canfield_env.engine.rules.dealing import scramble
+from canfield_env.engine.rules.legality import (
     first_legal,
     has_choice,
     is_legal,
@@ -19,8 +19,7 @@ from canfield_env.engine.legality import (
     tops_next_pass,
     tops_this_pass,
 )
-from canfield_env.engine.moves import draw, move_cards
-from canfield_env.engine.plans import (
+from canfield_env.engine.rules.macros import (
     MAX_PLANS,
     NO_PLACE,
     PROMISE,
@@ -34,10 +33,11 @@ from canfield_env.engine.plans import (
     reachable_places,
     sequel,
 )
-from canfield_env.engine.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
-from canfield_env.engine.shuffle import scramble
-from canfield_env.engine.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, Array, Record
-from canfield_env.engine.unseen import blank_unseen, guess_unseen, reveal_all, seen_cards
+from canfield_env.engine.rules.moves import draw, move_cards
+from canfield_env.engine.rules.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, Array, Record
+from canfield_env.engine.rules.unseen import blank_unseen, guess_unseen, reveal_all, seen_cards
+from canfield_env.engine.solve.relaxation import SKETCH, SKETCHES
+from canfield_env.engine.solve.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
 
 _ROUND = 16  # shuffles between two looks at the standings
 _BOUND_RESTS = 1000  # positions; in a shorter search the solver's bound costs more than it saves

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from canfield_env.engine.actions import DRAW, SPLIT, SPLITS
-from canfield_env.engine.bits import count
-from canfield_env.engine.cards import DECK
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.lanes import write_flags
-from canfield_env.engine.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
-from canfield_env.engine.moves import lay_out, play
-from canfield_env.engine.shuffle import fill_deck, next_below, next_deal_number
-from canfield_env.engine.state import PLAYING, Array, Record
+from canfield_env.engine.core.bits import count
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.lanes import write_flags
+from canfield_env.engine.rules.actions import DRAW, SPLIT, SPLITS
+from canfield_env.engine.rules.cards import DECK
+from canfield_env.engine.rules.dealing import fill_deck, next_below, next_deal_number
+from canfield_env.engine.rules.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
+from canfield_env.engine.rules.moves import lay_out, play
+from canfield_env.engine.rules.state import PLAYING, Array, Record
 
 # What an env keeps beside each game.
 EPISODE = np.dtype(

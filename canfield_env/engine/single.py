@@ -1,10 +1,10 @@
 """The rules for Python to call, on the one game of a record array."""
 
-from canfield_env.engine.jit import kernel
-from canfield_env.engine.legality import legal_actions
-from canfield_env.engine.moves import lay_out, play
-from canfield_env.engine.state import Array
-from canfield_env.engine.unseen import guess_unseen
+from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.rules.legality import legal_actions
+from canfield_env.engine.rules.moves import lay_out, play
+from canfield_env.engine.rules.state import Array
+from canfield_env.engine.rules.unseen import guess_unseen
 
 
 @kernel

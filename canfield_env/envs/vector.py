@@ -14,7 +14,7 @@ from canfield_env.batch import Batch
 from canfield_env.deal_files import Deals
 from canfield_env.deal_list import DealList
 from canfield_env.engine.episodes import REFUSE, RESTART
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
 from canfield_env.render.viewer import Viewer
 from canfield_env.rules import Rules

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from canfield_env import checks, extras
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.observations import Encoder
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import as_text

@@ -7,14 +7,14 @@ import numba
 import numpy as np
 import pytest
 
-from canfield_env.engine.jit import compiled
+from canfield_env.engine.core.jit import compiled
 from tests.helpers import ROOT, run_python
 
 pytestmark = pytest.mark.library
 
 PROBE = """
-from canfield_env.engine.jit import kernel
-from canfield_env.engine.state import RESERVE
+from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.rules.state import RESERVE
 
 @kernel
 def probe():
@@ -34,7 +34,7 @@ def copy_of_package(folder):
 def test_cache_notices_an_edit_to_another_engine_file(tmp_path):
     copy_of_package(tmp_path)
     assert [run_python(ASK, cwd=tmp_path) for _ in range(2)] == ["13 0\n", "13 1\n"]
-    state = tmp_path / "canfield_env" / "engine" / "state.py"
+    state = tmp_path / "canfield_env" / "engine" / "rules" / "state.py"
     state.write_text(state.read_text().replace("RESERVE = 13", "RESERVE = 0xC"))
     assert run_python(ASK, cwd=tmp_path) == "12 0\n"
 

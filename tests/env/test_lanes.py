@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from canfield_env.engine import lanes
+from canfield_env.engine.core import lanes
 
 pytestmark = pytest.mark.processor
 

@@ -95,7 +95,11 @@ def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcuts, tmp_pa
     """Whole deals are too large for `plain_search`, so this compiles the solver without some."""
     code = f"""
 from numba.core.caching import NullCache
-from canfield_env.engine import bits, jit, legality, plans, search
+from canfield_env.engine.core import bits
+from canfield_env.engine.core import jit
+from canfield_env.engine.rules import legality
+from canfield_env.engine.rules import macros as plans
+from canfield_env.engine.solve import search
 from tests.env.test_solver import verdicts
 
 @jit.compiled

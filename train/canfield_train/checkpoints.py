@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from canfield_agents.archive import DamagedFileError, read_archive, write_archive
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.files import atomic
 from canfield_env.rules import ENV_VERSION
 

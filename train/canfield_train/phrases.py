@@ -3,7 +3,7 @@
 from canfield_env import Game, Outcome, split_piles
 from canfield_env.actions import MOVES
 from canfield_env.cards import with_sign
-from canfield_env.engine.state import MAX_TURNOVERS
+from canfield_env.engine.rules.state import MAX_TURNOVERS
 from canfield_env.render.scene import Scene
 
 _ENDINGS = {

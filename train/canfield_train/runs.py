@@ -16,7 +16,7 @@ import numpy as np
 from canfield_agents.policy import WEIGHTS_FILE
 from canfield_env import extras
 from canfield_env.deal_files import as_deals, write_deals
-from canfield_env.engine.shuffle import FIRST_TRAINING_DEAL
+from canfield_env.engine.rules.dealing import FIRST_TRAINING_DEAL
 from canfield_env.files import atomic
 from canfield_env.rules import ENV_VERSION
 from canfield_train.checkpoints import Checkpoint, load_checkpoint

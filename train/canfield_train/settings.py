@@ -9,7 +9,7 @@ from typing import Any
 
 from canfield_env import Payout, Rules, checks
 from canfield_env.batch import MAX_ENVS, REWARDS
-from canfield_env.engine.shuffle import FIRST_VALIDATION_DEAL
+from canfield_env.engine.rules.dealing import FIRST_VALIDATION_DEAL
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import as_rules
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from canfield_env import CanfieldVectorEnv, checks
 from canfield_env.batch import check_seed
-from canfield_env.engine.state import Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.rules import ENV_IDS
 
 

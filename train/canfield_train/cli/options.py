@@ -15,7 +15,7 @@ from canfield_env import Deal, Rules, checks
 from canfield_env.deal import as_deal
 from canfield_env.deal_files import as_deals
 from canfield_env.deal_list import MAX_DEALS, DealList
-from canfield_env.engine.shuffle import LAST_DEAL
+from canfield_env.engine.rules.dealing import LAST_DEAL
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
 from canfield_env.solver import DEFAULT_NODES, MAX_NODES
 from canfield_train.cli import terminal

@@ -3,7 +3,10 @@
 Most of this avoids branches, which random games would mispredict at every step.
 """
 
-from canfield_env.engine.actions import (
+from canfield_env.engine.core.bits import below, count, has, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.lanes import cards_in_slots, overlapping, slots_holding
+from canfield_env.engine.rules.actions import (
     COLUMNS,
     DRAW,
     SPLIT,
@@ -12,8 +15,7 @@ from canfield_env.engine.actions import (
     column_actions,
     split_action,
 )
-from canfield_env.engine.bits import below, count, has, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     BASE_RANK,
     UNSEEN,
@@ -22,9 +24,7 @@ from canfield_env.engine.cards import (
     next_up,
     top_of,
 )
-from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.lanes import cards_in_slots, overlapping, slots_holding
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.state import (
     MAX_PART_MOVES,
     NONE,
     PLAYING,

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from canfield_env.engine.actions import COLUMNS, SPLIT
-from canfield_env.engine.bits import below, count, has, highest, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.lanes import local_copy, write_each, write_flags, write_overlaps
+from canfield_env.engine.rules.actions import COLUMNS, SPLIT
+from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     DECK,
     EMPTY,
@@ -18,9 +20,7 @@ from canfield_env.engine.cards import (
     rank_of,
     shown,
 )
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.lanes import local_copy, write_each, write_flags, write_overlaps
-from canfield_env.engine.legality import (
+from canfield_env.engine.rules.legality import (
     cards_at,
     column_takes,
     legal_actions,
@@ -32,8 +32,8 @@ from canfield_env.engine.legality import (
     tops_this_pass,
     waste_top,
 )
-from canfield_env.engine.plans import awaited_cards, spare_cards, stranded_cards
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.macros import awaited_cards, spare_cards, stranded_cards
+from canfield_env.engine.rules.state import (
     MAX_PART_MOVES,
     RESERVE,
     TALON,

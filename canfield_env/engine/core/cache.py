@@ -22,7 +22,7 @@ import numba
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
 
-_ENGINE = Path(__file__).parent
+_ENGINE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = 32
 
 

@@ -1,29 +1,8 @@
 """From the `piles` observation back to a game, if it is a possible one."""
 
-from canfield_env.engine.actions import COLUMNS
-from canfield_env.engine.bits import below, count, has, only
-from canfield_env.engine.cards import (
-    ALL_CARDS,
-    DECK,
-    EMPTY,
-    FACE_DOWN,
-    RANKS,
-    SUITS,
-    UNSEEN,
-    children,
-    suit_cards,
-)
-from canfield_env.engine.jit import compiled, kernel
-from canfield_env.engine.legality import (
-    ONLY_DRAW,
-    drawing_may_help,
-    first_space,
-    legal_actions,
-    reserve_top,
-    waste_top,
-)
-from canfield_env.engine.moves import is_won
-from canfield_env.engine.piles import (
+from canfield_env.engine.core.bits import below, count, has, only
+from canfield_env.engine.core.jit import compiled, kernel
+from canfield_env.engine.observe.piles import (
     AT_BASE,
     AT_COLUMNS,
     AT_FOUNDATIONS,
@@ -35,7 +14,28 @@ from canfield_env.engine.piles import (
     AT_TURNOVERS,
     AT_WASTE_SIZE,
 )
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.actions import COLUMNS
+from canfield_env.engine.rules.cards import (
+    ALL_CARDS,
+    DECK,
+    EMPTY,
+    FACE_DOWN,
+    RANKS,
+    SUITS,
+    UNSEEN,
+    children,
+    suit_cards,
+)
+from canfield_env.engine.rules.legality import (
+    ONLY_DRAW,
+    drawing_may_help,
+    first_space,
+    legal_actions,
+    reserve_top,
+    waste_top,
+)
+from canfield_env.engine.rules.moves import is_won
+from canfield_env.engine.rules.state import (
     ALL,
     FAN,
     MAX_TURNOVERS,
@@ -49,7 +49,7 @@ from canfield_env.engine.state import (
     Array,
     Record,
 )
-from canfield_env.engine.unseen import seen_cards
+from canfield_env.engine.rules.unseen import seen_cards
 
 # Why an array is no possible game; `read_piles` gives the index.
 FAULTS = (

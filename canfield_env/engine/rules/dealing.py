@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from canfield_env.engine.cards import DECK
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.state import Array
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.rules.cards import DECK
+from canfield_env.engine.rules.state import Array
 
 FIRST_VALIDATION_DEAL = 2**31
 FIRST_TRAINING_DEAL = 2**32

@@ -4,7 +4,9 @@ A plan is an int: its promise, the talon place to draw to (if any), and the acti
 sorts them by promise. Planners work on games without face-down cards: all revealed, or blanked.
 """
 
-from canfield_env.engine.actions import (
+from canfield_env.engine.core.bits import below, count, has, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.rules.actions import (
     COLUMN_TO,
     COLUMN_UP,
     COLUMNS,
@@ -15,8 +17,7 @@ from canfield_env.engine.actions import (
     column_pair,
     split_action,
 )
-from canfield_env.engine.bits import below, count, has, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     BASE_RANK,
     SUITS,
@@ -27,8 +28,7 @@ from canfield_env.engine.cards import (
     suit_cards,
     top_of,
 )
-from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.legality import (
+from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
     column_takes,
     first_space,
@@ -43,8 +43,8 @@ from canfield_env.engine.legality import (
     tops_next_pass,
     tops_this_pass,
 )
-from canfield_env.engine.moves import move_cards, run_of, turn_over
-from canfield_env.engine.state import MAX_TURNOVERS, NONE, TALON, UNLIMITED, Array, Record
+from canfield_env.engine.rules.moves import move_cards, run_of, turn_over
+from canfield_env.engine.rules.state import MAX_TURNOVERS, NONE, TALON, UNLIMITED, Array, Record
 
 # Each talon card has at most five moves; the table has fewer than 30.
 MAX_PLANS = 5 * TALON + 30

@@ -7,14 +7,13 @@ than it is given. Its keys are exact, not hashes, so it never mistakes one posit
 
 import numpy as np
 
-from canfield_env.engine.actions import COLUMNS, DRAW
-from canfield_env.engine.bits import count
-from canfield_env.engine.bound import is_hopeless
-from canfield_env.engine.cards import DECK, EVEN_SUITS, SUITS, bottom_of, other_colour
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.legality import may_move_parts
-from canfield_env.engine.moves import is_won, play
-from canfield_env.engine.plans import (
+from canfield_env.engine.core.bits import count
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.rules.actions import COLUMNS, DRAW
+from canfield_env.engine.rules.cards import DECK, EVEN_SUITS, SUITS, bottom_of, other_colour
+from canfield_env.engine.rules.dealing import scramble
+from canfield_env.engine.rules.legality import may_move_parts
+from canfield_env.engine.rules.macros import (
     MAX_PLANS,
     NO_PLACE,
     follow,
@@ -27,9 +26,10 @@ from canfield_env.engine.plans import (
     sequel,
     settle,
 )
-from canfield_env.engine.shuffle import scramble
-from canfield_env.engine.state import UNLIMITED, Array, Record
-from canfield_env.engine.unseen import reveal_all
+from canfield_env.engine.rules.moves import is_won, play
+from canfield_env.engine.rules.state import UNLIMITED, Array, Record
+from canfield_env.engine.rules.unseen import reveal_all
+from canfield_env.engine.solve.relaxation import is_hopeless
 
 # A line has at most 98 moves that are progress, and 38 that only join columns.
 MAX_DEPTH = 140

@@ -8,9 +8,10 @@ too, less its talon moves; if no line here clears the reserve, the real game is 
 
 import numpy as np
 
-from canfield_env.engine.actions import COLUMNS
-from canfield_env.engine.bits import below, highest, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.core.bits import below, highest, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.rules.actions import COLUMNS
+from canfield_env.engine.rules.cards import (
     EVEN_SUITS,
     RANKS,
     SUITS,
@@ -18,10 +19,9 @@ from canfield_env.engine.cards import (
     suit_cards,
     top_of,
 )
-from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.legality import cards_at
-from canfield_env.engine.shuffle import scramble
-from canfield_env.engine.state import NONE, RUNS, Array, Record
+from canfield_env.engine.rules.dealing import scramble
+from canfield_env.engine.rules.legality import cards_at
+from canfield_env.engine.rules.state import NONE, RUNS, Array, Record
 
 SKETCH = np.dtype(
     [

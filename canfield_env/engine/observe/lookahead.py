@@ -6,20 +6,20 @@ function of what the player knows.
 
 import numpy as np
 
-from canfield_env.engine.actions import ALL_ACTIONS, COLUMNS, DRAW
-from canfield_env.engine.bits import count, lowest, only
-from canfield_env.engine.cards import ALL_CARDS, DECK, UNSEEN, rank_of
-from canfield_env.engine.features import FEATURES, describe, share
-from canfield_env.engine.jit import compiled, inline, kernel
-from canfield_env.engine.legality import (
+from canfield_env.engine.core.bits import count, lowest, only
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.observe.features import FEATURES, describe, share
+from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
+from canfield_env.engine.rules.cards import ALL_CARDS, DECK, UNSEEN, rank_of
+from canfield_env.engine.rules.dealing import next_below
+from canfield_env.engine.rules.legality import (
     has_choice,
     is_legal,
     legal_actions,
     places_of,
     playable_cards,
 )
-from canfield_env.engine.moves import is_won, move_cards
-from canfield_env.engine.plans import (
+from canfield_env.engine.rules.macros import (
     MAX_PLANS,
     PROMISE,
     follow,
@@ -28,9 +28,9 @@ from canfield_env.engine.plans import (
     reachable_places,
     settle,
 )
-from canfield_env.engine.shuffle import next_below
-from canfield_env.engine.state import Array, Record
-from canfield_env.engine.unseen import blank_unseen, seen_cards
+from canfield_env.engine.rules.moves import is_won, move_cards
+from canfield_env.engine.rules.state import Array, Record
+from canfield_env.engine.rules.unseen import blank_unseen, seen_cards
 
 PER_ACTION = 10
 _CLOSENESS, _IS_BEST, _BEATS_DRAWING = range(PER_ACTION - 3, PER_ACTION)

@@ -5,8 +5,8 @@ wraps around. Suits 0 and 1 are black, 2 and 3 red. A column is always one desce
 set of cards says all about it: the lowest is its top, the highest its bottom.
 """
 
-from canfield_env.engine.bits import count, highest, only
-from canfield_env.engine.jit import inline
+from canfield_env.engine.core.bits import count, highest, only
+from canfield_env.engine.core.jit import inline
 
 DECK = 52
 RANKS = 13

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 
-from canfield_env.engine.cache import KernelCache
+from canfield_env.engine.core.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 

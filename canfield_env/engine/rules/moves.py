@@ -1,6 +1,9 @@
 """The rules, second half: the deal, what each move does, and the end."""
 
-from canfield_env.engine.actions import (
+from canfield_env.engine.core.bits import below, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.lanes import close_gap
+from canfield_env.engine.rules.actions import (
     COLUMN_TO,
     COLUMN_UP,
     COLUMNS,
@@ -13,8 +16,7 @@ from canfield_env.engine.actions import (
     column_pair,
     split_parts,
 )
-from canfield_env.engine.bits import below, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     DECK,
     EMPTY,
@@ -24,9 +26,7 @@ from canfield_env.engine.cards import (
     rank_of,
     top_of,
 )
-from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.lanes import close_gap
-from canfield_env.engine.legality import (
+from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
     drawing_may_help,
     first_space,
@@ -34,7 +34,7 @@ from canfield_env.engine.legality import (
     reserve_top,
     waste_top,
 )
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.state import (
     ALL,
     FAN,
     MAX_TURNOVERS,

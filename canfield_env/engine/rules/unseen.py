@@ -1,17 +1,17 @@
 """The face-down cards of a game: guessing them, showing them, and blanking them."""
 
-from canfield_env.engine.actions import COLUMNS
-from canfield_env.engine.bits import count, lowest, only
-from canfield_env.engine.cards import (
+from canfield_env.engine.core.bits import count, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.lanes import cards_in_slots, write_capped
+from canfield_env.engine.rules.actions import COLUMNS
+from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     FACE_DOWN,
     UNSEEN,
     face_up,
 )
-from canfield_env.engine.jit import compiled, inline
-from canfield_env.engine.lanes import cards_in_slots, write_capped
-from canfield_env.engine.shuffle import next_below
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.dealing import next_below
+from canfield_env.engine.rules.state import (
     RESERVE_SLOTS,
     TALON_SLOTS,
     Array,

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.engine.actions import COLUMNS
+from canfield_env.engine.rules.actions import COLUMNS
 
 RESERVE = 13
 TALON = 34  # the waste and the stock together

@@ -1,8 +1,10 @@
 """The `piles` observation: its layout, and how a game is written in it."""
 
-from canfield_env.engine.actions import COLUMNS
-from canfield_env.engine.bits import highest
-from canfield_env.engine.cards import (
+from canfield_env.engine.core.bits import highest
+from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.core.lanes import write_capped, write_run
+from canfield_env.engine.rules.actions import COLUMNS
+from canfield_env.engine.rules.cards import (
     EMPTY,
     RANKS,
     SUITS,
@@ -10,9 +12,7 @@ from canfield_env.engine.cards import (
     foundation_size,
     rank_of,
 )
-from canfield_env.engine.jit import kernel
-from canfield_env.engine.lanes import write_capped, write_run
-from canfield_env.engine.state import (
+from canfield_env.engine.rules.state import (
     MAX_PART_MOVES,
     MAX_TURNOVERS,
     RESERVE,

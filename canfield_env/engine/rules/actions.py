@@ -1,6 +1,6 @@
 """The ids of the moves."""
 
-from canfield_env.engine.jit import inline
+from canfield_env.engine.core.jit import inline
 
 COLUMNS = 4
 LONGEST_SPLIT = 12

@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from canfield_env.engine.jit import inline
+from canfield_env.engine.core.jit import inline
 
 _UNARY = types.int64(types.int64)
 

@@ -1,0 +1,1 @@
+"""Tools that know nothing of Canfield: compiling, bit sets, vectors and random numbers."""

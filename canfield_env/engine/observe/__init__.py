@@ -1,0 +1,1 @@
+"""The observations, one module each, and the way back from `piles` to a game."""

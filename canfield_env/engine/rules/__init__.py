@@ -1,0 +1,1 @@
+"""The game: its cards and state, dealing, which moves are legal, and what they do."""
