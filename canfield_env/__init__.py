@@ -4,8 +4,8 @@ import gymnasium as _gymnasium
 
 from canfield_env.actions import action_name
 from canfield_env.cards import card_name
-from canfield_env.deal import Deal
-from canfield_env.deal_files import read_deals
+from canfield_env.deals.deal import Deal
+from canfield_env.deals.files import read_deals
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.envs.vector import CanfieldVectorEnv
 from canfield_env.game import Game, Outcome

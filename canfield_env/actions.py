@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from canfield_env import checks
 from canfield_env.engine.rules.actions import (
     ALL_ACTIONS,
     COLUMN_PAIRS,
@@ -11,6 +10,7 @@ from canfield_env.engine.rules.actions import (
     SPLIT,
 )
 from canfield_env.rules import Rules
+from canfield_env.support import checks
 
 
 class Move(NamedTuple):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env import checks
 from canfield_env.actions import action_count, illegal_message
-from canfield_env.deal_files import Deals, as_deals
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine import episodes as engine
 from canfield_env.engine.rules.cards import DECK, FACE_DOWN
 from canfield_env.engine.rules.state import RESERVE, TALON, WON, Array
@@ -18,6 +17,7 @@ from canfield_env.game import Game, Outcome, game_from_records
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules
+from canfield_env.support import checks
 
 MAX_ENVS = 2**20
 REWARDS = ("cards", "win", "money")

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-from canfield_env import checks
 from canfield_env.engine.rules.cards import DECK, EMPTY, RANKS, SUITS, UNSEEN
+from canfield_env.support import checks
 
 RANK_LETTERS = "A23456789TJQK"
 SUIT_LETTERS = "CSDH"

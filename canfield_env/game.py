@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_env import checks
 from canfield_env.actions import action_count, illegal_message
 from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, card_name
-from canfield_env.deal import DealLike
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal import DealLike
+from canfield_env.deals.deal_list import DealList
 from canfield_env.engine import single
 from canfield_env.engine.rules import state
 from canfield_env.engine.rules.actions import SPLIT
@@ -19,6 +18,7 @@ from canfield_env.engine.rules.cards import FACE_DOWN
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules
+from canfield_env.support import checks
 
 
 class Outcome(enum.IntEnum):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_env import checks
 from canfield_env.actions import action_count
 from canfield_env.engine.observe import lookahead
 from canfield_env.engine.observe.features import FEATURES, write_features
@@ -14,6 +13,7 @@ from canfield_env.engine.observe.piles import PILES, write_piles
 from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, as_rules
+from canfield_env.support import checks
 
 OBSERVATIONS = ("piles", "features", "lookahead")
 

@@ -6,7 +6,7 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from canfield_env import checks
+from canfield_env.support import checks
 
 ColumnMoves = Literal["none", "whole", "runs"]
 Visibility = Literal["top", "fan", "all"]

@@ -14,7 +14,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from canfield_env.deal import NO_DECKS
+from canfield_env.deals.deal import NO_DECKS
 from canfield_env.engine.observe.features import write_features
 from canfield_env.engine.observe.lookahead import write_lookahead
 from canfield_env.engine.observe.piles import write_piles

@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from canfield_env import checks
-from canfield_env.deal import DealLike
+from canfield_env.deals.deal import DealLike
 from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.engine.solve import search
 from canfield_env.engine.solve.relaxation import SKETCH, SKETCHES
 from canfield_env.game import Game, Outcome, records_of
 from canfield_env.rules import Rules, as_rules
+from canfield_env.support import checks
 
 Verdict = Literal["winnable", "unwinnable", "unknown"]
 

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_env import Rules, checks
+from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
 from canfield_env.rules import as_rules
+from canfield_env.support import checks
 
 BLOCK = 1024  # games played at once in an evaluation
 

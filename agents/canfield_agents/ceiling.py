@@ -12,7 +12,7 @@ from canfield_agents.intervals import wilson
 from canfield_agents.results import Results
 from canfield_agents.workers import Pool
 from canfield_env import Rules, Solution, solve
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
 from canfield_env.solver import Verdict
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)

@@ -16,8 +16,8 @@ from canfield_agents.results import Results
 from canfield_agents.workers import Pool, open_pool
 from canfield_env import Rules
 from canfield_env.batch import Batch, check_seed
-from canfield_env.deal_files import Deals, as_deals
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.episodes import REST
 from canfield_env.engine.rules.dealing import scramble

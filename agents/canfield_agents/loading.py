@@ -18,10 +18,11 @@ from canfield_agents.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_p
 from canfield_agents.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.search import SearchAgent
 from canfield_agents.workers import send_by_value
-from canfield_env import Rules, checks
+from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import as_rules, differing
+from canfield_env.support import checks
 
 BUILT_IN: dict[str, Callable[..., Agent]] = {
     "random": RandomAgent,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from canfield_agents.agent import Actions
 from canfield_agents.baselines import GreedyAgent
 from canfield_env import Rules, solve
-from canfield_env.deal import DealLike
+from canfield_env.deals.deal import DealLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.archive import DamagedFileError, read_archive, write_archive
 from canfield_env import Rules
 from canfield_env.actions import action_count
-from canfield_env.files import atomic
 from canfield_env.observations import Encoder
 from canfield_env.rules import ENV_VERSION, PRESETS, as_rules, differing
+from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 1
 WEIGHTS_FILE = "weights.npz"  # in a run folder

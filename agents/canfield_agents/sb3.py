@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.archive import DamagedFileError
-from canfield_env import Rules, checks, extras
+from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import PRESETS, as_rules
+from canfield_env.support import checks, extras
+from canfield_env.support.archive import DamagedFileError
 
 
 class SB3Agent(BuiltIn):

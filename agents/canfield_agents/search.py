@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents import search_kernels as kernels
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_env import Rules, checks
+from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.piles import rebuild_games
+from canfield_env.support import checks
 
 MAX_WORK = 4_000_000  # a decision is one compiled call, during which Ctrl-C waits
 

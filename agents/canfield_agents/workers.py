@@ -18,7 +18,7 @@ import psutil
 
 import canfield_env
 from canfield_agents.cluster import connect
-from canfield_env import checks
+from canfield_env.support import checks
 
 MAX_WORKERS = 256
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle

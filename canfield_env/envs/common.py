@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from canfield_env import checks
 from canfield_env.observations import Encoder
 from canfield_env.piles import HIGH
+from canfield_env.support import checks
 
 RENDER_FPS = 4
 

@@ -6,15 +6,15 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env import checks
 from canfield_env.batch import Batch, check_seed
-from canfield_env.deal_files import Deals
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.files import Deals
 from canfield_env.engine.episodes import step_one
 from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
 from canfield_env.game import Game
 from canfield_env.render.viewer import MODES, Viewer
 from canfield_env.rules import Rules
+from canfield_env.support import checks
 
 Observation = NDArray[Any]
 

@@ -9,15 +9,15 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from canfield_env import checks
 from canfield_env.batch import Batch
-from canfield_env.deal_files import Deals
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.files import Deals
 from canfield_env.engine.episodes import REFUSE, RESTART
 from canfield_env.engine.rules.state import Array
 from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
 from canfield_env.render.viewer import Viewer
 from canfield_env.rules import Rules
+from canfield_env.support import checks
 
 _RENDER_MODES = ("ansi", "rgb_array")
 

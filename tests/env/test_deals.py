@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canfield_env import Deal, deal_files, read_deals
+from canfield_env import Deal, read_deals
+from canfield_env.deals import files as deal_files
 from tests.helpers import DECK
 
 ONE, TWO = Deal.from_number(1), Deal.from_number(2)

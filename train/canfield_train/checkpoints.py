@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from canfield_agents.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.engine.rules.state import Array
-from canfield_env.files import atomic
 from canfield_env.rules import ENV_VERSION
+from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 1
 LATEST = "checkpoint.npz"

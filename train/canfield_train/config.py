@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from canfield_env import checks
-from canfield_env.files import atomic
-from canfield_env.text_files import read_text
+from canfield_env.support import checks
+from canfield_env.support.files import atomic
+from canfield_env.support.text_files import read_text
 from canfield_train.settings import KEYS, RULE_KEYS, Settings, check_key
 
 FORMAT_VERSION = 1

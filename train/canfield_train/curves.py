@@ -5,7 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
-from canfield_env.files import atomic
+from canfield_env.support.files import atomic
 
 CSV_FILE = "progress.csv"
 TENSORBOARD = "tensorboard"

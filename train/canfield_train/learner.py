@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.policy import Layer
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
 from canfield_env.engine.rules.state import Array
 from canfield_train.ppo import model_arguments, quick_model
 from canfield_train.settings import Settings

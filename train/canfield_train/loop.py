@@ -14,8 +14,8 @@ from canfield_agents.policy import (
     layers_from_arrays,
     layers_to_arrays,
 )
-from canfield_env.deal_files import as_deals
-from canfield_env.files import atomic
+from canfield_env.deals.files import as_deals
+from canfield_env.support.files import atomic
 from canfield_train.checkpoints import Checkpoint, save_checkpoint
 from canfield_train.curves import CurveWriter, Point
 from canfield_train.learner import Learner, under

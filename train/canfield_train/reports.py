@@ -7,7 +7,7 @@ from typing import IO, Any
 from canfield_agents import Results
 from canfield_agents.ceiling import VERDICTS, Ceiling
 from canfield_env import Outcome
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal_list import DealList
 from canfield_train.names import csv_cell, label
 
 Summary = dict[str, Any]

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from canfield_agents.policy import WEIGHTS_FILE
-from canfield_env import extras
-from canfield_env.deal_files import as_deals, write_deals
+from canfield_env.deals.files import as_deals, write_deals
 from canfield_env.engine.rules.dealing import FIRST_TRAINING_DEAL
-from canfield_env.files import atomic
 from canfield_env.rules import ENV_VERSION
+from canfield_env.support import extras
+from canfield_env.support.files import atomic
+from canfield_env.support.folders import fresh_name, locked, new_folder
 from canfield_train.checkpoints import Checkpoint, load_checkpoint
 from canfield_train.config import read_config, write_config
-from canfield_train.folders import fresh_name, locked, new_folder
 from canfield_train.settings import Settings
 
 if TYPE_CHECKING:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from canfield_env import Payout, Rules, checks
+from canfield_env import Payout, Rules
 from canfield_env.batch import MAX_ENVS, REWARDS
 from canfield_env.engine.rules.dealing import FIRST_VALIDATION_DEAL
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import as_rules
+from canfield_env.support import checks
 
 DEFAULT_MINUTES = 3.0
 MAX_ROLLOUT_BYTES = 2**32

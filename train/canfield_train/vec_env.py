@@ -8,10 +8,11 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from canfield_env import CanfieldVectorEnv, checks
+from canfield_env import CanfieldVectorEnv
 from canfield_env.batch import check_seed
 from canfield_env.engine.rules.state import Array
 from canfield_env.rules import ENV_IDS
+from canfield_env.support import checks
 
 
 class CanfieldVecEnv(VecEnv):

@@ -11,8 +11,8 @@ import canfield_env
 from canfield_agents import load
 from canfield_agents.ceiling import Ceiling
 from canfield_agents.evaluation import evaluate_on
-from canfield_env import extras
-from canfield_env.files import atomic
+from canfield_env.support import extras
+from canfield_env.support.files import atomic
 from canfield_train import reports
 from canfield_train.cli import options, terminal
 from canfield_train.cli.solve import solve_with_progress

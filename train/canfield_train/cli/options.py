@@ -11,13 +11,14 @@ import click
 import loky
 
 from canfield_agents.workers import MAX_WORKERS, Pool, open_pool
-from canfield_env import Deal, Rules, checks
-from canfield_env.deal import as_deal
-from canfield_env.deal_files import as_deals
-from canfield_env.deal_list import MAX_DEALS, DealList
+from canfield_env import Deal, Rules
+from canfield_env.deals.deal import as_deal
+from canfield_env.deals.deal_list import MAX_DEALS, DealList
+from canfield_env.deals.files import as_deals
 from canfield_env.engine.rules.dealing import LAST_DEAL
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
 from canfield_env.solver import DEFAULT_NODES, MAX_NODES
+from canfield_env.support import checks
 from canfield_train.cli import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])

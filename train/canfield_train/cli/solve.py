@@ -14,9 +14,9 @@ import canfield_env
 from canfield_agents.ceiling import Ceiling, solve_all
 from canfield_agents.workers import Pool
 from canfield_env import Deal, Rules, Solution, action_name
-from canfield_env.deal_files import write_deals
-from canfield_env.deal_list import DealList
-from canfield_env.files import atomic
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.files import write_deals
+from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
 from canfield_train.reports import ceiling_line
 

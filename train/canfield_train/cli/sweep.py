@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from canfield_env import extras
+from canfield_env.support import extras
 from canfield_train.cli import options, terminal
 from canfield_train.config import read_config
 from canfield_train.reports import plus_minus

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from canfield_agents.loading import BUILT_IN
+from canfield_env.support.folders import fresh_name
 from canfield_train.cli import options, terminal
 from canfield_train.config import read_config
-from canfield_train.folders import fresh_name
 from canfield_train.runs import advance_run, create_run, read_settings
 from canfield_train.settings import Settings
 

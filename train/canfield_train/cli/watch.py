@@ -11,10 +11,10 @@ from canfield_agents import Agent, load
 from canfield_agents.evaluation import play_steps, start_block
 from canfield_agents.oracle import OracleAgent
 from canfield_env import Deal, Rules
-from canfield_env.deal_list import DealList
-from canfield_env.files import atomic
+from canfield_env.deals.deal_list import DealList
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import Pen, as_text
+from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
 from canfield_train.names import UNFAIR, printable
 from canfield_train.phrases import describe_move, describe_result

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canfield_agents.workers import Pool, result_of
-from canfield_env.files import atomic
+from canfield_env.support.files import atomic
 from canfield_train.checkpoints import LATEST
 from canfield_train.curves import TENSORBOARD
 from canfield_train.runs import advance_run

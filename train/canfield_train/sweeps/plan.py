@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from canfield_env import checks
+from canfield_env.support import checks
 from canfield_train.settings import KEYS, Settings, check_key, check_value, whole
 
 MAX_SEEDS = 1000

@@ -9,9 +9,9 @@ import numpy as np
 from canfield_agents.intervals import mean_entries
 from canfield_agents.workers import Pool
 from canfield_env import read_deals
-from canfield_env.files import atomic
+from canfield_env.support.files import atomic
+from canfield_env.support.folders import locked, new_folder
 from canfield_train.config import read_config, write_config
-from canfield_train.folders import locked, new_folder
 from canfield_train.runs import keep_deals, with_kept_deals
 from canfield_train.settings import Settings
 from canfield_train.sweeps.plan import Plan

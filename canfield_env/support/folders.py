@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from canfield_env.files import PARTIAL
+from canfield_env.support.files import PARTIAL
 
 LOCK = ".lock"
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, TypeAlias
 
-from canfield_env import checks
 from canfield_env.cards import find_card, words
-from canfield_env.deal import Deal, DealLike, parse_number
-from canfield_env.deal_list import DealList
+from canfield_env.deals.deal import Deal, DealLike, parse_number
+from canfield_env.deals.deal_list import DealList
 from canfield_env.engine.rules.cards import DECK
-from canfield_env.text_files import read_text
+from canfield_env.support import checks
+from canfield_env.support.text_files import read_text
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_LINE = 10_000

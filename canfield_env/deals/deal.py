@@ -6,10 +6,10 @@ from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
-from canfield_env import checks
 from canfield_env.cards import NAMES, find_card, words
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import LAST_DEAL, fill_decks
+from canfield_env.support import checks
 
 NO_DECKS = np.zeros((0, DECK), np.uint8)
 

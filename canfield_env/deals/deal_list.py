@@ -7,11 +7,11 @@ from typing import overload
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env import checks
 from canfield_env.cards import NAMES
-from canfield_env.deal import NO_DECKS, Deal, DealLike, as_deal, check_number
+from canfield_env.deals.deal import NO_DECKS, Deal, DealLike, as_deal, check_number
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_decks
+from canfield_env.support import checks
 
 MAX_DEALS = 100_000_000
 _INDEX = {name: card for card, name in enumerate(NAMES)}

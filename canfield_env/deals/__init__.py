@@ -1,0 +1,1 @@
+"""A deal, lists of deals, and deal files."""
