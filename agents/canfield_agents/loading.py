@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from canfield_agents.agent import Agent, BuiltIn
-from canfield_agents.baselines import GreedyAgent, RandomAgent
-from canfield_agents.oracle import OracleAgent
-from canfield_agents.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
-from canfield_agents.sb3 import is_sb3_zip, load_sb3_zip
-from canfield_agents.search import SearchAgent
-from canfield_agents.workers import send_by_value
+from canfield_agents.players.baselines import GreedyAgent, RandomAgent
+from canfield_agents.players.oracle import OracleAgent
+from canfield_agents.players.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
+from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
+from canfield_agents.players.search import SearchAgent
+from canfield_agents.workers.pool import send_by_value
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
-from canfield_agents.intervals import mean_entries, student_quantile, wilson
+from canfield_agents.evaluation.intervals import mean_entries, student_quantile, wilson
 from canfield_env import Deal, Game, Rules
 
 

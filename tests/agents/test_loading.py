@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load, policy
-from canfield_agents.policy import Weights
+from canfield_agents import evaluate, load
+from canfield_agents.players import policy
+from canfield_agents.players.policy import Weights
 from canfield_env import Rules
 
 WEIGHTS = Weights(((np.zeros((27, 328), "f"), np.arange(27, dtype="f")),), "features", Rules())

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from canfield_agents.workers import open_pool
+from canfield_agents.workers.pool import open_pool
 
 pytestmark = pytest.mark.library
 
@@ -26,7 +26,7 @@ def test_worker_that_keeps_much_memory_is_not_replaced():
 def test_workers_end_with_a_killed_parent_even_where_getppid_never_changes():
     code = """
 import os, time
-from canfield_agents.workers import open_pool
+from canfield_agents.workers.pool import open_pool
 def as_on_windows():
     os.getppid = lambda parent=os.getppid(): parent
 with open_pool(2, prepare=as_on_windows) as pool:

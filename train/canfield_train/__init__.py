@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from canfield_agents.sb3 import from_sb3
+    from canfield_agents.players.sb3 import from_sb3
     from canfield_train.runs import resume, train
     from canfield_train.settings import Settings
     from canfield_train.vec_env import make_sb3_env
@@ -14,7 +14,7 @@ __all__ = ["Settings", "from_sb3", "make_sb3_env", "resume", "train"]
 # Imported on first use, so that the command starts at once and works without torch.
 _HOMES = {
     "Settings": "canfield_train.settings",
-    "from_sb3": "canfield_agents.sb3",
+    "from_sb3": "canfield_agents.players.sb3",
     "make_sb3_env": "canfield_train.vec_env",
     "resume": "canfield_train.runs",
     "train": "canfield_train.runs",

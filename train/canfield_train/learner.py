@@ -8,7 +8,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 
-from canfield_agents.policy import Layer
+from canfield_agents.players.policy import Layer
 from canfield_env.deals.deal_list import DealList
 from canfield_env.engine.rules.state import Array
 from canfield_train.ppo import model_arguments, quick_model

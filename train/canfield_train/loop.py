@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from canfield_agents import evaluate
-from canfield_agents.policy import (
+from canfield_agents.players.policy import (
     WEIGHTS_FILE,
     Layer,
     PolicyAgent,

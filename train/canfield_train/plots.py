@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents import Results
-from canfield_agents.ceiling import Ceiling
+from canfield_agents.evaluation.ceiling import Ceiling
 from canfield_train.curves import Point
 from canfield_train.names import label
 

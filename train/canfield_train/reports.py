@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from canfield_agents import Results
-from canfield_agents.ceiling import VERDICTS, Ceiling
+from canfield_agents.evaluation.ceiling import VERDICTS, Ceiling
 from canfield_env import Outcome
 from canfield_env.deals.deal_list import DealList
 from canfield_train.names import csv_cell, label

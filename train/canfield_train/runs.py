@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from canfield_agents.policy import WEIGHTS_FILE
+from canfield_agents.players.policy import WEIGHTS_FILE
 from canfield_env.deals.files import as_deals, write_deals
 from canfield_env.engine.rules.dealing import FIRST_TRAINING_DEAL
 from canfield_env.rules import ENV_VERSION

@@ -9,8 +9,8 @@ import click
 
 import canfield_env
 from canfield_agents import load
-from canfield_agents.ceiling import Ceiling
-from canfield_agents.evaluation import evaluate_on
+from canfield_agents.evaluation.ceiling import Ceiling
+from canfield_agents.evaluation.playing import evaluate_on
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_train import reports

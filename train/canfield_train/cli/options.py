@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 import loky
 
-from canfield_agents.workers import MAX_WORKERS, Pool, open_pool
+from canfield_agents.workers.pool import MAX_WORKERS, Pool, open_pool
 from canfield_env import Deal, Rules
 from canfield_env.deals.deal import as_deal
 from canfield_env.deals.deal_list import MAX_DEALS, DealList

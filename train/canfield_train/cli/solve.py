@@ -11,8 +11,8 @@ from typing import IO, Any
 import click
 
 import canfield_env
-from canfield_agents.ceiling import Ceiling, solve_all
-from canfield_agents.workers import Pool
+from canfield_agents.evaluation.ceiling import Ceiling, solve_all
+from canfield_agents.workers.pool import Pool
 from canfield_env import Deal, Rules, Solution, action_name
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import write_deals

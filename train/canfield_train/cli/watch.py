@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from canfield_agents import Agent, load
-from canfield_agents.evaluation import play_steps, start_block
-from canfield_agents.oracle import OracleAgent
+from canfield_agents.evaluation.playing import play_steps, start_block
+from canfield_agents.players.oracle import OracleAgent
 from canfield_env import Deal, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.render.scene import Scene

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from canfield_agents.workers import Pool, result_of
+from canfield_agents.workers.pool import Pool, result_of
 from canfield_env.support.files import atomic
 from canfield_train.checkpoints import LATEST
 from canfield_train.curves import TENSORBOARD

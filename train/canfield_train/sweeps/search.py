@@ -10,7 +10,7 @@ import sqlalchemy
 from optuna.trial import TrialState
 
 from canfield_agents import evaluate
-from canfield_agents.workers import Pool
+from canfield_agents.workers.pool import Pool
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
 from canfield_train.sweeps.trials import LEGS, note_failure, note_result, train_to

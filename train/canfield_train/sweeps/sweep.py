@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.intervals import mean_entries
-from canfield_agents.workers import Pool
+from canfield_agents.evaluation.intervals import mean_entries
+from canfield_agents.workers.pool import Pool
 from canfield_env import read_deals
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import locked, new_folder

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_agents import search_kernels as kernels
 from canfield_agents.agent import Actions, BuiltIn
+from canfield_agents.players import search_kernels as kernels
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.piles import rebuild_games

@@ -10,10 +10,10 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from canfield_agents.agent import BLOCK, Agent, BuiltIn
+from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import check_agent, load, name_of
-from canfield_agents.oracle import OracleAgent
-from canfield_agents.results import Results
-from canfield_agents.workers import Pool, open_pool
+from canfield_agents.players.oracle import OracleAgent
+from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Rules
 from canfield_env.batch import Batch, check_seed
 from canfield_env.deals.deal_list import DealList

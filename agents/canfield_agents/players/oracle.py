@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions
-from canfield_agents.baselines import GreedyAgent
+from canfield_agents.players.baselines import GreedyAgent
 from canfield_env import Rules, solve
 from canfield_env.deals.deal import DealLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes

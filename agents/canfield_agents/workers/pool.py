@@ -17,7 +17,7 @@ import cloudpickle
 import psutil
 
 import canfield_env
-from canfield_agents.cluster import connect
+from canfield_agents.workers.cluster import connect
 from canfield_env.support import checks
 
 MAX_WORKERS = 256

@@ -8,9 +8,9 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.intervals import wilson
-from canfield_agents.results import Results
-from canfield_agents.workers import Pool
+from canfield_agents.evaluation.intervals import wilson
+from canfield_agents.evaluation.results import Results
+from canfield_agents.workers.pool import Pool
 from canfield_env import Rules, Solution, solve
 from canfield_env.deals.deal_list import DealList
 from canfield_env.solver import Verdict

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.intervals import mean_entries, wilson
+from canfield_agents.evaluation.intervals import mean_entries, wilson
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
 from canfield_env.rules import POINTS_PER_CARD

@@ -1,0 +1,1 @@
+"""Playing agents on deals, and what is made of the results."""

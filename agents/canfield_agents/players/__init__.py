@@ -1,0 +1,1 @@
+"""The built-in agents, and the adapters for trained models."""
