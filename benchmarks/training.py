@@ -15,8 +15,8 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from canfield_train import Settings, train
-from canfield_train.curves import read_curve
-from canfield_train.ppo import has_bfloat16, model_arguments
+from canfield_train.ppo.model import has_bfloat16, model_arguments
+from canfield_train.runs.curves import read_curve
 
 STEPS = 2**19
 

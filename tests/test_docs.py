@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from canfield_train.cli import _canfield
-from canfield_train.config import read_config
+from canfield_train.runs.config import read_config
 from canfield_train.settings import KEYS
 from canfield_train.sweeps.plan import Plan
 from tests.helpers import ROOT

@@ -10,7 +10,7 @@ import pytest
 from canfield_agents import evaluate, load
 from canfield_env import read_deals
 from canfield_train import resume
-from canfield_train.curves import read_curve
+from canfield_train.runs.curves import read_curve
 from tests.golden import promises
 from tests.helpers import DATA, ROOT
 from tests.old_pickles import behaviour

@@ -5,7 +5,7 @@ import pytest
 
 from canfield_agents import evaluate, load
 from canfield_env import Game, Rules, action_name, solve
-from canfield_train.config import read_config
+from canfield_train.runs.config import read_config
 from tests.helpers import ALL_RULES, ROOT, dealt, mask_of, play, position, run_python, wander
 
 VALIDATION = range(2**31, 2**32)

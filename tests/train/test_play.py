@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from canfield_env import Game, action_name, solve
-from canfield_train.typed_moves import parse_move
+from canfield_train.cli.typed_moves import parse_move
 from tests.helpers import dealt, play, position
 
 LATE = "7C 7S 7D 7H"

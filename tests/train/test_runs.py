@@ -15,10 +15,11 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
-from canfield_train import Settings, checkpoints, from_sb3, resume, train
-from canfield_train.curves import read_curve
-from canfield_train.learner import Learner
-from canfield_train.runs import advance_run, create_run
+from canfield_train import Settings, from_sb3, resume, train
+from canfield_train.ppo.learner import Learner
+from canfield_train.runs import checkpoints
+from canfield_train.runs.curves import read_curve
+from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import CANFIELD
 from tests.train.tiny import TINY, outcome_of, tensorboard_steps
 

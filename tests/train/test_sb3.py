@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 from canfield_agents import evaluate, load
 from canfield_env import CanfieldEnv
 from canfield_train import Settings, from_sb3, make_sb3_env
-from canfield_train.ppo import has_bfloat16, model_arguments, quick_model
+from canfield_train.ppo.model import has_bfloat16, model_arguments, quick_model
 from tests.helpers import IDS, OBSERVATIONS, random_legal
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0, "device": "cpu"}

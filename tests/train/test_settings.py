@@ -4,7 +4,7 @@ import pytest
 
 from canfield_env import Payout, Rules
 from canfield_train import Settings
-from canfield_train.config import read_config, write_config
+from canfield_train.runs.config import read_config, write_config
 from canfield_train.sweeps.plan import Plan
 from tests.helpers import ROOT
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from canfield_train.config import read_config
-from canfield_train.curves import read_curve
+from canfield_train.runs.config import read_config
+from canfield_train.runs.curves import read_curve
 from tests.helpers import CANFIELD
 from tests.train.tiny import TINY_TOML, outcome_of
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from canfield_train.curves import read_curve
+from canfield_train.runs.curves import read_curve
 
 TINY = {
     "observation": "features",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from canfield_agents.players.sb3 import from_sb3
-    from canfield_train.runs import resume, train
+    from canfield_train.runs.run import resume, train
     from canfield_train.settings import Settings
     from canfield_train.vec_env import make_sb3_env
 
@@ -16,8 +16,8 @@ _HOMES = {
     "Settings": "canfield_train.settings",
     "from_sb3": "canfield_agents.players.sb3",
     "make_sb3_env": "canfield_train.vec_env",
-    "resume": "canfield_train.runs",
-    "train": "canfield_train.runs",
+    "resume": "canfield_train.runs.run",
+    "train": "canfield_train.runs.run",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from canfield_train.names import printable
+from canfield_train.cli.names import printable
 
 _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
@@ -30,7 +30,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{__name__}.commands.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from canfield_train.names import printable
+from canfield_train.cli.names import printable
 
 _LOG_SECONDS = 10  # between lines of progress where there is no terminal for a bar
 

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from canfield_agents.workers.pool import Pool
-from canfield_train.sweeps.legs import Files, Leg
+from canfield_train.sweeps.stages import Files, Leg
 
 # A job yields the legs that it wants trained. It goes on when one is done, or gets its exception.
 Job = Generator[Leg, None, None]

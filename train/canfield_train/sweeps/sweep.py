@@ -11,8 +11,8 @@ from canfield_agents.workers.pool import Pool
 from canfield_env import read_deals
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import locked, new_folder
-from canfield_train.config import read_config, write_config
-from canfield_train.runs import keep_deals, with_kept_deals
+from canfield_train.runs.config import read_config, write_config
+from canfield_train.runs.run import keep_deals, with_kept_deals
 from canfield_train.settings import Settings
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Generator
 from pathlib import Path
 
-from canfield_train.curves import Point, read_curve
-from canfield_train.runs import SETTINGS_FILE, create_run
+from canfield_train.runs.curves import Point, read_curve
+from canfield_train.runs.run import SETTINGS_FILE, create_run
 from canfield_train.settings import Settings
-from canfield_train.sweeps.legs import Leg
+from canfield_train.sweeps.stages import Leg
 
 # A run is trained in this many legs. After each but the last a trial may be pruned, and a cluster
 # sends its files home.

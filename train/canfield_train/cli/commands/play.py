@@ -13,9 +13,9 @@ from canfield_env.actions import action_count
 from canfield_env.render.scene import Scene, dollars
 from canfield_env.render.text import Pen, as_text
 from canfield_train.cli import options, terminal
-from canfield_train.names import label, printable
-from canfield_train.phrases import describe_move, describe_result
-from canfield_train.typed_moves import parse_move
+from canfield_train.cli.names import label, printable
+from canfield_train.cli.phrases import describe_move, describe_result
+from canfield_train.cli.typed_moves import parse_move
 
 HELP = """\
 Enter      draw

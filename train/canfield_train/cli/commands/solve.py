@@ -18,7 +18,7 @@ from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import write_deals
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
-from canfield_train.reports import ceiling_line
+from canfield_train.cli.reports import ceiling_line
 
 DEFAULT_DEALS = 1000
 _LISTED = 20  # with more deals than this, only --moves and --json list each

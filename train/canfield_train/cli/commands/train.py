@@ -10,12 +10,12 @@ import click
 from canfield_agents.loading import BUILT_IN
 from canfield_env.support.folders import fresh_name
 from canfield_train.cli import options, terminal
-from canfield_train.config import read_config
-from canfield_train.runs import advance_run, create_run, read_settings
+from canfield_train.runs.config import read_config
+from canfield_train.runs.run import advance_run, create_run, read_settings
 from canfield_train.settings import Settings
 
 if TYPE_CHECKING:
-    from canfield_train.loop import Status
+    from canfield_train.runs.loop import Status
 
 
 def _widths(text: str) -> list[int]:

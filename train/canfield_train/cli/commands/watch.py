@@ -16,8 +16,8 @@ from canfield_env.render.scene import Scene
 from canfield_env.render.text import Pen, as_text
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
-from canfield_train.names import UNFAIR, printable
-from canfield_train.phrases import describe_move, describe_result
+from canfield_train.cli.names import UNFAIR, printable
+from canfield_train.cli.phrases import describe_move, describe_result
 
 
 @click.command("watch")

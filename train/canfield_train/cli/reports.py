@@ -8,7 +8,7 @@ from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import VERDICTS, Ceiling
 from canfield_env import Outcome
 from canfield_env.deals.deal_list import DealList
-from canfield_train.names import csv_cell, label
+from canfield_train.cli.names import csv_cell, label
 
 Summary = dict[str, Any]
 Table = tuple[Sequence[str], list[Sequence[str]]]

@@ -9,7 +9,7 @@ from canfield_env.cards import NAMES, RANK_LETTERS, find_card, is_red, with_sign
 from canfield_env.engine.rules.actions import DRAW
 from canfield_env.engine.rules.state import MAX_PART_MOVES
 from canfield_env.support import checks
-from canfield_train.phrases import moved_card
+from canfield_train.cli.phrases import moved_card
 
 Place = str | int  # "foundation", "space", or a column's index
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from canfield_agents.workers.pool import Pool, result_of
 from canfield_env.support.files import atomic
-from canfield_train.checkpoints import LATEST
-from canfield_train.curves import TENSORBOARD
-from canfield_train.runs import advance_run
+from canfield_train.runs.checkpoints import LATEST
+from canfield_train.runs.curves import TENSORBOARD
+from canfield_train.runs.run import advance_run
 
 Files = dict[str, bytes]
 

@@ -13,9 +13,8 @@ from canfield_agents.evaluation.ceiling import Ceiling
 from canfield_agents.evaluation.playing import evaluate_on
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
-from canfield_train import reports
-from canfield_train.cli import options, terminal
-from canfield_train.cli.solve import solve_with_progress
+from canfield_train.cli import options, reports, terminal
+from canfield_train.cli.commands.solve import solve_with_progress
 
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
@@ -68,7 +67,7 @@ def command(
         if csv_file:
             reports.write_csv(csv_file, all_results, ceiling)
         if plot_file:
-            from canfield_train.plots import plot_evaluation
+            from canfield_train.cli.plots import plot_evaluation
 
             plot_evaluation(all_results, ceiling, plot_file, plot_format)
     summaries = reports.summarise(all_results, ceiling)

@@ -10,8 +10,8 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import Ceiling
-from canfield_train.curves import Point
-from canfield_train.names import label
+from canfield_train.cli.names import label
+from canfield_train.runs.curves import Point
 
 _PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards a game"))
 _CARD_BINS = (1, 5, 9, 13, 17, 21, 26, 52, 53)

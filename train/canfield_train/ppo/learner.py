@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 from canfield_agents.players.policy import Layer
 from canfield_env.deals.deal_list import DealList
 from canfield_env.engine.rules.state import Array
-from canfield_train.ppo import model_arguments, quick_model
+from canfield_train.ppo.model import model_arguments, quick_model
 from canfield_train.settings import Settings
 from canfield_train.vec_env import make_sb3_env
 

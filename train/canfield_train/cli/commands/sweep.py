@@ -9,8 +9,8 @@ import click
 
 from canfield_env.support import extras
 from canfield_train.cli import options, terminal
-from canfield_train.config import read_config
-from canfield_train.reports import plus_minus
+from canfield_train.cli.reports import plus_minus
+from canfield_train.runs.config import read_config
 from canfield_train.sweeps.plan import Plan
 
 

@@ -20,12 +20,12 @@ from canfield_env.rules import ENV_VERSION
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import fresh_name, locked, new_folder
-from canfield_train.checkpoints import Checkpoint, load_checkpoint
-from canfield_train.config import read_config, write_config
+from canfield_train.runs.checkpoints import Checkpoint, load_checkpoint
+from canfield_train.runs.config import read_config, write_config
 from canfield_train.settings import Settings
 
 if TYPE_CHECKING:
-    from canfield_train.loop import Status
+    from canfield_train.runs.loop import Status
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "settings.toml"
@@ -110,7 +110,7 @@ def advance_run(
             raise ValueError(f"{folder} has weights but no checkpoint, so it cannot be resumed")
         if length:
             write_config(folder / SETTINGS_FILE, settings)
-        from canfield_train.loop import Loop
+        from canfield_train.runs.loop import Loop
 
         return Loop(folder, settings, checkpoint).run(go_on)
 

@@ -1,0 +1,1 @@
+"""The learning itself: MaskablePPO, its networks, and its state between two updates."""
