@@ -14,6 +14,7 @@ from canfield_env.piles import Piles, split_piles
 from canfield_env.rules import ENV_IDS as _ENV_IDS
 from canfield_env.rules import Payout, Rules
 from canfield_env.solver import Solution, solve
+from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
 __version__ = "1.0.0"
 
@@ -34,6 +35,8 @@ __all__ = [
     "solve",
     "split_piles",
 ]
+
+_keep_old_names(__name__, {"deal": "deals", "deal_list": "deals"})
 
 for _id, _preset in _ENV_IDS.items():
     _gymnasium.register(

@@ -12,7 +12,7 @@ from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine import episodes as engine
 from canfield_env.engine.rules.cards import DECK, FACE_DOWN
-from canfield_env.engine.rules.state import RESERVE, TALON, WON, Array
+from canfield_env.engine.rules.state import GAME, RESERVE, TALON, WON, Array
 from canfield_env.game import Game, Outcome, game_from_records
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
@@ -57,6 +57,10 @@ class Batch:
         self.started = False
         self._warned = False
         self.set_deals(deals)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.games = self.games.view(GAME)  # whatever its fields were called then
 
     def set_deals(self, deals: Deals | None) -> None:
         self.pool = _ANY_DEAL if deals is None else as_deals(deals)

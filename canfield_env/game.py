@@ -15,6 +15,7 @@ from canfield_env.engine import single
 from canfield_env.engine.rules import state
 from canfield_env.engine.rules.actions import SPLIT
 from canfield_env.engine.rules.cards import FACE_DOWN
+from canfield_env.engine.rules.state import GAME
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules
@@ -58,7 +59,7 @@ class Game:
             raise ValueError(f"from_piles takes one observation, not shape {np.shape(piles)}")
         if rng is not None and not isinstance(rng, np.random.Generator):
             rng = checks.integer("rng, if no Generator,", rng, 0, 2**64 - 1)
-        single.guess_one(records, int(np.random.default_rng(rng).integers(2**63)))
+        single.determinize_one(records, int(np.random.default_rng(rng).integers(2**63)))
         return game_from_records(records, rules)
 
     def legal_moves(self) -> list[int]:
@@ -154,6 +155,10 @@ class Game:
     def _names(self, cards: list[int]) -> tuple[str, ...]:
         base = self._field("base")
         return tuple(card_name(card % FACE_DOWN, base) for card in cards)
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        self._rules = state[1]["_rules"]
+        self._records = state[1]["_records"].view(GAME)  # whatever its fields were called then
 
     def __repr__(self) -> str:
         return f"<Game of {self._rules}, {self.foundation_cards} up, {self.outcome.name.lower()}>"

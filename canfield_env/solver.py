@@ -9,7 +9,8 @@ import numpy as np
 from canfield_env.deals.deal import DealLike
 from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.engine.solve import search
-from canfield_env.engine.solve.relaxation import SKETCH, SKETCHES
+from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
+from canfield_env.engine.solve.transpositions import ENTRY, copy_entries
 from canfield_env.game import Game, Outcome, records_of
 from canfield_env.rules import Rules, as_rules
 from canfield_env.support import checks
@@ -75,13 +76,13 @@ def _empty_table(entries: int, spare: dict[int, Array]) -> Array:
     """A table with a cache line for each bucket. Later searches reuse all but the largest."""
     memory = spare.get(entries)
     if memory is None:
-        memory = np.zeros(entries * search.ENTRY.itemsize + _CACHE_LINE, np.uint8)
+        memory = np.zeros(entries * ENTRY.itemsize + _CACHE_LINE, np.uint8)
         if entries < _MOST_ENTRIES:
             spare[entries] = memory
     else:
         memory.fill(0)  # several times quicker than getting new pages from the system
     first = -memory.ctypes.data % _CACHE_LINE
-    table: Array = memory[first : first - _CACHE_LINE].view(search.ENTRY)
+    table: Array = memory[first : first - _CACHE_LINE].view(ENTRY)
     return table
 
 
@@ -94,16 +95,16 @@ def _search(start: Array, max_nodes: int, spare: dict[int, Array]) -> Solution:
     games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
     games[0] = start[0]
     table = _empty_table(_FIRST_ENTRIES, spare)
-    sketches, cursor = np.zeros(SKETCHES + 1, SKETCH), np.zeros(1, search.CURSOR)
+    relaxed, cursor = np.zeros(RELAXED_SLOTS + 1, RELAXED), np.zeros(1, search.CURSOR)
     verdict, nodes = search.UNDECIDED, 0
     while verdict == search.UNDECIDED and nodes < max_nodes:
         if _is_outgrown(len(table), nodes):
             smaller, table = table, _empty_table(4 * len(table), spare)
             for first in range(0, len(smaller), _SLICE):
-                search.copy_entries(smaller[first : first + _SLICE], table)
+                copy_entries(smaller[first : first + _SLICE], table)
             del smaller
         limit = min(nodes + min(len(table), _SLICE), max_nodes)
-        verdict = search.search(games, frames, table, sketches, cursor, limit)
+        verdict = search.search(games, frames, table, relaxed, cursor, limit)
         nodes = int(cursor["nodes"][0])
     if verdict != search.WINNABLE:
         return Solution("unwinnable" if verdict == search.UNWINNABLE else "unknown", (), nodes)

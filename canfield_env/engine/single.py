@@ -4,7 +4,7 @@ from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.rules.legality import legal_actions
 from canfield_env.engine.rules.moves import lay_out, play
 from canfield_env.engine.rules.state import Array
-from canfield_env.engine.rules.unseen import guess_unseen
+from canfield_env.engine.rules.unseen import determinize
 
 
 @kernel
@@ -23,5 +23,5 @@ def play_one(games: Array, action: int) -> None:
 
 
 @kernel
-def guess_one(games: Array, state: int) -> None:
-    guess_unseen(games[0], state)
+def determinize_one(games: Array, state: int) -> None:
+    determinize(games[0], state)

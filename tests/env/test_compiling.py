@@ -91,7 +91,7 @@ for _ in range(2):
     ("file", "right", "wrong", "call", "part"),
     [
         ("moves.py", "game.talon_size -= 1", "game.talon_size -= 0", "Game(0)", "the rules"),
-        ("piles.py", "game.passes, game.turnovers", "0, 0", "Game(0).observe()", "the piles"),
+        ("piles.py", "game.passes, game.idle_passes", "0, 0", "Game(0).observe()", "the piles"),
         ("search.py", "return WINNABLE", "return UNWINNABLE", "solve(15)", "the solver"),
     ],
 )

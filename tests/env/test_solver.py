@@ -1,6 +1,7 @@
 """The solver, against a published one and against a search that takes no shortcut."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -80,47 +81,53 @@ def test_shortcuts_change_no_verdict(column_moves):
     assert min(wins, losses) >= 60
 
 
+# For each shortcut: the module and name to replace, and what to put there.
 WITHOUT = {
-    "safe moves": "plans.obvious_plan = jit.compiled(lambda game: forced(game))",
-    "the bound": "search._PATIENCE = 2**60",
-    "shared reach": "search.UNLIMITED = -1",
-    "changing parents": "search.may_move_parts = jit.inline(lambda game: False)",
+    "safe moves": "macros, 'obvious_macro', forced",
+    "the relaxation": "search, '_PATIENCE', 2**60",
+    "shared reach": "transpositions, 'UNLIMITED', -1",
+    "changing parents": "transpositions, 'may_move_parts', jit.inline(lambda game: False)",
 }
 
 
-@pytest.mark.parametrize(
-    "shortcuts", [("safe moves", "the bound"), ("shared reach", "changing parents")]
-)
-def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcuts, tmp_path):
-    """Whole deals are too large for `plain_search`, so this compiles the solver without some."""
+@pytest.fixture(scope="module")
+def with_all_shortcuts():
+    return searches()
+
+
+@pytest.mark.parametrize("shortcut", WITHOUT)
+def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcut, with_all_shortcuts):
+    """Whole deals are too large for `plain_search`, so this compiles the solver without one."""
     code = f"""
+import json
 from numba.core.caching import NullCache
-from canfield_env.engine.core import bits
-from canfield_env.engine.core import jit
-from canfield_env.engine.rules import legality
-from canfield_env.engine.rules import macros as plans
-from canfield_env.engine.solve import search
-from tests.env.test_solver import verdicts
+from canfield_env.engine.core import bits, jit
+from canfield_env.engine.rules import legality, macros
+from canfield_env.engine.solve import search, transpositions
+from tests.env.test_solver import searches
 
 @jit.compiled
 def forced(game):
     moves = legality.forced_moves(game)
-    return plans.make_plan(0, -1, bits.lowest(moves)) if moves else 0
+    return macros.make_macro(-1, bits.lowest(moves)) if moves else 0
 
-{"; ".join(WITHOUT[name] for name in shortcuts)}
+setattr({WITHOUT[shortcut]})
 search.search._cache = NullCache()
 search.spell_out = lambda *arguments: 0
-print(*verdicts())
+print(json.dumps(searches()))
 """
-    theirs = run_python(code, cwd=DATA.parent.parent).split()
-    pairs = [pair for pair in zip(verdicts(), theirs, strict=True) if "unknown" not in pair]
+    verdicts, nodes = with_all_shortcuts
+    other_verdicts, other_nodes = json.loads(run_python(code, cwd=DATA.parent.parent))
+    assert sum(np.not_equal(nodes, other_nodes)) >= 10, "the shortcut was not taken out"
+    pairs = [pair for pair in zip(verdicts, other_verdicts, strict=True) if "unknown" not in pair]
     assert all(ours == theirs for ours, theirs in pairs)
     assert min(pairs.count((name, name)) for name in ("winnable", "unwinnable")) > 200
 
 
-def verdicts():
+def searches():
     rules = [*PLAY_RULES, *map(Rules.preset, ["classic", "casino", "relaxed"] * 10)]
-    return [solve(n, rules[n % len(rules)], max_nodes=20_000).verdict for n in range(1500)]
+    solutions = [solve(n, rules[n % len(rules)], max_nodes=20_000) for n in range(1500)]
+    return [each.verdict for each in solutions], [each.nodes for each in solutions]
 
 
 def test_table_may_forget_without_changing_verdicts(monkeypatch):

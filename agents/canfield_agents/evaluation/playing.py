@@ -19,8 +19,8 @@ from canfield_env.batch import Batch, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.core.random_numbers import scramble
 from canfield_env.engine.episodes import REST
-from canfield_env.engine.rules.dealing import scramble
 from canfield_env.engine.rules.state import Array
 from canfield_env.rules import as_rules
 

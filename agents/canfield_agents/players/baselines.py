@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from canfield_agents.agent import Actions, BuiltIn
 from canfield_env import split_piles
 from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.rules import actions as ids
 from canfield_env.engine.rules.cards import SUITS
-from canfield_env.engine.rules.dealing import next_below
 from canfield_env.engine.rules.state import Array
 
 

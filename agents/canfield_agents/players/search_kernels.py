@@ -7,9 +7,9 @@ import numpy as np
 
 from canfield_env.engine.core.bits import count, has, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.random_numbers import scramble
 from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
 from canfield_env.engine.rules.cards import DECK, UNSEEN
-from canfield_env.engine.rules.dealing import scramble
 from canfield_env.engine.rules.legality import (
     first_legal,
     has_choice,
@@ -20,46 +20,49 @@ from canfield_env.engine.rules.legality import (
     tops_this_pass,
 )
 from canfield_env.engine.rules.macros import (
-    MAX_PLANS,
+    MAX_MACROS,
     NO_PLACE,
-    PROMISE,
+    PRIORITY,
     draw_to,
-    follow,
-    list_plans,
-    make_plan,
-    obvious_plan,
-    plan_action,
-    plan_place,
+    follow_up,
+    list_macros,
+    macro_action,
+    macro_place,
+    make_macro,
+    obvious_macro,
+    play_macro,
     reachable_places,
-    sequel,
 )
 from canfield_env.engine.rules.moves import draw, move_cards
-from canfield_env.engine.rules.state import GAME, MAX_TURNOVERS, PLAYING, UNLIMITED, Array, Record
-from canfield_env.engine.rules.unseen import blank_unseen, guess_unseen, reveal_all, seen_cards
-from canfield_env.engine.solve.relaxation import SKETCH, SKETCHES
-from canfield_env.engine.solve.search import CURSOR, ENTRY, FRAME, MAX_DEPTH, explore
+from canfield_env.engine.rules.state import GAME, MAX_IDLE_PASSES, PLAYING, UNLIMITED, Array, Record
+from canfield_env.engine.rules.unseen import blank_unseen, determinize, reveal_all, seen_cards
+from canfield_env.engine.solve.ordering import order_macros
+from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
+from canfield_env.engine.solve.search import CURSOR, FRAME, MAX_DEPTH, explore
+from canfield_env.engine.solve.transpositions import ENTRY
 
 _ROUND = 16  # shuffles between two looks at the standings
 _BOUND_RESTS = 1000  # positions; in a shorter search the solver's bound costs more than it saves
 # These four are in foundation cards, and were chosen on validation deals.
 _CARDS_A_RESERVE_CARD = 5  # a line that digs deep into the reserve came close to a win
-_CARDS_A_PROMISE = 0.05  # settles close calls by the rules of thumb that order the solver's moves
-_DOUBT = 20  # counts as one more difference between two plans, lest a few shuffles seem sure
+_CARDS_A_PRIORITY = 0.05  # settles close calls by the rules of thumb that order the solver's moves
+_DOUBT = 20  # counts as one more difference between two macros, lest a few shuffles seem sure
 _NEGLIGIBLE = 0.1
-_CANDIDATES = MAX_PLANS + ALL_ACTIONS
-_NOW, _GUESS, _BLANKED = range(3)
+_LOOKING = 60  # the priority of drawing on to an unseen card
+_CANDIDATES = MAX_MACROS + ALL_ACTIONS
+_NOW, _DETERMINIZED, _BLANKED = range(3)
 
 
 class Workspace(NamedTuple):
     """The memory of one search."""
 
     copies: Array
-    plans: Array
+    macros: Array
     scores: Array  # the score of each candidate on each shuffle
     line: Array
     frames: Array
     table: Array
-    sketches: Array
+    relaxed: Array
     cursor: Array
 
 
@@ -71,23 +74,23 @@ def make_workspace(shuffles: int) -> Workspace:
         np.zeros(MAX_DEPTH, GAME),
         np.zeros(MAX_DEPTH, FRAME),
         np.zeros(2**16, ENTRY),
-        np.zeros(SKETCHES + 1, SKETCH),
+        np.zeros(RELAXED_SLOTS + 1, RELAXED),
         np.zeros(1, CURSOR),
     )
 
 
 @compiled
-def _score(space: Workspace, plan: int, nodes: int, penalty: int) -> int:
-    """How far the solver gets, within its nodes, after this plan on the guess.
+def _score(space: Workspace, macro: int, nodes: int, penalty: int) -> int:
+    """How far the solver gets, within its nodes, after this macro on the determinization.
 
     That is the most cards that it gets up, less `penalty` for each that never leaves the reserve.
     """
-    space.line[0] = space.copies[_GUESS]
+    space.line[0] = space.copies[_DETERMINIZED]
     game = space.line[0]
-    if plan_action(plan) != DRAW:
-        follow(game, plan)
-    elif plan_place(plan) != NO_PLACE:
-        draw_to(game, plan_place(plan))
+    if macro_action(macro) != DRAW:
+        play_macro(game, macro)
+    elif macro_place(macro) != NO_PLACE:
+        draw_to(game, macro_place(macro))
     elif game.outcome == PLAYING:
         draw(game)
     at = space.cursor[0]
@@ -106,8 +109,8 @@ def _explore_briefly(space: Workspace, at: Record, nodes: int) -> None:
     table = space.table[:entries]
     for entry in table:
         entry.key[2] = 0
-    at.depth, at.nodes, at.vetted, at.rest = 0, 0, 0, _BOUND_RESTS
-    explore(space.line, space.frames, table, space.sketches, at, nodes)
+    at.depth, at.nodes, at.untested, at.next_test = 0, 0, 0, _BOUND_RESTS
+    explore(space.line, space.frames, table, space.relaxed, at, nodes)
 
 
 @inline
@@ -120,8 +123,8 @@ def _mean(space: Workspace, candidate: int, shuffles: int) -> float:
 
 @inline
 def _standing(space: Workspace, candidate: int, shuffles: int) -> float:
-    promise: int = space.plans[candidate] // PROMISE
-    return _mean(space, candidate, shuffles) + _CARDS_A_PROMISE * promise
+    priority: int = space.macros[candidate] // PRIORITY
+    return _mean(space, candidate, shuffles) + _CARDS_A_PRIORITY * priority
 
 
 @compiled
@@ -138,7 +141,7 @@ def _is_beaten(space: Workspace, candidate: int, leader: int, shuffles: int) -> 
 
 @compiled
 def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool) -> int:
-    """Try the plans on the same shuffles, dropping the beaten ones; the best ends up first.
+    """Try the macros on the same shuffles, dropping the beaten ones; the best ends up first.
 
     With `to_the_end`, all stay in their places, and a score is just foundation cards. Gives the
     number of shuffles.
@@ -148,11 +151,11 @@ def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool)
         shuffles, nodes = 1, nodes * shuffles
     done = 0
     while done < shuffles and (size > 1 or to_the_end):
-        space.copies[_GUESS] = space.copies[_NOW]
-        state = guess_unseen(space.copies[_GUESS], state)
-        reveal_all(space.copies[_GUESS])
+        space.copies[_DETERMINIZED] = space.copies[_NOW]
+        state = determinize(space.copies[_DETERMINIZED], state)
+        reveal_all(space.copies[_DETERMINIZED])
         for candidate in range(size):
-            space.scores[candidate, done] = _score(space, space.plans[candidate], nodes, penalty)
+            space.scores[candidate, done] = _score(space, space.macros[candidate], nodes, penalty)
         done += 1
         if not to_the_end and (done % _ROUND == 0 or done == shuffles):
             for candidate in range(1, size):
@@ -167,8 +170,8 @@ def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool)
 
 @compiled
 def _swap(space: Workspace, one: int, other: int, shuffles: int) -> None:
-    plans, scores = space.plans, space.scores
-    plans[one], plans[other] = plans[other], plans[one]
+    macros, scores = space.macros, space.scores
+    macros[one], macros[other] = macros[other], macros[one]
     for at in range(shuffles):
         scores[one, at], scores[other, at] = scores[other, at], scores[one, at]
 
@@ -186,18 +189,20 @@ def _looking_is_free(game: Record) -> bool:
     """
     if game.max_passes != UNLIMITED or _unseen_ahead(game) == 0:
         return False
-    turnovers = game.turnovers + (_unseen_ahead(game) & tops_this_pass(game) == 0)
+    idle_passes = game.idle_passes + (_unseen_ahead(game) & tops_this_pass(game) == 0)
     comes_again = game.waste_size == 0 or has(tops_next_pass(game), game.waste_size - 1) == 1
-    return turnovers < MAX_TURNOVERS and comes_again
+    return idle_passes < MAX_IDLE_PASSES and comes_again
 
 
 @compiled
-def _list_candidates(game: Record, plans: Array) -> int:
-    """Every plan over the seen cards, and drawing on to the next unseen one."""
+def _list_candidates(game: Record, macros: Array) -> int:
+    """Every macro over the seen cards, and drawing on to the next unseen one."""
     unseen = _unseen_ahead(game)
-    size = list_plans(game, reachable_places(game) & ~unseen, plans)
+    size = list_macros(game, reachable_places(game) & ~unseen, macros)
+    order_macros(game, macros, size)
     if unseen:
-        plans[size] = make_plan(60, lowest(unseen & tops_this_pass(game) or unseen), DRAW)
+        place = lowest(unseen & tops_this_pass(game) or unseen)
+        macros[size] = make_macro(place, DRAW) + _LOOKING * PRIORITY
     return size + (unseen != 0)
 
 
@@ -211,8 +216,8 @@ def _fingerprint(game: Record) -> int:
 
 
 @inline
-def _first_action(game: Record, plan: int) -> int:
-    return plan_action(plan) if plan_place(plan) in (NO_PLACE, game.waste_size - 1) else DRAW
+def _first_action(game: Record, macro: int) -> int:
+    return macro_action(macro) if macro_place(macro) in (NO_PLACE, game.waste_size - 1) else DRAW
 
 
 @inline
@@ -224,27 +229,27 @@ def _prepare(space: Workspace, games: Array, row: int) -> Record:
 
 @compiled
 def _decide(space: Workspace, game: Record, seed: int, nodes: int, intent: Array) -> int:
-    """`intent` keeps the last plan and the position that it is for, to save searching again."""
+    """`intent` keeps the last macro and the position that it is for, to save searching again."""
     moves, splits = legal_actions(game)
     if not has_choice(moves, splits):
         return first_legal(moves, splits)
-    plan, position = obvious_plan(game), _fingerprint(game)
-    if plan:
-        return _first_action(game, plan)
+    macro, position = obvious_macro(game), _fingerprint(game)
+    if macro:
+        return _first_action(game, macro)
     if _looking_is_free(game):
         return DRAW
-    size = _list_candidates(game, space.plans)
+    size = _list_candidates(game, space.macros)
     if size == 0:
         return first_legal(moves, splits)
     for candidate in range(size):
-        if position == intent[0] and space.plans[candidate] % PROMISE == intent[1]:
-            space.plans[0], size = space.plans[candidate], 1
+        if position == intent[0] and space.macros[candidate] % PRIORITY == intent[1]:
+            space.macros[0], size = space.macros[candidate], 1
             break
     _race(space, size, scramble(seed) ^ position, nodes, False)
-    action = _first_action(game, space.plans[0])
-    intent[0], intent[1] = position, space.plans[0] % PROMISE
-    if sequel(game, action):
-        intent[1] = make_plan(0, NO_PLACE, sequel(game, action))
+    action = _first_action(game, space.macros[0])
+    intent[0], intent[1] = position, space.macros[0] % PRIORITY
+    if follow_up(game, action):
+        intent[1] = make_macro(NO_PLACE, follow_up(game, action))
         move_cards(game, action)
         intent[0] = _fingerprint(game)
     return action
@@ -262,8 +267,8 @@ def estimate(space: Workspace, games: Array, row: int, seed: int, nodes: int, ou
     moves, splits = legal_actions(game)
     for action in range(len(out)):
         if is_legal(moves, splits, action):
-            space.plans[size] = make_plan(0, NO_PLACE, action)
+            space.macros[size] = make_macro(NO_PLACE, action)
             size += 1
     shuffles = _race(space, size, scramble(seed) ^ _fingerprint(game), nodes, True)
     for candidate in range(size):
-        out[plan_action(space.plans[candidate])] = _mean(space, candidate, shuffles)
+        out[macro_action(space.macros[candidate])] = _mean(space, candidate, shuffles)

@@ -1,5 +1,7 @@
 """The `features` observation: how the cards that the player knows relate to each other."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
@@ -32,7 +34,7 @@ from canfield_env.engine.rules.legality import (
     tops_this_pass,
     waste_top,
 )
-from canfield_env.engine.rules.macros import awaited_cards, spare_cards, stranded_cards
+from canfield_env.engine.rules.relations import awaited_cards, spare_cards, stranded_cards
 from canfield_env.engine.rules.state import (
     MAX_PART_MOVES,
     RESERVE,
@@ -41,7 +43,33 @@ from canfield_env.engine.rules.state import (
     Record,
 )
 
-RELATIONS = 16
+
+class Relations(NamedTuple):
+    """For each relation, the set of the cards that have it.
+
+    A stranded card is the reserve's top, or a column's bottom where columns may move. "Nearly"
+    means with one card between. The first GROUP_RELATIONS are also counted in the talon.
+    """
+
+    goes_up: int
+    goes_up_next: int  # after one more card of its suit
+    is_spare: int  # no other card needs to lie on it
+    fits_column: int
+    nearly_fits_column: int
+    takes_reserve: int
+    takes_column: int
+    nearly_takes_stranded: int
+    leads_to_stranded: int  # through seen cards
+    is_awaited: int  # it must go up before the reserve's top can
+    frees_stranded: int  # it has a move after which a stranded card has one
+    starts_chain: int  # it has a move that begins a chain of seen cards to a stranded one
+    follows_column: int  # through seen cards
+    goes_up_after_seen: int
+    fits_talon_card: int  # one that drawing can reach
+    takes_talon_card: int
+
+
+RELATIONS = len(Relations._fields)
 PER_CARD = RELATIONS + 2
 CARDS = 3 + 2 * COLUMNS
 GROUP_RELATIONS = 12
@@ -64,36 +92,36 @@ def share(part: int, whole: int) -> np.float32:
 
 
 @inline
-def _relations(game: Record) -> tuple[int, ...]:
-    """Sets of cards. The first GROUP_RELATIONS are also counted in the talon."""
+def _relations(game: Record) -> Relations:
     up, fits, in_columns = next_up(game.foundations), 0, 0
     for column in range(COLUMNS):
         fits |= column_takes(game.columns[column])
         in_columns |= game.columns[column]
     reserve, stranded, awaited = only(reserve_top(game)), stranded_cards(game), awaited_cards(game)
     seen, in_reach = cards_at(game, -1), cards_at(game, tops_this_pass(game) | tops_next_pass(game))
-    leads, follows, climbs = parents(stranded), fits, up
+    leads_to_stranded, follows_column, climbs = parents(stranded), fits, up
     for _ in range(_CHAIN):
-        leads |= parents(leads & seen)
-        follows |= children(follows & seen)
+        leads_to_stranded |= parents(leads_to_stranded & seen)
+        follows_column |= children(follows_column & seen)
         climbs |= (climbs & (seen | in_columns)) << SUITS
-    return (
-        up,
-        (up << SUITS) & ALL_CARDS,
-        spare_cards(game.foundations),
-        fits,
-        children(fits),
-        parents(reserve),
-        parents(stranded & ~reserve),
-        parents(parents(stranded)),
-        leads,
-        awaited,
-        fits & parents(stranded) | up & (stranded >> SUITS),
-        fits & leads | (up & awaited if climbs & reserve else 0),
-        follows,
-        climbs & ALL_CARDS,
-        children(in_reach),
-        parents(in_reach),
+    awaited_now = up & awaited if climbs & reserve else 0
+    return Relations(
+        goes_up=up,
+        goes_up_next=(up << SUITS) & ALL_CARDS,
+        is_spare=spare_cards(game.foundations),
+        fits_column=fits,
+        nearly_fits_column=children(fits),
+        takes_reserve=parents(reserve),
+        takes_column=parents(stranded & ~reserve),
+        nearly_takes_stranded=parents(parents(stranded)),
+        leads_to_stranded=leads_to_stranded,
+        is_awaited=awaited,
+        frees_stranded=fits & parents(stranded) | up & (stranded >> SUITS),
+        starts_chain=fits & leads_to_stranded | awaited_now,
+        follows_column=follows_column,
+        goes_up_after_seen=climbs & ALL_CARDS,
+        fits_talon_card=children(in_reach),
+        takes_talon_card=parents(in_reach),
     )
 
 
@@ -112,7 +140,7 @@ def _card_to_describe(game: Record, index: int) -> int:
 
 
 @inline
-def _write_cards(game: Record, relations: tuple[int, ...], out: Array) -> None:
+def _write_cards(game: Record, relations: Relations, out: Array) -> None:
     for index in range(CARDS):
         card, at = _card_to_describe(game, index), AT_CARDS + index * PER_CARD
         write_overlaps(out, at, relations, only(card), 1)
@@ -123,7 +151,7 @@ def _write_cards(game: Record, relations: tuple[int, ...], out: Array) -> None:
 
 
 @inline
-def _write_groups(game: Record, relations: tuple[int, ...], unseen: int, out: Array) -> None:
+def _write_groups(game: Record, relations: Relations, unseen: int, out: Array) -> None:
     """The talon by place modulo the draw: the stock from its top, the waste from its bottom.
 
     Groups 0 and 3 are the cards that drawing shows. Playing a waste card shifts the others there.
@@ -166,8 +194,8 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
         np.float32(game.waste_size % 3 == 2),
         np.float32(game.talon_size % 3 == 1),
         np.float32(game.talon_size % 3 == 2),
-        np.float32(game.turnovers == 1),
-        np.float32(game.turnovers == 2),
+        np.float32(game.idle_passes == 1),
+        np.float32(game.idle_passes == 2),
         share(game.max_passes - game.passes - 1, 4),
         share(game.part_moves, MAX_PART_MOVES),
         share(count(unseen), TALON),

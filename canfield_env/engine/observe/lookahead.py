@@ -8,10 +8,11 @@ import numpy as np
 
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.observe.features import FEATURES, describe, share
+from canfield_env.engine.observe.playout_ranking import playout_priority
 from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
 from canfield_env.engine.rules.cards import ALL_CARDS, DECK, UNSEEN, rank_of
-from canfield_env.engine.rules.dealing import next_below
 from canfield_env.engine.rules.legality import (
     has_choice,
     is_legal,
@@ -20,13 +21,13 @@ from canfield_env.engine.rules.legality import (
     playable_cards,
 )
 from canfield_env.engine.rules.macros import (
-    MAX_PLANS,
-    PROMISE,
-    follow,
-    list_plans,
-    list_talon_plans,
+    MAX_MACROS,
+    PRIORITY,
+    list_macros,
+    list_talon_macros,
+    play_macro,
+    play_obvious_moves,
     reachable_places,
-    settle,
 )
 from canfield_env.engine.rules.moves import is_won, move_cards
 from canfield_env.engine.rules.state import Array, Record
@@ -36,13 +37,13 @@ PER_ACTION = 10
 _CLOSENESS, _IS_BEST, _BEATS_DRAWING = range(PER_ACTION - 3, PER_ACTION)
 
 PLAYOUTS = 4  # the first is greedy
-NOISE = 50  # in units of promise
+NOISE = 50  # in units of priority
 
 # The caller's scratch space: COPIES games, and LISTS int64s.
 _NOW, _AFTER, _WALK, _BEST, COPIES = range(5)
-_PLANS, _FIRST_PLANS, _WORTHS = range(3)
-LISTS = (3, max(MAX_PLANS, ALL_ACTIONS))
-_WORTHLESS = -(10**6)
+_MACROS, _FIRST_MACROS, _VALUES = range(3)
+LISTS = (3, max(MAX_MACROS, ALL_ACTIONS))
+_NO_VALUE = -(10**6)
 
 
 @compiled
@@ -51,45 +52,46 @@ def _in_reach(game: Record, cards: int) -> int:
 
 
 @compiled
-def _outs(game: Record, unseen: int) -> int:
+def _chance_of_a_move(game: Record, unseen: int) -> int:
     """About how likely an unseen card is to have a move, out of 32."""
     return 32 * count(playable_cards(game) & unseen) // (count(unseen) + 4)
 
 
 @compiled
-def _worth(game: Record, unseen: int) -> int:
+def _heuristic_value(game: Record, unseen: int) -> int:
     """A rough value of a position. The weights were fitted on validation deals."""
-    worth: int = 10 * count(game.foundations) - 100 * game.reserve_size + 10_000 * is_won(game)
-    worth += 22 * _in_reach(game, only(UNSEEN)) + 5 * _in_reach(game, playable_cards(game))
+    value: int = 10 * count(game.foundations) - 100 * game.reserve_size + 10_000 * is_won(game)
+    value += 22 * _in_reach(game, only(UNSEEN)) + 5 * _in_reach(game, playable_cards(game))
     if game.reserve_size > 0:
-        worth += 6 * _outs(game, unseen)
+        value += 6 * _chance_of_a_move(game, unseen)
     for index in range(COLUMNS):
         column = game.columns[index]
-        worth += 4 * rank_of(min(lowest(column), DECK - 1)) + 60 * (column == 0)
-    return worth
+        value += 4 * rank_of(min(lowest(column), DECK - 1)) + 60 * (column == 0)
+    return value
 
 
 @compiled
-def _play_out(copies: Array, plans: Array, unseen: int, to_beat: int) -> int:
+def _play_out(copies: Array, macros: Array, unseen: int, to_beat: int) -> int:
     """Play on from _AFTER a few times. A position worth more than `to_beat` is kept as _BEST."""
-    settle(copies[_AFTER])
+    play_obvious_moves(copies[_AFTER])
     for playout in range(PLAYOUTS):
         copies[_WALK] = copies[_AFTER]
         game, state, branched = copies[_WALK], playout, False
         while True:
-            worth = _worth(game, unseen)
-            if worth > to_beat:
-                to_beat, copies[_BEST] = worth, game
-            size = list_plans(game, reachable_places(game), plans)
+            value = _heuristic_value(game, unseen)
+            if value > to_beat:
+                to_beat, copies[_BEST] = value, game
+            size = list_macros(game, reachable_places(game), macros)
             if size == 0:
                 break
             branched |= size > 1
             chosen = 0
             for index in range(size):
                 state, noise = next_below(state, NOISE if playout else 1)
-                chosen = max(chosen, plans[index] + noise * PROMISE)
-            follow(game, chosen)
-            settle(game)
+                priority = playout_priority(game, macros[index]) + noise
+                chosen = max(chosen, macros[index] + priority * PRIORITY)
+            play_macro(game, chosen)
+            play_obvious_moves(game)
         if is_won(game) or not branched:
             break
     return to_beat
@@ -98,15 +100,15 @@ def _play_out(copies: Array, plans: Array, unseen: int, to_beat: int) -> int:
 @inline
 def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
     """The best of leaving things as they are, and of each move of a card other than the top."""
-    now, first = copies[_NOW], lists[_FIRST_PLANS]
+    now, first = copies[_NOW], lists[_FIRST_MACROS]
     copies[_BEST] = now
-    worth = _worth(now, unseen)
+    value = _heuristic_value(now, unseen)
     others = reachable_places(now) & ~(only(now.waste_size) >> 1)
-    for index in range(list_talon_plans(now, others, first, 0)):
+    for index in range(list_talon_macros(now, others, first, 0)):
         copies[_AFTER] = now
-        follow(copies[_AFTER], first[index])
-        worth = _play_out(copies, lists[_PLANS], unseen, worth)
-    return worth
+        play_macro(copies[_AFTER], first[index])
+        value = _play_out(copies, lists[_MACROS], unseen, value)
+    return value
 
 
 @compiled
@@ -121,38 +123,38 @@ def _write_gains(now: Record, best: Record, unseen: int, out: Array) -> None:
     out[3] = share(count(best.foundations) - count(now.foundations), 8)
     out[4] = share(now.talon_size - best.talon_size, 8)
     out[5] = share(_in_reach(best, only(UNSEEN)), 6)
-    out[6] = share(_outs(best, unseen), 16)
+    out[6] = share(_chance_of_a_move(best, unseen), 16)
 
 
 @compiled
 def _look_ahead(copies: Array, lists: Array, out: Array) -> None:
     """Fill the entries of each legal action, if there is more than one."""
-    now, worths = copies[_NOW], lists[_WORTHS]
+    now, values = copies[_NOW], lists[_VALUES]
     moves, splits = legal_actions(now)
     if not has_choice(moves, splits):
         return
     blank_unseen(now)
-    unseen, actions, most = ALL_CARDS & ~seen_cards(now), len(out) // PER_ACTION, _WORTHLESS
+    unseen, actions, most = ALL_CARDS & ~seen_cards(now), len(out) // PER_ACTION, _NO_VALUE
     for action in range(actions):
-        worths[action] = _WORTHLESS
+        values[action] = _NO_VALUE
         if is_legal(moves, splits, action):
             entries = out[action * PER_ACTION :]
             if action == DRAW:
                 _write_reach(now, entries)
-                worths[action] = _try_drawing(copies, lists, unseen)
+                values[action] = _try_drawing(copies, lists, unseen)
             else:
                 copies[_AFTER] = now
                 move_cards(copies[_AFTER], action)
                 _write_reach(copies[_AFTER], entries)
-                worths[action] = _play_out(copies, lists[_PLANS], unseen, _WORTHLESS)
+                values[action] = _play_out(copies, lists[_MACROS], unseen, _NO_VALUE)
             _write_gains(now, copies[_BEST], unseen, entries)
-            most = max(most, worths[action])
+            most = max(most, values[action])
     for action in range(actions):
-        if worths[action] != _WORTHLESS:
+        if values[action] != _NO_VALUE:
             entries = out[action * PER_ACTION :]
-            entries[_CLOSENESS] = np.float32(60 / (60 + most - worths[action]))
-            entries[_IS_BEST] = worths[action] == most
-            entries[_BEATS_DRAWING] = worths[action] > worths[DRAW]
+            entries[_CLOSENESS] = np.float32(60 / (60 + most - values[action]))
+            entries[_IS_BEST] = values[action] == most
+            entries[_BEATS_DRAWING] = values[action] > values[DRAW]
 
 
 @kernel

@@ -13,8 +13,8 @@ from canfield_env.engine.rules.cards import (
     rank_of,
 )
 from canfield_env.engine.rules.state import (
+    MAX_IDLE_PASSES,
     MAX_PART_MOVES,
-    MAX_TURNOVERS,
     RESERVE,
     STALLED,
     TALON,
@@ -26,7 +26,7 @@ AT_COLUMNS = AT_RESERVE + RESERVE
 AT_TALON = AT_COLUMNS + COLUMNS * RANKS
 AT_FOUNDATIONS = AT_TALON + TALON
 AT_BASE = AT_FOUNDATIONS + SUITS
-AT_WASTE_SIZE, AT_PASSES, AT_TURNOVERS, AT_PART_MOVES, AT_OUTCOME, PILES = range(
+AT_WASTE_SIZE, AT_PASSES, AT_IDLE_PASSES, AT_PART_MOVES, AT_OUTCOME, PILES = range(
     AT_BASE + 1, AT_BASE + 7
 )
 
@@ -34,7 +34,7 @@ AT_WASTE_SIZE, AT_PASSES, AT_TURNOVERS, AT_PART_MOVES, AT_OUTCOME, PILES = range
 HIGH = (
     (UNSEEN,) * AT_FOUNDATIONS
     + (RANKS,) * SUITS
-    + (RANKS - 1, TALON, 255, MAX_TURNOVERS, MAX_PART_MOVES, STALLED)
+    + (RANKS - 1, TALON, 255, MAX_IDLE_PASSES, MAX_PART_MOVES, STALLED)
 )
 
 
@@ -52,5 +52,5 @@ def write_piles(games: Array, out: Array) -> None:
         for suit in range(SUITS):
             piles[AT_FOUNDATIONS + suit] = foundation_size(game.foundations, suit)
         piles[AT_BASE], piles[AT_WASTE_SIZE] = game.base, game.waste_size
-        piles[AT_PASSES], piles[AT_TURNOVERS] = game.passes, game.turnovers
+        piles[AT_PASSES], piles[AT_IDLE_PASSES] = game.passes, game.idle_passes
         piles[AT_PART_MOVES], piles[AT_OUTCOME] = game.part_moves, game.outcome

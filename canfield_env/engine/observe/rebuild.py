@@ -6,12 +6,12 @@ from canfield_env.engine.observe.piles import (
     AT_BASE,
     AT_COLUMNS,
     AT_FOUNDATIONS,
+    AT_IDLE_PASSES,
     AT_OUTCOME,
     AT_PART_MOVES,
     AT_PASSES,
     AT_RESERVE,
     AT_TALON,
-    AT_TURNOVERS,
     AT_WASTE_SIZE,
 )
 from canfield_env.engine.rules.actions import COLUMNS
@@ -38,7 +38,7 @@ from canfield_env.engine.rules.moves import is_won
 from canfield_env.engine.rules.state import (
     ALL,
     FAN,
-    MAX_TURNOVERS,
+    MAX_IDLE_PASSES,
     PLAYING,
     RESERVE,
     RUNS,
@@ -149,7 +149,7 @@ def _fault_in_cards(game: Record) -> int:
 def _fault_in_counters(game: Record, outcome: int) -> int:
     if (
         game.passes >= game.max_passes
-        or game.turnovers > game.passes
+        or game.idle_passes > game.passes
         or (game.part_moves > 0 and game.column_moves != RUNS)
     ):
         return _COUNTERS
@@ -161,7 +161,7 @@ def _fault_in_counters(game: Record, outcome: int) -> int:
     elif outcome == STUCK:
         matches = ((moves & ~ONLY_DRAW) | splits) == 0 and not drawing_may_help(game)
     elif outcome == STALLED:
-        matches = game.turnovers == MAX_TURNOVERS and game.waste_size == game.talon_size
+        matches = game.idle_passes == MAX_IDLE_PASSES and game.waste_size == game.talon_size
     else:
         matches = (moves | splits) != 0
     return _SOUND if matches else _OUTCOME
@@ -177,7 +177,7 @@ def _read_game(piles: Array, game: Record) -> int:
     for suit in range(SUITS):
         game.foundations |= suit_cards(suit) & below(SUITS * piles[AT_FOUNDATIONS + suit])
     game.base, game.waste_size = piles[AT_BASE], piles[AT_WASTE_SIZE]
-    game.passes, game.turnovers = piles[AT_PASSES], piles[AT_TURNOVERS]
+    game.passes, game.idle_passes = piles[AT_PASSES], piles[AT_IDLE_PASSES]
     game.part_moves = piles[AT_PART_MOVES]
     return (
         _read_columns(piles, game)

@@ -1,7 +1,10 @@
-"""Moves as a planner sees them: any number of draws and the move that follows count as one.
+"""Macro moves: any number of draws and the move that follows, as one edge of a search.
 
-A plan is an int: its promise, the talon place to draw to (if any), and the action. So sorting plans
-sorts them by promise. Planners work on games without face-down cards: all revealed, or blanked.
+A macro is an int: a priority, the talon place to draw to (if any), and the action. This module
+lists them with a priority of 0. Whoever searches ranks them, and the greatest then comes first.
+Searches work on games without face-down cards: all revealed, or blanked.
+
+The `lookahead` observation plays out these lists, so a search that wants fewer moves must filter.
 """
 
 from canfield_env.engine.core.bits import below, count, has, lowest, only
@@ -14,18 +17,11 @@ from canfield_env.engine.rules.actions import (
     WASTE_MOVES,
     WASTE_TO,
     WASTE_UP,
-    column_pair,
     split_action,
 )
 from canfield_env.engine.rules.cards import (
-    ALL_CARDS,
     BASE_RANK,
-    SUITS,
-    bottom_of,
     next_up,
-    parents,
-    rank_of,
-    suit_cards,
     top_of,
 )
 from canfield_env.engine.rules.legality import (
@@ -39,32 +35,40 @@ from canfield_env.engine.rules.legality import (
     moves_up,
     places_of,
     playable_cards,
-    reserve_top,
     tops_next_pass,
     tops_this_pass,
 )
 from canfield_env.engine.rules.moves import move_cards, run_of, turn_over
-from canfield_env.engine.rules.state import MAX_TURNOVERS, NONE, TALON, UNLIMITED, Array, Record
+from canfield_env.engine.rules.relations import spare_cards
+from canfield_env.engine.rules.state import (
+    MAX_IDLE_PASSES,
+    NONE,
+    RUNS,
+    TALON,
+    UNLIMITED,
+    Array,
+    Record,
+)
 
 # Each talon card has at most five moves; the table has fewer than 30.
-MAX_PLANS = 5 * TALON + 30
-PROMISE = 1 << 16  # one unit of promise
+MAX_MACROS = 5 * TALON + 30
+PRIORITY = 1 << 16  # one unit of priority
 NO_PLACE = -1
 
 
 @inline
-def make_plan(promise: int, place: int, action: int) -> int:
-    return promise * PROMISE | (place + 1) << 8 | action
+def make_macro(place: int, action: int) -> int:
+    return (place + 1) << 8 | action
 
 
 @inline
-def plan_place(plan: int) -> int:
-    return ((plan >> 8) & 0xFF) - 1
+def macro_place(macro: int) -> int:
+    return ((macro >> 8) & 0xFF) - 1
 
 
 @inline
-def plan_action(plan: int) -> int:
-    return plan & 0xFF
+def macro_action(macro: int) -> int:
+    return macro & 0xFF
 
 
 @inline
@@ -76,7 +80,7 @@ def _up_to_first(places: int, stops: int) -> int:
 def reachable_places(game: Record) -> int:
     """The talon's places that drawing can bring to the waste's top, before any other move."""
     now = tops_this_pass(game)
-    later = tops_next_pass(game) if game.turnovers < MAX_TURNOVERS else 0
+    later = tops_next_pass(game) if game.idle_passes < MAX_IDLE_PASSES else 0
     if not game.force_base:
         return now | later
     stops = places_of(game, BASE_RANK)  # no draw is legal while one of these is on top
@@ -89,19 +93,6 @@ def draw_to(game: Record, place: int) -> None:
     if not has(tops_this_pass(game), place):
         turn_over(game)
     game.waste_size = place + 1
-
-
-@inline
-def spare_cards(foundations: int) -> int:
-    """The cards that no other card needs to lie on.
-
-    Either both cards that build on one are up, or both can go up at once, and so can each card
-    that builds on those. Whatever would be laid on a spare card can go to a foundation instead.
-    """
-    waiting = ALL_CARDS & ~foundations
-    blocked = waiting & ~next_up(foundations)
-    needed = parents(blocked | (waiting & parents(blocked)))
-    return ALL_CARDS & ~needed
 
 
 @inline
@@ -122,25 +113,25 @@ def safe_moves(game: Record) -> int:
 
 
 @compiled
-def obvious_plan(game: Record) -> int:
+def obvious_macro(game: Record) -> int:
     """A forced or safe move, which needs no search; or 0.
 
     Forced moves may come in any order: all base cards go up, and the same cards fill the columns.
     """
     moves = forced_moves(game) or safe_moves(game)
     if moves:
-        return make_plan(0, NO_PLACE, lowest(moves))
+        return make_macro(NO_PLACE, lowest(moves))
     if game.draw == 1 and game.max_passes == UNLIMITED:
         # Every card is in reach whatever is taken out, so spare talon cards are safe too.
         spare = next_up(game.foundations) & spare_cards(game.foundations)
         places = places_of(game, spare) & reachable_places(game)
         if places:
-            return make_plan(0, lowest(places), WASTE_UP)
+            return make_macro(lowest(places), WASTE_UP)
     return 0
 
 
 @compiled
-def sequel(game: Record, action: int) -> int:
+def follow_up(game: Record, action: int) -> int:
     """If the action moves part of a column off a card that can go up, that move up; else 0."""
     if action < COLUMN_TO:
         return 0
@@ -149,27 +140,37 @@ def sequel(game: Record, action: int) -> int:
     return COLUMN_UP + source if uncovered & next_up(game.foundations) else 0
 
 
+@inline
+def moves_a_part(game: Record, action: int) -> bool:
+    """Whether an action moves part of a column, and not all of it, onto another or a space."""
+    if action < COLUMN_TO or game.column_moves != RUNS:
+        return False
+    source, _, cards = run_of(game, action)
+    is_part: bool = cards != game.columns[source]
+    return is_part
+
+
 @compiled
-def follow(game: Record, plan: int) -> None:
-    if plan_place(plan) != NO_PLACE:
-        draw_to(game, plan_place(plan))
-    then = sequel(game, plan_action(plan))
-    move_cards(game, plan_action(plan))
+def play_macro(game: Record, macro: int) -> None:
+    if macro_place(macro) != NO_PLACE:
+        draw_to(game, macro_place(macro))
+    then = follow_up(game, macro_action(macro))
+    move_cards(game, macro_action(macro))
     if then:
         move_cards(game, then)
 
 
 @compiled
-def settle(game: Record) -> None:
+def play_obvious_moves(game: Record) -> None:
     """Make every obvious move."""
-    plan = obvious_plan(game)
-    while plan:
-        follow(game, plan)
-        plan = obvious_plan(game)
+    macro = obvious_macro(game)
+    while macro:
+        play_macro(game, macro)
+        macro = obvious_macro(game)
 
 
 @compiled
-def list_table_plans(game: Record, plans: Array) -> int:
+def list_table_macros(game: Record, macros: Array) -> int:
     """List the moves that need no talon card, when none is forced. Gives their number.
 
     A part of a column moves only to uncover a card that can go up. Any other such move can wait,
@@ -181,92 +182,45 @@ def list_table_plans(game: Record, plans: Array) -> int:
     while moves:
         action = lowest(moves)
         moves &= moves - 1
-        if action == RESERVE_UP:
-            promise = 100
-        elif action < WASTE_TO:
-            promise = 80 if count(game.columns[action - COLUMN_UP]) == 1 else 55
-        elif action < COLUMN_TO:
-            promise = 90
-        elif run_of(game, action)[2] == game.columns[column_pair(action)[0]]:
-            promise = 85
-        elif sequel(game, action):
-            promise = 50
-        else:
-            continue
-        plans[size] = make_plan(promise, NO_PLACE, action)
-        size += 1
+        if not moves_a_part(game, action) or follow_up(game, action):
+            macros[size] = make_macro(NO_PLACE, action)
+            size += 1
     if may_move_parts(game) and first_space(game) >= 0:
         for source in range(COLUMNS):
             column = game.columns[source]
             buried = column & up & ~top_of(column)
             while buried:
                 cards = count(column & below(lowest(buried)))
-                plans[size] = make_plan(50, NO_PLACE, split_action(source, cards))
+                macros[size] = make_macro(NO_PLACE, split_action(source, cards))
                 size += 1
                 buried &= buried - 1
     return size
 
 
-@inline
-def stranded_cards(game: Record) -> int:
-    """The cards whose move takes a card off the reserve or opens a space."""
-    cards = only(reserve_top(game))
-    if game.column_moves != NONE:
-        for column in range(COLUMNS):
-            cards |= bottom_of(game.columns[column])
-    return cards & ALL_CARDS
-
-
-@inline
-def awaited_cards(game: Record) -> int:
-    """The cards that must go up before the reserve's top can."""
-    card = reserve_top(game)
-    return suit_cards(card) & below(card) & ~game.foundations if has(ALL_CARDS, card) else 0
-
-
 @compiled
-def list_talon_plans(game: Record, places: int, plans: Array, size: int) -> int:
-    """Add the moves of the cards at these places to the list, and give its new size.
-
-    Among equals the later place comes first, as taking it leaves the earlier ones in reach.
-    """
+def list_talon_macros(game: Record, places: int, macros: Array, size: int) -> int:
+    """Add the moves of the cards at these places to the list, and give its new size."""
     places &= places_of(game, playable_cards(game))
     if places == 0:
         return size
     up, space = next_up(game.foundations), first_space(game)
-    helps = parents(stranded_cards(game))
-    helps_soon = parents(helps)
-    frees = (stranded_cards(game) >> SUITS) | awaited_cards(game)
     while places:
         place = lowest(places)
         places &= places - 1
         card = game.talon[place]
         if has(up, card):
-            plans[size] = make_plan(50 + 22 * has(frees, card), place, WASTE_UP)
+            macros[size] = make_macro(place, WASTE_UP)
             size += 1
             if game.force_base and has(BASE_RANK, card):
                 continue
         for target in range(COLUMNS):
             column = game.columns[target]
             if has(column_takes(column), card) and (column != 0 or target == space):
-                promise = 20 + rank_of(card) + 45 * has(helps, card) + 20 * has(helps_soon, card)
-                plans[size] = make_plan(promise, place, WASTE_TO + target)
+                macros[size] = make_macro(place, WASTE_TO + target)
                 size += 1
     return size
 
 
 @inline
-def list_plans(game: Record, places: int, plans: Array) -> int:
-    return list_talon_plans(game, places, plans, list_table_plans(game, plans))
-
-
-@inline
-def pop_best(plans: Array, size: int) -> int:
-    """Take the most promising of the first `size` plans out of the list."""
-    best = 0
-    for index in range(1, size):
-        if plans[index] > plans[best]:
-            best = index
-    plan: int = plans[best]
-    plans[best] = plans[size - 1]
-    return plan
+def list_macros(game: Record, places: int, macros: Array) -> int:
+    return list_talon_macros(game, places, macros, list_table_macros(game, macros))

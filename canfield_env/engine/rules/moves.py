@@ -37,7 +37,7 @@ from canfield_env.engine.rules.legality import (
 from canfield_env.engine.rules.state import (
     ALL,
     FAN,
-    MAX_TURNOVERS,
+    MAX_IDLE_PASSES,
     PLAYING,
     RESERVE,
     RESERVE_SLOTS,
@@ -76,7 +76,7 @@ def lay_out(game: Record, deck: Array) -> None:
     for place in range(TALON, TALON_SLOTS):
         game.talon[place] = EMPTY
     game.base, game.reserve_size, game.talon_size, game.waste_size = base, RESERVE, TALON, 0
-    game.passes, game.turnovers, game.part_moves, game.outcome = 0, 0, 0, PLAYING
+    game.passes, game.idle_passes, game.part_moves, game.outcome = 0, 0, 0, PLAYING
     show_reserve_top(game)
 
 
@@ -92,20 +92,20 @@ def show_waste_top(game: Record) -> None:
 
 @inline
 def note_progress(game: Record) -> None:
-    game.turnovers, game.part_moves = 0, 0
+    game.idle_passes, game.part_moves = 0, 0
 
 
 @inline
 def turn_over(game: Record) -> None:
     game.waste_size = 0
-    game.turnovers += 1
+    game.idle_passes += 1
     game.passes += 1
 
 
 @inline
 def draw(game: Record) -> None:
     if game.waste_size == game.talon_size:
-        if game.turnovers == MAX_TURNOVERS:
+        if game.idle_passes == MAX_IDLE_PASSES:
             game.outcome = STALLED
             return
         turn_over(game)

@@ -20,7 +20,7 @@ TOP, FAN, ALL = range(3)  # visibility
 PLAYING, WON, STUCK, STALLED = range(4)  # outcome
 UNLIMITED = 255  # max_passes; the stall rule ends every game within 200 passes
 
-MAX_TURNOVERS = 2
+MAX_IDLE_PASSES = 2
 MAX_PART_MOVES = 32
 
 GAME = np.dtype(
@@ -36,7 +36,7 @@ GAME = np.dtype(
         ("reserve_size", np.uint8),
         ("base", np.uint8),  # 0 is the Ace
         ("passes", np.uint8),  # turn-overs in the whole game
-        ("turnovers", np.uint8),  # since the last progress
+        ("idle_passes", np.uint8),  # turn-overs since the last progress
         ("part_moves", np.uint8),  # since the last progress
         ("outcome", np.uint8),
         ("column_moves", np.uint8),

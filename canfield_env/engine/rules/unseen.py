@@ -1,8 +1,9 @@
-"""The face-down cards of a game: guessing them, showing them, and blanking them."""
+"""The face-down cards of a game: shuffling (determinization), showing and blanking them."""
 
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.lanes import cards_in_slots, write_capped
+from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.rules.actions import COLUMNS
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
@@ -10,7 +11,6 @@ from canfield_env.engine.rules.cards import (
     UNSEEN,
     face_up,
 )
-from canfield_env.engine.rules.dealing import next_below
 from canfield_env.engine.rules.state import (
     RESERVE_SLOTS,
     TALON_SLOTS,
@@ -42,7 +42,7 @@ def _deal_into(pile: Array, cards: int, state: int) -> tuple[int, int]:
 
 
 @compiled
-def guess_unseen(game: Record, state: int) -> int:
+def determinize(game: Record, state: int) -> int:
     """Deal the unseen cards anew into the face-down slots, and give the next random state."""
     cards, state = _deal_into(game.reserve, ALL_CARDS & ~seen_cards(game), state)
     return _deal_into(game.talon, cards, state)[1]

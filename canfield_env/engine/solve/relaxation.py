@@ -10,6 +10,7 @@ import numpy as np
 
 from canfield_env.engine.core.bits import below, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.random_numbers import scramble
 from canfield_env.engine.rules.actions import COLUMNS
 from canfield_env.engine.rules.cards import (
     EVEN_SUITS,
@@ -19,11 +20,10 @@ from canfield_env.engine.rules.cards import (
     suit_cards,
     top_of,
 )
-from canfield_env.engine.rules.dealing import scramble
 from canfield_env.engine.rules.legality import cards_at
 from canfield_env.engine.rules.state import NONE, RUNS, Array, Record
 
-SKETCH = np.dtype(
+RELAXED = np.dtype(
     [
         ("columns", np.int64, (COLUMNS,)),  # sorted, and with gaps
         ("foundations", np.int64),
@@ -32,7 +32,7 @@ SKETCH = np.dtype(
         ("next", np.int64),  # the slot of the next position to visit, or -1
     ]
 )
-SKETCHES = 2**12  # slots in the table of positions; a trial gives up when half are taken
+RELAXED_SLOTS = 2**12  # slots in the table of positions; a trial gives up when half are taken
 
 # A kind is a rank and a colour, marked by its card of the even suit. Going down a column, the
 # kinds follow one of these two ladders.
@@ -78,22 +78,22 @@ def _sort(columns: Array) -> None:
 
 
 @inline
-def _add(sketches: Array, new: Record, trial: int, first: int) -> int:
+def _add(relaxed: Array, new: Record, trial: int, first: int) -> int:
     """Put a position at the head of the list to visit, unless it is known. Gives the head."""
     _sort(new.columns)
     mixed = new.reserve_size
     for index in range(COLUMNS):
         mixed = mixed * 0x2545F4914F6CDD1D + new.columns[index]
-    slot = scramble(mixed) & (SKETCHES - 1)
-    while sketches[slot].trial == trial:
-        differs = sketches[slot].reserve_size ^ new.reserve_size
+    slot = scramble(mixed) & (RELAXED_SLOTS - 1)
+    while relaxed[slot].trial == trial:
+        differs = relaxed[slot].reserve_size ^ new.reserve_size
         for index in range(COLUMNS):
-            differs |= sketches[slot].columns[index] ^ new.columns[index]
+            differs |= relaxed[slot].columns[index] ^ new.columns[index]
         if not differs:
             return first
-        slot = (slot + 1) & (SKETCHES - 1)
+        slot = (slot + 1) & (RELAXED_SLOTS - 1)
     new.trial, new.next = trial, first
-    sketches[slot] = new
+    relaxed[slot] = new
     return slot
 
 
@@ -117,21 +117,21 @@ def _move(game: Record, talon: int, new: Record, cards: int, source: int, target
 
 
 @compiled
-def is_hopeless(game: Record, sketches: Array) -> tuple[bool, int]:
+def is_hopeless(game: Record, relaxed: Array) -> tuple[bool, int]:
     """True only if the reserve cannot be cleared; and how many moves it took to tell.
 
-    `sketches` has SKETCHES + 1 entries. They start as zeros, and are not cleared between calls.
+    `relaxed` has RELAXED_SLOTS + 1 entries. They start as zeros, and are not cleared between calls.
     """
     if game.reserve_size == 0:
         return False, 0
-    talon, new = cards_at(game, -1), sketches[SKETCHES]
+    talon, new = cards_at(game, -1), relaxed[RELAXED_SLOTS]
     trial = new.trial + 1
     for index in range(COLUMNS):
         new.columns[index] = game.columns[index]
     new.foundations, new.reserve_size = game.foundations, game.reserve_size
-    first, known, work = _add(sketches, new, trial, -1), 1, 0
+    first, known, work = _add(relaxed, new, trial, -1), 1, 0
     while first >= 0:
-        old = sketches[first]
+        old = relaxed[first]
         first = old.next
         for source in range(COLUMNS - 1, -2, -1):  # the reserve last, so that it is tried first
             pile = old.columns[source] if source >= 0 else only(game.reserve[old.reserve_size - 1])
@@ -144,10 +144,10 @@ def is_hopeless(game: Record, sketches: Array) -> tuple[bool, int]:
                 for target in range(-1 if cards == top_of(pile) else 0, COLUMNS * may_move):
                     if target >= 0 and not _may_stack(cards, old.columns[target]):
                         continue
-                    sketches[SKETCHES], work = old, work + 1
+                    relaxed[RELAXED_SLOTS], work = old, work + 1
                     if _move(game, talon, new, cards, source, target):
-                        head = _add(sketches, new, trial, first)
+                        head = _add(relaxed, new, trial, first)
                         first, known = head, known + (head != first)
-                        if new.reserve_size == 0 or known > SKETCHES // 2:
+                        if new.reserve_size == 0 or known > RELAXED_SLOTS // 2:
                             return False, work
     return True, work

@@ -4,22 +4,22 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from canfield_agents.workers.pool import Pool
-from canfield_train.sweeps.stages import Files, Leg
+from canfield_train.sweeps.stages import Files, Stage
 
-# A job yields the legs that it wants trained. It goes on when one is done, or gets its exception.
-Job = Generator[Leg, None, None]
+# A job yields the stages that it wants trained. It goes on when one is done, or gets its exception.
+Job = Generator[Stage, None, None]
 
 
 def run_jobs(pool: Pool, jobs: Iterator[Job]) -> None:
     """Run as many jobs at a time as the pool has workers. A job is made only when one is free."""
-    running: dict[Future[Files], tuple[Job, Leg]] = {}
+    running: dict[Future[Files], tuple[Job, Stage]] = {}
 
     def go_on(job: Job, error: Exception | None = None) -> None:
         try:
-            leg = next(job) if error is None else job.throw(error)
+            stage = next(job) if error is None else job.throw(error)
         except StopIteration:
             return
-        running[leg.submit(pool)] = job, leg
+        running[stage.submit(pool)] = job, stage
 
     while True:
         while len(running) < pool.size and (new := next(jobs, None)) is not None:
@@ -27,9 +27,9 @@ def run_jobs(pool: Pool, jobs: Iterator[Job]) -> None:
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            job, leg = running.pop(future)
+            job, stage = running.pop(future)
             try:
-                leg.collect(future)
+                stage.collect(future)
             except Exception as error:
                 go_on(job, error)
             else:

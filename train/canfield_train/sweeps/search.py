@@ -13,7 +13,7 @@ from canfield_agents import evaluate
 from canfield_agents.workers.pool import Pool
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
-from canfield_train.sweeps.trials import LEGS, note_failure, note_result, train_to
+from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
 
 STUDY_FILE = "study.db"
 _UNPRUNED = 3  # trials that must finish before any is pruned
@@ -69,10 +69,10 @@ class Search:
         reported = len(self._study.trials[trial.number].intermediate_values)
         try:
             settings = self._plan.settings.changed(values)
-            for leg in range(reported + 1, LEGS):
-                yield from train_to(folder, settings, leg / LEGS)
+            for stage in range(reported + 1, STAGES):
+                yield from train_to(folder, settings, stage / STAGES)
                 summary = evaluate(folder, settings.game, settings.validation).summary
-                trial.report(summary["win_rate"], leg)
+                trial.report(summary["win_rate"], stage)
                 if trial.should_prune():
                     self._study.tell(trial, state=TrialState.PRUNED)
                     note_result(folder, summary, "was pruned")

@@ -15,8 +15,8 @@ Files = dict[str, bytes]
 
 
 @dataclass(frozen=True)
-class Leg:
-    """Training until a share of the run is done. Resuming is exact, so legs change no result."""
+class Stage:
+    """Training until a share of the run is done. Resuming is exact, so stages change no result."""
 
     folder: Path
     until: float
@@ -27,7 +27,7 @@ class Leg:
         return pool.submit(self._run_on_copy, _read(self.folder))
 
     def collect(self, future: Future[Files]) -> None:
-        """Raise what the leg raised, or bring its files home."""
+        """Raise what the stage raised, or bring its files home."""
         files = result_of(future)
         if files:
             for events in (self.folder / TENSORBOARD).glob("*"):

@@ -16,7 +16,7 @@ from canfield_train.runs.run import keep_deals, with_kept_deals
 from canfield_train.settings import Settings
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
-from canfield_train.sweeps.trials import LEGS, note_failure, note_result, train_to
+from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
 
 FORMAT_VERSION = 1
 PLAN_FILE = "sweep.toml"
@@ -75,10 +75,12 @@ def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
 
 def _seed_job(folder: Path, settings: Settings, run: dict[str, Any], pool: Pool) -> Job:
     run["run"] = str(folder)
-    legs = 1 if pool.shares_disk else LEGS
+    stages = 1 if pool.shares_disk else STAGES
     try:
-        for leg in range(1, legs + 1):
-            point = yield from train_to(folder, settings.changed({"seed": run["seed"]}), leg / legs)
+        for stage in range(1, stages + 1):
+            point = yield from train_to(
+                folder, settings.changed({"seed": run["seed"]}), stage / stages
+            )
     except Exception as error:
         run["error"] = note_failure(folder, error)
     else:

@@ -7,23 +7,23 @@ from pathlib import Path
 from canfield_train.runs.curves import Point, read_curve
 from canfield_train.runs.run import SETTINGS_FILE, create_run
 from canfield_train.settings import Settings
-from canfield_train.sweeps.stages import Leg
+from canfield_train.sweeps.stages import Stage
 
-# A run is trained in this many legs. After each but the last a trial may be pruned, and a cluster
+# A run is trained in this many stages. After each but the last a trial may be pruned, and a cluster
 # sends its files home.
-LEGS = 4
+STAGES = 4
 
 log = logging.getLogger(__name__)
 
 
-def train_to(folder: Path, settings: Settings, share: float) -> Generator[Leg, None, Point]:
+def train_to(folder: Path, settings: Settings, share: float) -> Generator[Stage, None, Point]:
     """Make the run if need be, have it trained up to a share, and give its validation there."""
     if not (folder / SETTINGS_FILE).exists():
         create_run(folder, settings)
     try:
-        yield Leg(folder, share)
-    except ChildProcessError:  # when one worker dies, its neighbours' legs are lost with it
-        yield Leg(folder, share)
+        yield Stage(folder, share)
+    except ChildProcessError:  # when one worker dies, its neighbours' stages are lost with it
+        yield Stage(folder, share)
     return read_curve(folder)[-1]
 
 
