@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from canfield_env.engine.rules import actions as ids
 from canfield_env.engine.rules.actions import (
     ALL_ACTIONS,
     COLUMN_PAIRS,
@@ -11,6 +12,8 @@ from canfield_env.engine.rules.actions import (
 )
 from canfield_env.rules import Rules
 from canfield_env.support import checks
+
+DRAW = ids.DRAW
 
 
 class Move(NamedTuple):

@@ -1,11 +1,16 @@
 import io
+import itertools
 import sys
 
+import numpy as np
 import pytest
 
-from canfield_env import Game, action_name, solve
+from canfield_env import Game, action_name, solve, split_piles
+from canfield_env.actions import MOVES
+from canfield_env.refusals import why_no_draw, why_not
+from canfield_train.cli.phrases import moved_card
 from canfield_train.cli.typed_moves import parse_move
-from tests.helpers import dealt, play, position
+from tests.helpers import ALL_RULES, DECK, dealt, play, position, wander
 
 LATE = "7C 7S 7D 7H"
 TABLE = "TS 9H | QC JH TC | JD | "
@@ -111,3 +116,31 @@ def test_won_game_ends_with_the_score_and_the_agents(session):
 def test_lost_game_says_whether_it_could_have_been_won(session):
     number = next(n for n in range(50) if solve(n, max_nodes=200).verdict == "winnable")
     assert "could have been won" in session([""] * 40, "--deal", number)
+
+
+def at_the_limit_on_parts():
+    game = position("TS 9H | TC | QD | KD", stock="8S", up=LATE, column_moves="runs")
+    return play(game, *["column 0 to column 1", "column 1 to column 0"] * 16)
+
+
+@pytest.mark.parametrize("line", ["9h", "9h tc"])
+def test_limit_on_part_moves_is_named_when_it_is_the_reason(line):
+    with pytest.raises(ValueError, match="After 32 moves"):
+        parse_move(at_the_limit_on_parts(), line)
+
+
+def test_reason_is_given_for_exactly_the_illegal_moves_and_blames_no_limit_wrongly():
+    rng, refused = np.random.default_rng(0), 0
+    games = [wander(Game(n, rules), rng, 25) for n, rules in enumerate(ALL_RULES[::5])]
+    games.append(position(TABLE, waste="8S", up=LATE, column_moves="runs"))
+    for game in (game for game in games if not game.is_over):
+        assert (why_no_draw(game) == "") == (0 in game.legal_moves())
+        moves = {(moved_card(game, a), MOVES[a].target) for a in game.legal_moves() if a}
+        spaces = ["space", *(index for index, column in enumerate(game.columns) if not column)]
+        moves |= {(card, space) for card, to in moves if to in spaces for space in spaces}
+        for card, place in itertools.product(DECK, ("foundation", "space", 0, 1, 2, 3)):
+            reason = why_not(game, card, place)
+            assert (reason == "") == ((card, place) in moves), (card, place, reason)
+            assert "After 32" not in reason or split_piles(game.observe()).part_moves == 32
+            refused += bool(reason)
+    assert refused > 5000

@@ -1,6 +1,7 @@
 """The rules, first half: which moves are legal, and when none is left.
 
-Most of this avoids branches, which random games would mispredict at every step.
+Most of this avoids branches, which random games would mispredict at every step. Above each rule
+stand its reasons for refusing a move, of which `refusals` picks the one that applies.
 """
 
 from canfield_env.engine.core.bits import below, count, has, lowest, only
@@ -38,6 +39,18 @@ ONLY_DRAW = 1 << DRAW
 # _EVERY[n]: the places 0, n, 2n, ... of the talon.
 _EVERY = tuple(sum(1 << place for place in range(0, TALON_SLOTS, n or 1)) for n in range(4))
 
+REASONS: list[str] = []
+
+
+def _reason(text: str) -> int:
+    """A number for compiled code to name a reason by. `other` is the card that is in the way."""
+    REASONS.append(text)
+    return len(REASONS) - 1
+
+
+IS_BURIED = _reason("{card} is not in a column, nor on top of the waste or the reserve.")
+IS_UP = _reason("{card} is on its foundation, and cards never come back.")
+
 
 @inline
 def waste_top(game: Record) -> int:
@@ -54,6 +67,12 @@ def reserve_top(game: Record) -> int:
 @inline
 def four_columns(game: Record) -> tuple[int, int, int, int]:
     return game.columns[0], game.columns[1], game.columns[2], game.columns[3]
+
+
+ON_BASE = _reason("{other} is of the base rank, the lowest, so nothing goes on it.")
+WRONG_RANK = _reason("Columns build down by one rank, so {card} cannot go on {other}.")
+WRONG_COLOUR = _reason("Columns alternate in colour, so {card} cannot go on {other}.")
+FITS_NOWHERE = _reason("It fits on no column.")
 
 
 @inline
@@ -76,6 +95,10 @@ def playable_cards(game: Record) -> int:
     return cards
 
 
+NO_PASS_LEFT = _reason("These rules allow no more than {passes} pass(es) through the stock.")
+NOTHING_TO_DRAW = _reason("The stock and the waste are empty, so there is nothing to draw.")
+
+
 @inline
 def may_turn_over(game: Record) -> bool:
     allowed: bool = (game.max_passes == UNLIMITED) | (game.passes + 1 < game.max_passes)
@@ -89,10 +112,20 @@ def may_draw(game: Record) -> bool:
     return has_stock | (has_waste & may_turn_over(game))
 
 
+ONLY_WHOLE = _reason("Under these rules, only a whole column can move onto another.")
+TOO_MANY_PARTS = _reason(
+    f"After {MAX_PART_MOVES} moves of parts of columns, some progress must come first."
+)
+
+
 @inline
 def may_move_parts(game: Record) -> bool:
     allowed: bool = (game.column_moves == RUNS) & (game.part_moves < MAX_PART_MOVES)
     return allowed
+
+
+NOT_ON_TOP = _reason("Only a column's top card can go to a foundation.")
+NOT_NEXT = _reason("Foundations build up in suit from the base: {other} is next.")
 
 
 @inline
@@ -102,6 +135,9 @@ def moves_up(game: Record, cards: int) -> int:
     waste, reserve = only(waste_top(game)), only(reserve_top(game))
     tops = waste, reserve, top_of(a), top_of(b), top_of(c), top_of(d)
     return overlapping(tops, (cards,)) << WASTE_UP
+
+
+BASE_FIRST = _reason("A card of the base rank must go up first: {other}.")
 
 
 @inline
@@ -117,6 +153,10 @@ def moves_to_columns(game: Record) -> int:
     return overlapping((only(waste_top(game)), only(reserve_top(game))), takes) << WASTE_TO
 
 
+COLUMNS_STAY = _reason("Under these rules, cards do not move between columns.")
+SAME_COLUMN = _reason("{card} is in that column already.")
+
+
 @inline
 def moves_between_columns(game: Record) -> int:
     if game.column_moves == NONE:
@@ -126,6 +166,10 @@ def moves_between_columns(game: Record) -> int:
         movable = bottom_of(a), bottom_of(b), bottom_of(c), bottom_of(d)
     takes = builds_on(a), builds_on(b), builds_on(c), builds_on(d)
     return column_actions(overlapping(movable, takes))
+
+
+NO_SPACE = _reason("There is no empty column.")
+WHOLE_INTO_SPACE = _reason("A whole column does not move into a space.")
 
 
 @inline

@@ -1,9 +1,8 @@
 """Moves and results in words, for `watch` and `play`."""
 
-from canfield_env import Game, Outcome, split_piles
+from canfield_env import Game, Outcome
 from canfield_env.actions import MOVES
 from canfield_env.cards import with_sign
-from canfield_env.engine.rules.state import MAX_IDLE_PASSES
 from canfield_env.render.scene import Scene
 
 _ENDINGS = {
@@ -31,7 +30,9 @@ def describe_move(game: Game, action: int) -> str:
         return f"{MOVES[action]}: {with_sign(moved_card(game, action))}"
     if game.stock:
         return "draw"
-    is_last = split_piles(game.observe()).turnovers == MAX_IDLE_PASSES
+    after = game.copy()
+    after.play(action)
+    is_last = len(after.waste) == len(game.waste) and after.outcome == Outcome.STALLED
     return f"draw ({'this ends the game' if is_last else 'turns the waste over'})"
 
 
