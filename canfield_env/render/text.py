@@ -1,7 +1,5 @@
 """The game as text."""
 
-import os
-import sys
 from itertools import zip_longest
 
 from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, is_red, rank_label, with_sign
@@ -16,16 +14,11 @@ class Pen:
     """Writes cards as standard output can show them: in colour and with suit signs, or without."""
 
     def __init__(self) -> None:
-        stream = sys.stdout
-        try:
-            SUIT_SIGNS.encode(getattr(stream, "encoding", None) or "utf-8")
-            self.suits = SUIT_SIGNS
-        except (UnicodeError, LookupError):
-            self.suits = SUIT_LETTERS
-        is_terminal = bool(stream and stream.isatty()) and os.environ.get("TERM") != "dumb"
-        self.colour = not os.environ.get("NO_COLOR") and (
-            is_terminal or bool(os.environ.get("FORCE_COLOR"))
-        )
+        from rich.console import Console
+
+        console = Console()
+        self.suits = SUIT_LETTERS if console.options.ascii_only else SUIT_SIGNS
+        self.colour = console.color_system is not None and not console.no_color
 
     def label(self, name: str) -> str:
         return "##" if name == UNSEEN_NAME else self.signs(with_sign(name))

@@ -13,7 +13,7 @@ _MODULES = {
         "matplotlib",
     ),
     "sweep": ("optuna",),
-    "ray": ("ray",),
+    "ray": ("ray", "grpc"),
     "plot": ("matplotlib",),
     "human": ("pygame",),
 }

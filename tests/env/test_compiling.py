@@ -6,6 +6,8 @@ import llvmlite.binding
 import numba
 import numpy as np
 import pytest
+from numba.core.caching import NullCache
+from numba.core.cpu import CPUTargetOptions
 
 from canfield_env.engine.core.jit import compiled
 from tests.helpers import ROOT, run_python
@@ -118,3 +120,13 @@ def test_warm_start_runs_no_self_check():
     code = "import sys, canfield_env; canfield_env.Game(0).observe(); "
     code += "print('canfield_env.self_check' in sys.modules)"
     assert [run_python(code) for _ in range(2)][1] == "False\n"
+
+
+def test_numba_still_has_the_private_names_that_the_engine_hooks_into():
+    dispatcher = numba.njit(lambda: 0)
+    assert type(vars(dispatcher)["_cache"]) is NullCache
+    assert {"load_overload", "save_overload"} <= vars(NullCache).keys()
+    assert dispatcher() == 0
+    dispatcher._reset_overloads()
+    assert dispatcher.signatures == []
+    assert "_nrt" in dir(CPUTargetOptions)

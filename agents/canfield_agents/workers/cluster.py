@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import socket
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -13,8 +12,6 @@ from urllib.parse import urlsplit
 from canfield_env.support import checks, extras
 
 _PATIENCE = 3  # seconds
-_HTTP2_HELLO = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
-_SETTINGS_FRAME = b"\x04"
 _RETRIES = 10  # of a job whose worker or node died
 
 
@@ -59,11 +56,11 @@ def _probe(address: str) -> None:
         host = port = None
     if not host or not port:
         raise ValueError(f"a Ray address is HOST:PORT or auto, not {checks.brief(address)}")
-    try:
-        with socket.create_connection((host, port), _PATIENCE) as connection:
-            connection.sendall(_HTTP2_HELLO)
-            answer = connection.recv(9)
-    except OSError as error:
-        raise ConnectionError(f"no Ray cluster answers at {address}: {error}") from None
-    if answer[3:4] != _SETTINGS_FRAME:
-        raise ConnectionError(f"no Ray cluster answers at {address}: another program listens there")
+    extras.require("ray", "a Ray cluster")
+    import grpc
+
+    with grpc.insecure_channel(parts.netloc, [("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            grpc.channel_ready_future(channel).result(_PATIENCE)
+        except grpc.FutureTimeoutError:
+            raise ConnectionError(f"no Ray cluster answers at {address}") from None

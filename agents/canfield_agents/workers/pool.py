@@ -2,11 +2,6 @@
 
 import collections
 import contextlib
-import functools
-import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from dataclasses import dataclass
@@ -14,19 +9,14 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import cloudpickle
-import psutil
 
 import canfield_env
 from canfield_agents.workers.cluster import connect
+from canfield_agents.workers.local import LocalWorkers
 from canfield_env.support import checks
 
 MAX_WORKERS = 256
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
-_WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky takes the solver's tables for a leak
-}
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -89,7 +79,7 @@ def open_pool(
     elif workers == 1:
         yield Pool()
     else:
-        with contextlib.closing(_LocalWorkers(workers, prepare)) as local:
+        with contextlib.closing(LocalWorkers(workers, prepare)) as local:
             yield Pool(workers, True, local.submit)
 
 
@@ -97,62 +87,6 @@ def send_by_value(module: ModuleType) -> None:
     """Send this module's code along with jobs, since other machines do not have it."""
     if not module.__name__.startswith("canfield_"):
         cloudpickle.register_pickle_by_value(module)
-
-
-class _LocalWorkers:
-    """Processes that are replaced if one dies, and that never outlive this one."""
-
-    def __init__(self, workers: int, prepare: Callable[[], None] | None) -> None:
-        import loky
-
-        self._start = functools.partial(
-            loky.ProcessPoolExecutor,
-            workers,
-            initializer=_serve,
-            initargs=(os.getpid(), prepare),
-            env=_WORKER_ENVIRONMENT,
-        )
-        self._executor, self._has_workers = self._start(), False
-
-    def submit(self, *call: Any) -> Future[Any]:
-        # Workers start here and inherit the ignored Ctrl-C, which is for this process to answer.
-        with _ignoring_interrupts() if not self._has_workers else contextlib.nullcontext():
-            try:
-                future: Future[Any] = self._executor.submit(*call)
-            except BrokenExecutor:
-                self._executor, self._has_workers = self._start(), False
-                return self.submit(*call)
-        self._has_workers = True
-        return future
-
-    def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
-
-
-@contextlib.contextmanager
-def _ignoring_interrupts() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-
-def _serve(parent: int, prepare: Callable[[], None] | None) -> None:
-    def exit_with_parent() -> None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process = psutil.Process(parent)  # on Windows, os.getppid() never changes
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-    if prepare is not None:
-        prepare()
 
 
 def _pack(job: Callable[[T], R]) -> tuple[str, bytes]:

@@ -46,7 +46,7 @@ class Plan:
 
 def _seeds(given: Any, first: int) -> tuple[int, ...]:
     if not isinstance(given, list):
-        count = checks.integer("seeds, if no list,", whole(given), 1, MAX_SEEDS)
+        count = checks.integer("seeds, unless it is a list,", whole(given), 1, MAX_SEEDS)
         given = list(range(first, first + count))
     seeds = tuple(check_value("seed", seed) for seed in given)
     if not 1 <= len(set(seeds)) == len(seeds) <= MAX_SEEDS:

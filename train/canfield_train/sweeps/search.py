@@ -16,6 +16,7 @@ from canfield_train.sweeps.schedule import Job, run_jobs
 from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
 
 STUDY_FILE = "study.db"
+_STUDY_NAME = "canfield"
 _UNPRUNED = 3  # trials that must finish before any is pruned
 
 
@@ -26,9 +27,10 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._folder, self._plan = folder, plan
         url = sqlalchemy.URL.create("sqlite", database=str(folder.resolve() / STUDY_FILE))
+        self._storage = optuna.storages.RDBStorage(url.render_as_string())
         self._study = optuna.create_study(
-            storage=url.render_as_string(),
-            study_name="canfield",
+            storage=self._storage,
+            study_name=_STUDY_NAME,
             direction="maximize",
             pruner=optuna.pruners.MedianPruner(_UNPRUNED),
             load_if_exists=True,
@@ -55,8 +57,10 @@ class Search:
         ]
 
     def _jobs(self) -> Iterator[Job]:
+        study_id = self._storage.get_study_id_from_name(_STUDY_NAME)
         for stopped in self._study.get_trials(states=[TrialState.RUNNING]):
-            yield self._job(optuna.Trial(self._study, stopped._trial_id))
+            found = self._storage.get_trial_id_from_study_id_trial_number(study_id, stopped.number)
+            yield self._job(optuna.Trial(self._study, found))
         for number in range(len(self._study.trials), self._plan.trials):
             # Seeded by the number, or a resumed sweep would suggest its first trials again.
             seed = (self._plan.settings.seed + number) % 2**32

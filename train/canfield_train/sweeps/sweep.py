@@ -27,7 +27,7 @@ SUMMARY_FILE = "summary.json"
 def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
     """Start the sweep or go on with it, and give its summary."""
     if not (folder / PLAN_FILE).exists():
-        with new_folder(folder, "it is no sweep's folder; choose another") as draft:
+        with new_folder(folder, "it is not a sweep's folder; choose another") as draft:
             write_config(draft / PLAN_FILE, keep_deals(draft, plan.settings), plan.table())
     with locked(folder):
         plan = _stored_plan(folder, plan)
