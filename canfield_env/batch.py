@@ -21,6 +21,8 @@ from canfield_env.support import checks
 
 MAX_ENVS = 2**20
 REWARDS = ("cards", "win", "money")
+SCORES = ("is_success", "foundation_cards", "points", "money", "outcome", "deal_number")
+_IF_ENDED = {"refuse": engine.REFUSE, "restart": engine.RESTART, "rest": engine.REST}
 _KEPT = ("stream", "deal_code", "paid", "ended")
 _ANY_DEAL = DealList(np.zeros(0, np.int64))
 
@@ -65,6 +67,9 @@ class Batch:
     def set_deals(self, deals: Deals | None) -> None:
         self.pool = _ANY_DEAL if deals is None else as_deals(deals)
 
+    def scale_rewards(self, factor: float) -> None:
+        self.returns = self.returns * factor
+
     def reset(
         self,
         seed: int | Sequence[int | None] | None = None,
@@ -98,17 +103,18 @@ class Batch:
         return streams
 
     def step(
-        self, actions: Any, if_ended: int = engine.REFUSE
+        self, actions: Any, if_ended: str = "refuse"
     ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
-        """Play one action in each row. `if_ended` says what to do with a row that has ended.
+        """Play one action in each row. A row that has ended will "refuse", "restart" or "rest".
 
         Gives the rewards, the rows that ended, and those whose action was masked.
         """
         self.require_start()
-        actions = self._check_actions(actions, if_ended)
+        mode = _IF_ENDED[if_ended]
+        actions = self._check_actions(actions, mode)
         rewards, flags = np.empty(self.size), np.empty((2, self.size), np.bool_)
         inputs = actions, self.returns, self.pool.codes, self.pool.written
-        if engine.step(self.games, self.episodes, *inputs, rewards, flags, if_ended):
+        if engine.step(self.games, self.episodes, *inputs, rewards, flags, mode):
             self.note_fallback()
         return rewards, flags[0], flags[1]
 
@@ -166,6 +172,9 @@ class Batch:
             "outcome": outcome,
             "deal_number": counts[2],
         }
+
+    def rewards_so_far(self) -> NDArray[np.float64]:
+        return np.array(self.episodes["paid"])
 
     def last_infos(self, rows: NDArray[np.intp] | list[int]) -> list[dict[str, Any]]:
         """`scores` for these rows, in Python's own types."""

@@ -58,7 +58,7 @@ class Game:
         if np.ndim(piles) != 1:
             raise ValueError(f"from_piles takes one observation, not shape {np.shape(piles)}")
         if rng is not None and not isinstance(rng, np.random.Generator):
-            rng = checks.integer("rng, if no Generator,", rng, 0, 2**64 - 1)
+            rng = checks.integer("rng, unless it is a Generator,", rng, 0, 2**64 - 1)
         single.determinize_one(records, int(np.random.default_rng(rng).integers(2**63)))
         return game_from_records(records, rules)
 

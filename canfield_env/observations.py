@@ -1,21 +1,38 @@
-"""The three observations."""
+"""The registry of observations. Nothing else knows an observation's shape, type or bounds."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.actions import action_count
-from canfield_env.engine.observe import lookahead
-from canfield_env.engine.observe.features import FEATURES, write_features
-from canfield_env.engine.observe.piles import PILES, write_piles
-from canfield_env.engine.rules.state import GAME, Array
+from canfield_env.engine.observe import features, lookahead
+from canfield_env.engine.observe import piles as piles_layout
+from canfield_env.engine.rules.state import GAME
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, as_rules
 from canfield_env.support import checks
+from canfield_env.support.arrays import Array
 
-OBSERVATIONS = ("piles", "features", "lookahead")
+
+@dataclass(frozen=True)
+class Observation:
+    """One kind of observation.
+
+    Attributes:
+        shape: one game's shape, given the number of actions.
+        write: `write(games, out)` fills one row of `out` for each game record.
+        dtype: the type of its entries.
+        high: the greatest value of every entry, or of each. The least is 0.
+    """
+
+    shape: Callable[[int], tuple[int, ...]]
+    write: Callable[[Array, Array], None]
+    dtype: type[np.generic] = np.float32
+    high: float | tuple[int, ...] = 1.0
 
 
 def _write_lookahead(games: Array, out: Array) -> None:
@@ -23,22 +40,33 @@ def _write_lookahead(games: Array, out: Array) -> None:
     lookahead.write_lookahead(games, out, copies, lists)
 
 
+OBSERVATIONS = {
+    "piles": Observation(
+        lambda _: (piles_layout.PILES,), piles_layout.write_piles, np.uint8, piles_layout.HIGH
+    ),
+    "features": Observation(lambda _: (features.FEATURES,), features.write_features),
+    "lookahead": Observation(
+        lambda actions: (features.FEATURES + lookahead.PER_ACTION * actions,), _write_lookahead
+    ),
+}
+
+
 class Encoder:
-    """Turns game records into one kind of observation."""
+    """Turns game records into one kind of observation, under one set of rules."""
 
     def __init__(self, observation: str, rules: Rules) -> None:
         self.name = checks.choice("observation", observation, OBSERVATIONS)
-        kinds: dict[str, tuple[int, Callable[[Array, Array], None]]] = {
-            "piles": (PILES, write_piles),
-            "features": (FEATURES, write_features),
-            "lookahead": (FEATURES + lookahead.PER_ACTION * action_count(rules), _write_lookahead),
-        }
-        self.size, self._write = kinds[self.name]
-        self.dtype = np.dtype(np.uint8 if self.name == "piles" else np.float32)
-        self._rules = rules
+        kind = OBSERVATIONS[self.name]
+        self.shape, self.dtype = kind.shape(action_count(rules)), np.dtype(kind.dtype)
+        self.size = math.prod(self.shape)
+        self._write, self._rules = kind.write, rules
 
-    def __call__(self, games: Array) -> NDArray[Any]:
-        out = np.empty((len(games), self.size), self.dtype)
+    @property
+    def high(self) -> Array:
+        return np.full(self.shape, OBSERVATIONS[self.name].high, self.dtype)
+
+    def __call__(self, games: Array) -> Array:
+        out = np.empty((len(games), *self.shape), self.dtype)
         self._write(games, out)
         return out
 
@@ -50,8 +78,8 @@ def encode(piles: ArrayLike, rules: Rules | str, observation: str = "features") 
     """The observation of that name for one `piles` observation, or for a batch of them.
 
     Raises:
-        ValueError: if `piles` is no possible game under these rules.
+        ValueError: if `piles` is not a possible game under these rules.
     """
     rules = as_rules(rules)
     encoder = Encoder(observation, rules)
-    return encoder(rebuild_games(piles, rules)).reshape(*np.shape(piles)[:-1], encoder.size)
+    return encoder(rebuild_games(piles, rules)).reshape(*np.shape(piles)[:-1], *encoder.shape)

@@ -90,5 +90,5 @@ def rebuild_games(piles: ArrayLike, rules: Rules) -> Array:
     row, fault = read_piles(rows, games)
     if fault:
         which = f"row {row} of piles" if len(rows) > 1 else "piles"
-        raise ValueError(f"{which} is no possible game of {rules}: {FAULTS[fault]}")
+        raise ValueError(f"{which} is not a possible game of {rules}: {FAULTS[fault]}")
     return games

@@ -106,3 +106,10 @@ def run_python(code, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def promised(ours, released):
+    """`ours` without the keys that have joined since `released`, which the API allows."""
+    if isinstance(ours, dict) and isinstance(released, dict):
+        return {key: promised(ours[key], released[key]) for key in released if key in ours}
+    return ours

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
-from canfield_env.rules import as_rules
+from canfield_env.rules import as_rules, differing
 from canfield_env.support import checks
 
 BLOCK = 1024  # games played at once in an evaluation
@@ -23,10 +23,16 @@ class Agent(Protocol):
     - `reset(seeds)`: called before each block of games, with one seed for each row.
     - `auto_draw`: True if it need not be asked about a draw that is the only legal action.
     - `name`: what to call it in results.
+    - `fair`: False if it knows hidden cards. Its results say so, and only then is it given
+      `see(deals)` before each block.
     """
 
     def act(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> ArrayLike:
         """One legal action for each row: (n, ...), (n, actions) -> (n,)."""
+
+
+def is_fair(agent: Agent) -> bool:
+    return bool(getattr(agent, "fair", True))
 
 
 class BuiltIn:
@@ -35,11 +41,20 @@ class BuiltIn:
     name: str
     observation = "piles"
     auto_draw = True
-    block_size = BLOCK  # less for slow agents, so that workers share the deals evenly
+    fair = True
+    games_at_once = BLOCK  # fewer for slow agents, so that workers share the deals evenly
+    searches = False  # if it does, it plays by `rules` in its head and can play no others
 
     def __init__(self, rules: Rules | str) -> None:
         self.rules = as_rules(rules)
         self._seeds = np.zeros(0, np.int64)
+
+    def require_rules(self, rules: Rules) -> None:
+        """Raise ValueError unless it can play under these rules."""
+        if action_count(self.rules) != action_count(rules) or (
+            self.searches and set(differing(self.rules, rules)) - {"payout"}
+        ):
+            raise ValueError(f"{self.name} was loaded for other rules, {self.rules}, not {rules}")
 
     def reset(self, seeds: ArrayLike) -> None:
         """Start each row's random numbers from its seed."""
@@ -59,13 +74,14 @@ class BuiltIn:
         self, observations: ArrayLike, masks: ArrayLike
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         seen, legal = np.asarray(observations), np.array(masks, np.bool_, order="C")
-        actions, size = action_count(self.rules), Encoder(self.observation, self.rules).size
+        actions = action_count(self.rules)
+        shape = (len(legal), *Encoder(self.observation, self.rules).shape)
         if legal.shape[1:] != (actions,):
             raise ValueError(f"masks must have shape (n, {actions}), not {legal.shape}")
-        if seen.shape != (len(legal), size) or seen.dtype.kind not in "iuf":
+        if seen.shape != shape or seen.dtype.kind not in "iuf":
             raise ValueError(
                 f"{self.name} reads the {self.observation!r} observation, numbers of shape "
-                f"({len(legal)}, {size}); not {seen.dtype} of shape {seen.shape}"
+                f"{shape}; not {seen.dtype} of shape {seen.shape}"
             )
         return seen, legal
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from canfield_agents.agent import Agent, BuiltIn
+from canfield_agents.agent import Agent
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
 from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.players.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
@@ -19,9 +19,8 @@ from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.players.search import SearchAgent
 from canfield_agents.workers.pool import send_by_value
 from canfield_env import Rules
-from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS
-from canfield_env.rules import as_rules, differing
+from canfield_env.rules import as_rules
 from canfield_env.support import checks
 
 BUILT_IN: dict[str, Callable[..., Agent]] = {
@@ -73,22 +72,18 @@ def name_of(agent: Agent) -> str:
 def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
     name = name or name_of(agent)
     if not callable(getattr(agent, "act", None)):
-        raise ValueError(f"{name} is no agent: a {type(agent).__name__} has no act method")
+        raise ValueError(f"{name} is not an agent: a {type(agent).__name__} has no act method")
     checks.choice(
         f"the observation of {name}", getattr(agent, "observation", "piles"), OBSERVATIONS
     )
-    if isinstance(agent, BuiltIn):
-        plans = isinstance(agent, SearchAgent | OracleAgent)
-        if action_count(agent.rules) != action_count(rules) or (
-            plans and set(differing(agent.rules, rules)) - {"payout"}
-        ):
-            raise ValueError(f"{name} was loaded for other rules, {agent.rules}, not {rules}")
+    if hasattr(agent, "require_rules"):
+        agent.require_rules(rules)
 
 
 def _from_path(path: Path, rules: Rules) -> Agent:
     file = path / WEIGHTS_FILE if path.is_dir() else path
     if not file.exists():
-        raise ValueError(f"{path} holds no {WEIGHTS_FILE}, so it is no run folder with a policy")
+        raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
     if is_sb3_zip(file):
         return load_sb3_zip(file, rules)
     return PolicyAgent(Weights.load(file), rules, str(path))

@@ -7,10 +7,12 @@ from typing import SupportsIndex, TypeAlias
 import numpy as np
 
 from canfield_env.cards import NAMES, find_card, words
+from canfield_env.engine.rules import dealing
 from canfield_env.engine.rules.cards import DECK
-from canfield_env.engine.rules.dealing import LAST_DEAL, fill_decks
 from canfield_env.support import checks
 
+FIRST_VALIDATION_DEAL = 2**31
+FIRST_TRAINING_DEAL, LAST_DEAL = dealing.FIRST_TRAINING_DEAL, dealing.LAST_DEAL
 NO_DECKS = np.zeros((0, DECK), np.uint8)
 
 
@@ -37,7 +39,7 @@ class Deal:
         """The deal with this number, 0 to 2**63 - 1. It is the same on every platform."""
         code = check_number(number)
         decks = np.empty((1, DECK), np.uint8)
-        fill_decks(decks, np.array([code], np.int64), NO_DECKS)
+        dealing.fill_decks(decks, np.array([code], np.int64), NO_DECKS)
         deal = Deal(tuple(NAMES[card] for card in decks[0].tolist()))
         object.__setattr__(deal, "number", code)
         return deal
@@ -66,7 +68,7 @@ def check_number(number: object) -> int:
 
 
 def parse_number(word: str) -> int | None:
-    """The deal number that a word spells, or None if it is no integer."""
+    """The deal number that a word spells, or None if it is not an integer."""
     digits = word.removeprefix("+").removeprefix("-")
     if not (digits.isascii() and digits.isdigit()):
         return None

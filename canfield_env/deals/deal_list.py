@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from canfield_env.cards import NAMES
 from canfield_env.deals.deal import NO_DECKS, Deal, DealLike, as_deal, check_number
 from canfield_env.engine.rules.cards import DECK
-from canfield_env.engine.rules.dealing import fill_decks
+from canfield_env.engine.rules.dealing import fill_decks, hash_decks
 from canfield_env.support import checks
 
 MAX_DEALS = 100_000_000
@@ -54,6 +54,13 @@ class DealList(Sequence[Deal]):
         decks = np.empty((len(self), DECK), np.uint8)
         fill_decks(decks, self.codes, self.written)
         return decks
+
+    def seeds(self, seed: int) -> NDArray[np.int64]:
+        """A seed for each game: a lossy hash of its cards, which does not give the deal away."""
+        seeds = np.empty(len(self), np.int64)
+        key = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)[0]
+        hash_decks(self.decks(), key, seeds)
+        return seeds
 
     def labels(self) -> list[int | str]:
         """Each deal's number if it has one, else its text: a line of a deal file."""

@@ -131,7 +131,8 @@ def _read_line(found: list[str]) -> Deal | int:
         and not any(find_card(word) is not None for word in found)
     ):
         raise ValueError(
-            f"{checks.brief(' '.join(found))} is no deal number (write one a line, in plain digits)"
+            f"{checks.brief(' '.join(found))} is not a deal number "
+            "(write one per line, in plain digits)"
         )
     return Deal(tuple(found))
 

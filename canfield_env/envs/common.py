@@ -7,16 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from canfield_env.observations import Encoder
-from canfield_env.piles import HIGH
 from canfield_env.support import checks
 
 RENDER_FPS = 4
 
 
 def observation_space(encoder: Encoder) -> spaces.Box:
-    if encoder.name == "piles":
-        return spaces.Box(np.zeros_like(HIGH), HIGH.copy(), dtype=np.uint8)
-    return spaces.Box(0.0, 1.0, (encoder.size,), np.float32)
+    return spaces.Box(np.zeros_like(encoder.high), encoder.high, dtype=encoder.dtype.type)
 
 
 def check_options(options: Any, known: tuple[str, ...]) -> Mapping[str, Any]:

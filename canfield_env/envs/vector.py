@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from canfield_env.batch import Batch
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
-from canfield_env.engine.episodes import REFUSE, RESTART
-from canfield_env.engine.rules.state import Array
 from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
 from canfield_env.render.viewer import Viewer
 from canfield_env.rules import Rules
 from canfield_env.support import checks
+from canfield_env.support.arrays import Array
 
 _RENDER_MODES = ("ansi", "rgb_array")
 
@@ -69,6 +68,11 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
     def rules(self) -> Rules:
         return self._batch.rules
 
+    @property
+    def batch(self) -> Batch:
+        """The games themselves, for our own training to save and restore. It is not public."""
+        return self._batch
+
     def set_deals(self, deals: Deals | None) -> None:
         """Draw later games from these deals or this file; None means all training deals again."""
         self._batch.set_deals(deals)
@@ -100,7 +104,7 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         batch, mode = self._batch, self.autoreset_mode
         rewards, ended, masked = batch.step(
-            actions, RESTART if mode is AutoresetMode.NEXT_STEP else REFUSE
+            actions, "restart" if mode is AutoresetMode.NEXT_STEP else "refuse"
         )
         if not np.count_nonzero(ended):
             info = self._info(self._every_row, masked)

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from canfield_env.engine.rules.state import Array
 from canfield_env.observations import Encoder
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import as_text
 from canfield_env.rules import Rules
 from canfield_env.support import checks, extras
+from canfield_env.support.arrays import Array
 
 if TYPE_CHECKING:
     from canfield_env.render.window import Window

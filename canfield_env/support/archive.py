@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from canfield_env.engine.rules.state import Array
+from canfield_env.support.arrays import Array
 
 _HEADER = "header"
 _MAX_BYTES = 2**32
@@ -18,7 +18,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeE
 
 class DamagedFileError(ValueError):
     def __init__(self, path: str | os.PathLike[str], kind: str, cause: object) -> None:
-        super().__init__(f"{path} is damaged, or is no {kind} file ({cause})")
+        super().__init__(f"{path} is damaged, or is not a {kind} file ({cause})")
 
 
 def write_archive(

@@ -70,6 +70,19 @@ def test_agent_for_other_rules_is_refused():
         evaluate(load("search"), Rules(draw=1), [0])
 
 
+def test_agent_says_whether_it_is_fair_and_only_an_unfair_one_sees_the_deals():
+    class Peeker(Spy):
+        seen = None
+
+        def see(self, deals):
+            self.seen = list(deals)
+
+    honest, cheat = Peeker(), Peeker()
+    cheat.fair = False
+    assert [evaluate(each, deals=[3]).fair for each in (honest, cheat)] == [True, False]
+    assert (honest.seen, cheat.seen) == (None, [Deal.from_number(3)])
+
+
 def test_difference_is_paired():
     greedy, random = (evaluate(name, deals=range(2000)) for name in ("greedy", "random"))
     gaps = greedy.foundation_cards.astype(float) - random.foundation_cards

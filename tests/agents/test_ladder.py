@@ -5,6 +5,7 @@ import pytest
 
 from canfield_agents import evaluate, load
 from canfield_env import Game, Rules, action_name, solve
+from canfield_train import Settings
 from canfield_train.runs.config import read_config
 from tests.helpers import ALL_RULES, ROOT, dealt, mask_of, play, position, run_python, wander
 
@@ -51,7 +52,7 @@ def test_shipped_ppo_beats_greedy_and_comes_from_its_config(preset):
     ppo, greedy = (evaluate(each, preset, VALIDATION[:1000]) for each in (agent, "greedy"))
     assert ppo.difference(greedy)["mean_cards_ci"][0] > 1
     assert ppo.summary["win_rate"] > (0.23 if preset != "casino" else 0)
-    assert agent.training["settings"] == settings.to_dict()
+    assert Settings().changed(agent.training["settings"]) == settings
     assert agent.training["steps"] >= settings.steps
     assert agent.training["seconds"] > 0
 

@@ -103,7 +103,7 @@ def test_factory_comes_from_the_current_folder_and_goes_to_workers(module):
     [
         ("gredy", "no agent or file 'gredy'"),
         ("", "a name or a path"),
-        (".", "no run folder"),
+        (".", "not a run folder"),
         ("search:budget", "name=value"),
         ("search:budgit=1", "its options: budget, nodes"),
         ("search:budget=0", "budget must be an integer from 1"),

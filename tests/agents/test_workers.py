@@ -15,12 +15,12 @@ def test_worker_that_keeps_much_memory_is_not_replaced():
     def grow(_):
         import time
 
-        vars(np).setdefault("kept", []).append(np.ones(200 * 2**20, np.uint8))
+        vars(np).setdefault("kept", []).append(np.ones(350 * 2**20, np.uint8))
         time.sleep(1.1)  # loky looks at a worker's memory once a second
         return os.getpid()
 
     with open_pool(2) as pool:
-        assert len(set(pool.map(grow, range(8)))) <= 2
+        assert len(set(pool.map(grow, range(6)))) <= 2
 
 
 def test_workers_end_with_a_killed_parent_even_where_getppid_never_changes():

@@ -68,8 +68,9 @@ VARIANTS = {
     "quoted line": as_cells(lambda cells: f'"{" ".join(cells)}"'),
     **{
         encoding: signs("♣♠♦♥").encode(encoding)
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
     },
+    "windows spaces and quotes": as_cells(lambda c: "“" + "\u00a0".join(c) + "”").encode("cp1252"),
     "windows title": f"Données\n{CLEAN}".encode("cp1252"),
     **{
         f"line end {each!r}": CLEAN.replace("\n", each)
@@ -121,17 +122,17 @@ def test_solvitaires_json_is_read(read):
         ("-5", "deal number"),
         (str(2**63), "deal number"),
         ("9" * 5000, "deal number"),
-        ("1.23E+15", "no deal number"),
-        ("1,234", "no deal number"),
-        ("12O4", "no deal number"),
+        ("1.23E+15", "not a deal number"),
+        ("1,234", "not a deal number"),
+        ("12O4", "not a deal number"),
         ("#REF!", "spreadsheet"),
         ("NaN", "spreadsheet"),
-        ("17,hard", "no deal number"),
-        ("17 easy", "no deal number"),
-        ("1OO", "no deal number"),
+        ("17,hard", "not a deal number"),
+        ("17 easy", "not a deal number"),
+        ("1OO", "not a deal number"),
         (f"Deal #1: {ONE}", "'Deal', is unreadable"),
         (" ".join("".join(DECK)), "unreadable"),
-        ("1234567890123456789.0", "no deal number"),
+        ("1234567890123456789.0", "not a deal number"),
         ("x" * 10_001, "limit of 10,000 characters"),
     ],
     ids=lambda value: value[:20],
@@ -147,7 +148,7 @@ def test_wrong_line_is_never_skipped(read, above, line, cause):
         ("", "no deal in this file"),
         ("title\n# comment\n", "no deal in this file"),
         (f"{ONE}\nthe end\n", "line 2: card 1, 'the', is unreadable"),
-        (b"PK\x03\x04\x00\x00\x00\x00\xff", "no text file"),
+        (b"PK\x03\x04\x00\x00\x00\x00\xff", "not a text file"),
         ('{"stock": [', "line 1: broken JSON"),
         (json.dumps(solvitaire(ONE) | {"stock": ["AS"]}), '"stock" must hold 34 cards'),
         (json.dumps([solvitaire(ONE), {}]), "line 1, deal 2 of the list"),
@@ -161,7 +162,7 @@ def test_bad_file_is_refused_with_the_cause(read, content, cause):
 
 
 def test_dirty_first_number_under_a_heading_is_no_title(read):
-    with pytest.raises(ValueError, match="line 2: 'about 17' is no deal number"):
+    with pytest.raises(ValueError, match="line 2: 'about 17' is not a deal number"):
         read("deal\nabout 17\n18\n")
 
 

@@ -10,6 +10,7 @@ from canfield_env.piles import HIGH
 from tests.helpers import ALL_RULES, DECK, OBSERVATIONS, random_legal, wander
 from tests.soak import soak
 
+SCORES = ("is_success", "foundation_cards", "points", "money", "outcome", "deal_number")
 rules = st.sampled_from(ALL_RULES)
 deals = st.integers(0, 2**63 - 1)
 seeds = st.integers(0, 2**32)
@@ -40,7 +41,8 @@ def test_rewards_add_up_to_the_final_score(seed, rules, reward, auto_draw):
     env, rng = CanfieldEnv(rules, "piles", reward, auto_draw), np.random.default_rng(seed)
     (_, info), total, ended = env.reset(seed=seed), 0, False
     while not ended:
-        assert info.keys() == {"action_mask", "illegal_action"}
+        assert info.keys() >= {"action_mask", "illegal_action"}
+        assert info.keys().isdisjoint(SCORES)
         _, gained, ended, _, info = env.step(random_legal(rng, info["action_mask"]))
         total += gained
     scores = {
@@ -106,7 +108,7 @@ def test_tampered_piles_are_refused_or_are_a_sound_game(game, edits):
     try:
         rebuilt = Game.from_piles(piles, game.rules, 0)
     except ValueError as error:
-        assert "no possible game" in str(error)
+        assert "not a possible game" in str(error)
     else:
         np.testing.assert_array_equal(rebuilt.observe(), piles)
         test_there_are_always_52_cards.hypothesis.inner_test(

@@ -14,6 +14,7 @@ from PIL import Image
 import canfield_env
 from canfield_agents import evaluate
 from canfield_env import Deal, read_deals, solve
+from canfield_env.support import extras
 from canfield_train.cli import terminal
 from tests.helpers import CANFIELD, ROOT, run_python
 
@@ -44,7 +45,7 @@ def test_evaluate_compares_the_quick_agents_with_random(canfield):
     assert (status, err) == (0, "")
     names = [line.split()[0] for line in out.splitlines() if "±" in line]
     assert names == ["random", "greedy", "ppo", "greedy", "ppo"]
-    assert "less random" in out
+    assert "difference from random" in out
 
 
 def test_evaluate_json_and_csv_agree_with_the_library(canfield):
@@ -178,7 +179,7 @@ def test_wrong_number_gets_one_line_that_names_its_flag(canfield):
         ("train --deal-file absent --out a", "absent: No such file"),
         ("train --steps 5 --minutes 5", "not both"),
         ("train --out /dev/null/run", "Not a directory"),
-        ("train --resume .", "no run folder"),
+        ("train --resume .", "not a run folder"),
         ("train --resume . --seed 1", "takes no --seed"),
         ("sweep", "Missing option"),
     ],
@@ -190,7 +191,7 @@ def test_mistake_gets_one_line_and_leaves_no_file(canfield, command, cause):
 
 
 def test_missing_extra_names_the_install_line(canfield, monkeypatch):
-    monkeypatch.setattr(canfield_env.extras, "find_spec", lambda module: None)
+    monkeypatch.setattr(extras, "find_spec", lambda module: None)
     assert 'pip install ".[train]"' in canfield("train").err
 
 

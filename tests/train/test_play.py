@@ -50,7 +50,7 @@ def test_moves_are_typed_by_card_or_number(line, name):
     ("line", "rules", "reason"),
     [
         ("hnit", {}, "Did you mean hint"),
-        ("column 2", {}, "is no card"),
+        ("column 2", {}, "is not a card"),
         ("99", {}, "no move 99"),
         ("8s 9", {}, "columns are 0, 1, 2 and 3"),
         ("8s jh", {}, "not on top of a column"),
@@ -99,7 +99,7 @@ def test_typo_costs_nothing_undo_goes_back_and_the_end_of_input_quits(session):
     tables = out.split("Base ")[1:]
     assert len(tables) == 3
     assert tables[0].split(">")[0] == tables[2].split(">")[0] != tables[1].split(">")[0]
-    for phrase in ("no move to take back", "is no card", "its choice", "You left the game"):
+    for phrase in ("no move to take back", "is not a card", "its choice", "You left the game"):
         assert phrase in out
 
 

@@ -99,3 +99,9 @@ def test_example_sweep_is_sound():
 
 def test_best_settings_are_not_trained_again_on_the_trials_seed(read):
     assert Plan.parse(*read("seed = 4\nsweep.search.gamma = [0.9, 1]")).seeds == (5, 6, 7)
+
+
+@pytest.mark.library
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+def test_accented_path_reads_alike_in_every_encoding(read, encoding):
+    assert read('deal_file = "données.txt"'.encode(encoding))[0].deal_file.endswith("données.txt")

@@ -9,7 +9,7 @@ from typing import Any
 
 from canfield_env import Payout, Rules
 from canfield_env.batch import MAX_ENVS, REWARDS
-from canfield_env.engine.rules.dealing import FIRST_VALIDATION_DEAL
+from canfield_env.deals.deal import FIRST_VALIDATION_DEAL
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import as_rules
 from canfield_env.support import checks
@@ -41,20 +41,23 @@ class Settings:
         default=None, metadata=_about("Train on this file's deals only: a curriculum.")
     )
     steps: int | None = field(
-        default=None, metadata=_about("Train for so many steps, in whole rollouts.", 1, 10**13)
+        default=None,
+        metadata=_about("Train for this many steps, rounded up to whole rollouts.", 1, 10**13),
     )
     minutes: float | None = field(
-        default=None, metadata=_about("Or for so long; 3 if neither is given.", 1e-3, 1e6)
+        default=None,
+        metadata=_about("Or train for this many minutes; 3 if neither is given.", 1e-3, 1e6),
     )
     seed: int = field(default=0, metadata=_about("Seeds the deals and the network.", 0, 2**32 - 1))
     num_envs: int = field(default=1024, metadata=_about("Games played at once.", 1, MAX_ENVS))
-    n_steps: int = field(default=16, metadata=_about("Steps of each game a rollout.", 1, 2**16))
+    n_steps: int = field(default=16, metadata=_about("Steps of each game in a rollout.", 1, 2**16))
     batch_size: int = field(
-        default=1024, metadata=_about("Samples a gradient step; divides a rollout.", 2, 2**24)
+        default=1024,
+        metadata=_about("Samples in a gradient step. It must divide a rollout.", 2, 2**24),
     )
     n_epochs: int = field(default=1, metadata=_about("Passes over each rollout.", 1, 100))
     learning_rate: float = field(
-        default=2e-3, metadata=_about("Adam's first rate; it falls linearly to 0.", 1e-9, 1.0)
+        default=2e-3, metadata=_about("Adam's starting rate, which falls linearly to 0.", 1e-9, 1.0)
     )
     gamma: float = field(default=0.999, metadata=_about("The discount.", 0.0, 1.0))
     gae_lambda: float = field(default=0.85, metadata=_about("GAE's lambda.", 0.0, 1.0))

@@ -8,11 +8,11 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from canfield_env import CanfieldVectorEnv
-from canfield_env.batch import check_seed
-from canfield_env.engine.rules.state import Array
+from canfield_env import CanfieldVectorEnv, Outcome
+from canfield_env.batch import SCORES, Batch, check_seed
 from canfield_env.rules import ENV_IDS
 from canfield_env.support import checks
+from canfield_env.support.arrays import Array
 
 
 class CanfieldVecEnv(VecEnv):
@@ -21,12 +21,28 @@ class CanfieldVecEnv(VecEnv):
     A game's last info has `terminal_observation` and, as from SB3's Monitor, `episode`.
     """
 
+    _keeps_games = False
+
     def __init__(self, env: CanfieldVectorEnv) -> None:
-        self._env, self.batch = env, env._batch
+        self._env = env
         self._actions: Any = None
         self._seed: int | None = None
         self._lengths = np.zeros(env.num_envs, np.int64)
+        self._returns = np.zeros(env.num_envs)
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._returns = self.batch.rewards_so_far()  # which the pickles of release 1.0 lack
+
+    @property
+    def batch(self) -> Batch:
+        return self._env.batch
+
+    def go_on_from(self, snapshot: dict[str, Array]) -> None:
+        """Have the next `reset` give these games, from `batch.snapshot()`, and deal no new ones."""
+        self.batch.restore(snapshot)
+        self._keeps_games, self._returns = True, self.batch.rewards_so_far()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seed the next reset. Every row gets an unrelated stream."""
@@ -34,12 +50,15 @@ class CanfieldVecEnv(VecEnv):
         return [self._seed] * self.num_envs
 
     def reset(self) -> Array:
+        if self._keeps_games:
+            self._keeps_games, self._seed = False, None
+            return self.batch.observe()
         options = dict(self._options[0])
         if any(each.keys() != options.keys() for each in self._options):
             raise ValueError("give the same reset options for every row")
         rows = {key: [each[key] for each in self._options] for key in options}
         observations, _ = self._env.reset(seed=self._seed, options=rows)
-        self._seed, self._lengths[:] = None, 0
+        self._seed, self._lengths[:], self._returns[:] = None, 0, 0
         self._reset_options()
         return observations
 
@@ -47,24 +66,23 @@ class CanfieldVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        batch = self.batch
-        rewards, ended, masked = batch.step(self._actions)
+        observations, rewards, ended, _, info = self._env.step(self._actions)
         self._lengths += 1
-        infos: list[dict[str, Any]] = [{"illegal_action": each} for each in masked.tolist()]
+        self._returns += rewards
+        infos = [{"illegal_action": each} for each in info["illegal_action"].tolist()]
         rows = np.flatnonzero(ended)
         if len(rows):
-            lasts = batch.encoder(batch.games[rows])
-            paid, lengths = batch.episodes["paid"][rows].tolist(), self._lengths[rows].tolist()
-            for at, (row, info) in enumerate(zip(rows, batch.last_infos(rows), strict=True)):
-                infos[row] |= info | {
-                    "terminal_observation": lasts[at],
+            final = info["final_info"]
+            columns = {key: final[key][rows].tolist() for key in ("illegal_action", *SCORES)}
+            for at, row in enumerate(rows.tolist()):
+                infos[row] = {key: values[at] for key, values in columns.items()} | {
+                    "outcome": Outcome(columns["outcome"][at]),
+                    "terminal_observation": info["final_obs"][row],
                     "TimeLimit.truncated": False,
-                    "episode": {"r": paid[at], "l": lengths[at]},
+                    "episode": {"r": float(self._returns[row]), "l": int(self._lengths[row])},
                 }
-            self._lengths[rows] = 0
-            batch.reset(rows=rows)
-        self._env._show(moved=~ended)
-        return batch.observe(), rewards.astype(np.float32), ended, infos
+            self._lengths[rows], self._returns[rows] = 0, 0
+        return observations, rewards.astype(np.float32), ended, infos
 
     def action_masks(self) -> Array:
         """Which actions are legal: bool, (num_envs, actions)."""

@@ -7,22 +7,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numba.core import event
-from numpy.typing import NDArray
 
-from canfield_agents.agent import BLOCK, Agent, BuiltIn
+from canfield_agents.agent import BLOCK, Agent, is_fair
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import check_agent, load, name_of
-from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Rules
 from canfield_env.batch import Batch, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
-from canfield_env.engine.core.jit import kernel
-from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.episodes import REST
-from canfield_env.engine.rules.state import Array
 from canfield_env.rules import as_rules
+from canfield_env.support.arrays import Array
 
 Progress = Callable[[int], object]
 
@@ -68,14 +63,12 @@ def evaluate_on(
     cards, outcome = np.empty(len(deals), np.int16), np.empty(len(deals), np.int8)
     job = functools.partial(_play_block, agent, name, rules, seed)
     done, seconds = 0, 0.0
-    for block in pool.map(
-        job, deals.blocks(agent.block_size if isinstance(agent, BuiltIn) else BLOCK)
-    ):
+    for block in pool.map(job, deals.blocks(getattr(agent, "games_at_once", BLOCK))):
         rows = slice(done, done + len(block[0]))
         cards[rows], outcome[rows], seconds = block[0], block[1], seconds + block[2]
         done = rows.stop
         progress(done)
-    return Results(name, not isinstance(agent, OracleAgent), rules, deals, cards, outcome, seconds)
+    return Results(name, is_fair(agent), rules, deals, cards, outcome, seconds)
 
 
 def _play_block(
@@ -98,8 +91,8 @@ def start_block(agent: Agent, rules: Rules, deals: DealList, seed: int, auto_dra
     batch = Batch(len(deals), rules, observation, auto_draw=bool(auto_draw), on_illegal="raise")
     batch.reset(deals=deals)
     if hasattr(agent, "reset"):
-        agent.reset(game_seeds(seed, deals))
-    if isinstance(agent, OracleAgent):
+        agent.reset(deals.seeds(seed))
+    if not is_fair(agent) and hasattr(agent, "see"):
         agent.see(deals)
     return batch
 
@@ -110,24 +103,7 @@ def play_steps(agent: Agent, name: str, batch: Batch) -> Iterator[Array]:
     while not ended.all():
         actions = agent.act(batch.observe(), batch.masks().view(np.bool_))
         try:
-            _, ended, _ = batch.step(actions, REST)
+            _, ended, _ = batch.step(actions, "rest")
         except ValueError as error:
             raise ValueError(f"the agent {name} gave a bad action: {error}") from None
         yield np.asarray(actions)
-
-
-def game_seeds(seed: int, deals: DealList) -> NDArray[np.int64]:
-    """A seed for each game. It is a lossy hash of the cards, so it does not give the deal away."""
-    seeds = np.empty(len(deals), np.int64)
-    key = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)[0]
-    _hash_decks(deals.decks(), key, seeds)
-    return seeds
-
-
-@kernel
-def _hash_decks(decks: Array, key: int, seeds: Array) -> None:
-    for row in range(len(decks)):
-        state = key
-        for card in decks[row]:
-            state = scramble(state + card + 1)
-        seeds[row] = state & 0xFFFFFFFF  # the range that every seeding function takes

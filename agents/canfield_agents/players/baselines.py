@@ -11,7 +11,7 @@ from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.rules import actions as ids
 from canfield_env.engine.rules.cards import SUITS
-from canfield_env.engine.rules.state import Array
+from canfield_env.support.arrays import Array
 
 
 @kernel

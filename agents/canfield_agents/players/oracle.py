@@ -18,7 +18,9 @@ class OracleAgent(GreedyAgent):
 
     name = "oracle"
     auto_draw = False  # the solver's lines spell out every draw
-    block_size = 64
+    games_at_once = 64
+    fair = False
+    searches = True
 
     def __init__(self, rules: Rules | str, max_nodes: int = DEFAULT_NODES) -> None:
         super().__init__(rules)

@@ -54,12 +54,12 @@ class Weights:
         try:
             rules, layers = Rules.from_dict(header["rules"]), layers_from_arrays(arrays)
             weights = Weights(layers, header["observation"], rules, header["training"])
-            weights._check_shapes()
+            weights.check_shapes()
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedFileError(path, "weights", error) from None
         return weights
 
-    def _check_shapes(self) -> None:
+    def check_shapes(self) -> None:
         width = Encoder(self.observation, self.rules).size
         for index, (weight, bias) in enumerate(self.layers):
             if bias.ndim != 1 or weight.shape != (len(bias), width):

@@ -38,7 +38,7 @@ class SB3Agent(BuiltIn):
                 f"{name} was trained under other rules: it has {actions} actions, "
                 f"and {self.rules} has {action_count(self.rules)}"
             )
-        kinds = {(Encoder(kind, self.rules).size,): kind for kind in OBSERVATIONS}
+        kinds = {Encoder(kind, self.rules).shape: kind for kind in OBSERVATIONS}
         if shape not in kinds or actions != action_count(self.rules):
             known = ", ".join(f"{kind} {size}" for size, kind in kinds.items())
             raise ValueError(

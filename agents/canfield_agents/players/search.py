@@ -25,7 +25,8 @@ class SearchAgent(BuiltIn):
     """
 
     name = "search"
-    block_size = 4
+    games_at_once = 4
+    searches = True
 
     def __init__(self, rules: Rules | str, budget: int = 128, nodes: int = 1000) -> None:
         super().__init__(rules)

@@ -51,7 +51,7 @@ from canfield_env.engine.rules.state import (
 )
 from canfield_env.engine.rules.unseen import seen_cards
 
-# Why an array is no possible game; `read_piles` gives the index.
+# Why an array is not a possible game; `read_piles` gives the index.
 FAULTS = (
     "",
     "a pile has a gap",

@@ -1,11 +1,10 @@
 """Deal numbers, and the shuffle that turns one into 52 cards."""
 
 from canfield_env.engine.core.jit import compiled, inline, kernel
-from canfield_env.engine.core.random_numbers import next_below, next_random
+from canfield_env.engine.core.random_numbers import next_below, next_random, scramble
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.state import Array
 
-FIRST_VALIDATION_DEAL = 2**31
 FIRST_TRAINING_DEAL = 2**32
 LAST_DEAL = 2**63 - 1
 
@@ -42,3 +41,12 @@ def fill_deck(deck: Array, code: int, written: Array) -> None:
 def fill_decks(decks: Array, codes: Array, written: Array) -> None:
     for row in range(len(codes)):
         fill_deck(decks[row], codes[row], written)
+
+
+@kernel
+def hash_decks(decks: Array, key: int, seeds: Array) -> None:
+    for row in range(len(decks)):
+        state = key
+        for card in decks[row]:
+            state = scramble(state + card + 1)
+        seeds[row] = state & 0xFFFFFFFF  # the range that every seeding function takes

@@ -12,10 +12,9 @@ import loky
 
 from canfield_agents.workers.pool import MAX_WORKERS, Pool, open_pool
 from canfield_env import Deal, Rules
-from canfield_env.deals.deal import as_deal
+from canfield_env.deals.deal import LAST_DEAL, as_deal
 from canfield_env.deals.deal_list import MAX_DEALS, DealList
 from canfield_env.deals.files import as_deals
-from canfield_env.engine.rules.dealing import LAST_DEAL
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
 from canfield_env.solver import DEFAULT_NODES, MAX_NODES
 from canfield_env.support import checks
@@ -80,8 +79,10 @@ rule_flags: Callable[[Any], Any] = together(
 )
 deal_flag = click.option("--deal", metavar="D", help="One deal: its number, or its 52 cards.")
 deals_flags: Callable[[Any], Any] = together(
-    click.option("--deals", type=Count(1, MAX_DEALS), help="So many numbered deals."),
-    click.option("--first", type=Count(0, LAST_DEAL), help="The first of them.  [default: 0]"),
+    click.option("--deals", type=Count(1, MAX_DEALS), help="The number of deals."),
+    click.option(
+        "--first", type=Count(0, LAST_DEAL), help="The number of the first deal.  [default: 0]"
+    ),
     deal_flag,
     click.option("--deal-file", type=PathText(), help="The deals of this file."),
 )
@@ -102,7 +103,7 @@ nodes_flag = click.option(
     type=Count(1, MAX_NODES),
     default=DEFAULT_NODES,
     show_default=True,
-    help="Positions after which solving a deal is given up.",
+    help="Give up on a deal after this many positions.",
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -1,47 +1,18 @@
-"""Learning curves and evaluations, drawn with Matplotlib."""
+"""An evaluation, drawn with Matplotlib."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import Ceiling
 from canfield_train.cli.names import label
-from canfield_train.runs.curves import Point
+from canfield_train.runs.plots import two_panels
 
-_PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards a game"))
 _CARD_BINS = (1, 5, 9, 13, 17, 21, 26, 52, 53)
-
-
-def _figure(title: str, height: float = 4.0) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    panels = figure.subplots(1, 2)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.set_axisbelow(True)
-    return figure, panels
-
-
-def plot_curve(points: Sequence[Point], references: Sequence[Results], file: IO[bytes]) -> None:
-    """The policy on the validation deals over its training, beside other agents' levels."""
-    first = references[0]
-    figure, panels = _figure(f"{first.rules}: {len(first.deals):,} validation deals")
-    steps = [point["steps"] for point in points]
-    for panel, (key, title) in zip(panels, _PANELS, strict=True):
-        panel.plot(steps, [point[key] for point in points], marker=".", label="policy")
-        for index, results in enumerate(references, start=1):
-            panel.axhline(results.summary[key], color=f"C{index}", ls="--", label=results.name)
-        panel.set(title=title, xlabel="training steps", ylim=(0, None))
-        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-        panel.grid(axis="y", alpha=0.3)
-    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.savefig(file, format="png")
 
 
 def plot_evaluation(
@@ -50,7 +21,7 @@ def plot_evaluation(
     """Win rates with their intervals, beside how many cards reached the foundations."""
     first, count = all_results[0], len(all_results)
     title = f"{first.rules}: {len(first.deals):,} deals"
-    figure, (wins, cards) = _figure(title, max(4.0, 1.5 + 0.4 * count))
+    figure, (wins, cards) = two_panels(title, max(4.0, 1.5 + 0.4 * count))
     for row, results in enumerate(all_results):
         summary = results.summary
         rate, (low, high) = summary["win_rate"], summary["win_rate_ci"]

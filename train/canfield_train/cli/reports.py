@@ -39,7 +39,7 @@ def _share(rate: float | None, interval: Sequence[float]) -> str:
 
 
 def score_table(all_results: Sequence[Results], summaries: list[Summary]) -> Table:
-    return ("agent", "wins", "cards", "points", "money ($)", "ms a game"), [
+    return ("agent", "wins", "cards", "points", "money ($)", "ms per game"), [
         (
             label(results),
             _share(summary["win_rate"], summary["win_rate_ci"]),
@@ -52,7 +52,7 @@ def score_table(all_results: Sequence[Results], summaries: list[Summary]) -> Tab
 
 def difference_table(all_results: Sequence[Results], summaries: list[Summary]) -> Table:
     forms = (("win_rate", ".2%"), *_MEANS)
-    return (f"less {label(all_results[0])}", "wins", "cards", "points", "money ($)"), [
+    return (f"difference from {label(all_results[0])}", "wins", "cards", "points", "money ($)"), [
         (
             label(results),
             *(plus_minus(summary["difference"], key, f"+{form}") for key, form in forms),

@@ -52,8 +52,8 @@ def _card(word: str) -> str:
             f" Did you mean {c}?" for c in difflib.get_close_matches(word, _COMMANDS, 1)
         )
         raise ValueError(
-            f"{checks.brief(word)} is no card or command.{guess} Cards look like 7h, 10s or qd; "
-            "type help for more."
+            f"{checks.brief(word)} is not a card or a command.{guess} Cards look like 7h, 10s or "
+            "qd; type help for more."
         )
     return NAMES[card]
 

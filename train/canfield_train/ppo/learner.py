@@ -2,7 +2,6 @@
 
 from typing import IO, Any
 
-import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import CallbackList
@@ -10,7 +9,7 @@ from stable_baselines3.common.logger import Logger
 
 from canfield_agents.players.policy import Layer
 from canfield_env.deals.deal_list import DealList
-from canfield_env.engine.rules.state import Array
+from canfield_env.support.arrays import Array
 from canfield_train.ppo.model import model_arguments, quick_model
 from canfield_train.settings import Settings
 from canfield_train.vec_env import make_sb3_env
@@ -23,25 +22,20 @@ class Learner:
         torch.set_num_threads(settings.threads)
         self._settings = settings
         self._env = self._make_env(settings.num_envs, deals)
-        self._env.batch.returns = self._env.batch.returns * settings.reward_scale
+        self._env.batch.scale_rewards(settings.reward_scale)
         self._env.seed(settings.seed)
         self._generator = torch.Generator().manual_seed(settings.seed)
         self.model = quick_model(settings, self._env, self._generator)
         self.model.set_logger(Logger(None, []))
         # SB3 would make one for each update, in a reference cycle with that update's observations.
         self._callback = CallbackList([])
-        self._begin(self._env.reset())
+        self._env.reset()
+        self._env.go_on_from(self._env.batch.snapshot())
 
     def _make_env(self, rows: int, deals: DealList | None = None) -> Any:
         names = ("rules", "observation", "reward", "auto_draw")
         keywords = {name: getattr(self._settings, name) for name in names}
         return make_sb3_env(num_envs=rows, deals=deals, **keywords)
-
-    def _begin(self, observations: Array, starts: Array | None = None) -> None:
-        self.model._last_obs = observations
-        self.model._last_episode_starts = (
-            np.ones(len(observations), bool) if starts is None else starts
-        )
 
     def learn(self, learning_rate: float) -> dict[str, float]:
         """One rollout and one update. Gives the losses."""
@@ -68,7 +62,6 @@ class Learner:
         policy = self.model.policy
         state = {f"games/{key}": array for key, array in self._env.batch.snapshot().items()}
         state["generator"] = self._generator.get_state().numpy()
-        state["starts"] = np.asarray(self.model._last_episode_starts)
         for name, parameter in policy.named_parameters():
             state[f"network/{name}"] = parameter.detach().numpy()
             for moment, value in policy.optimizer.state.get(parameter, {}).items():
@@ -81,8 +74,7 @@ class Learner:
         for name, parameter in policy.named_parameters():
             policy.optimizer.state[parameter] = _tensors(under(f"adam/{name}/", state))
         self._generator.set_state(torch.tensor(state["generator"]))
-        self._env.batch.restore(under("games/", state))
-        self._begin(self._env.batch.observe(), state["starts"])
+        self._env.go_on_from(under("games/", state))
         self.model.num_timesteps = steps
 
     def save_stock_model(self, file: IO[bytes]) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from canfield_env.engine.rules.state import Array
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.arrays import Array
 from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 1
@@ -53,7 +53,9 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
             continue
         for bad in damaged:  # set aside, or the next save would put it in the good one's place
             bad.replace(bad.with_suffix(".damaged"))
-            log.warning("%s is damaged; going on from %s, at step %d.", bad, path, checkpoint.steps)
+            log.warning(
+                "%s is damaged; continuing from %s, at step %d.", bad, path, checkpoint.steps
+            )
         return checkpoint
     if damaged:
         raise ValueError(

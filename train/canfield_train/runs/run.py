@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from canfield_agents.players.policy import WEIGHTS_FILE
+from canfield_env.deals.deal import FIRST_TRAINING_DEAL
 from canfield_env.deals.files import as_deals, write_deals
-from canfield_env.engine.rules.dealing import FIRST_TRAINING_DEAL
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
@@ -92,7 +92,7 @@ def with_kept_deals(settings: Settings) -> Settings:
 
 def read_settings(folder: Path) -> Settings:
     if not (folder / SETTINGS_FILE).is_file():
-        raise ValueError(f"{folder} is no run folder: it holds no {SETTINGS_FILE}")
+        raise ValueError(f"{folder} is not a run folder: {SETTINGS_FILE} is missing")
     return with_kept_deals(read_config(folder / SETTINGS_FILE)[0])
 
 

@@ -27,7 +27,7 @@ _LISTED = 20  # with more deals than this, only --moves and --json list each
 @click.command("solve")
 @options.deals_flags
 @options.nodes_flag
-@click.option("--moves", is_flag=True, help="Give the moves that win.")
+@click.option("--moves", is_flag=True, help="List the winning moves.")
 @options.json_flag
 @click.option(
     "--save-winnable",
@@ -45,7 +45,7 @@ def command(
     A verdict is winnable, unwinnable, or unknown if the solver ran out of nodes.
     """
     rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
-    # The listing waits on disk: it may not fit in memory, and half of it would be no JSON.
+    # The listing waits on disk: it may not fit in memory, and half of it would not be JSON.
     with tempfile.SpooledTemporaryFile(2**24, "w+") as listing:
         with contextlib.ExitStack() as stack:
             saved = stack.enter_context(atomic(save_winnable, "w")) if save_winnable else None
@@ -66,7 +66,7 @@ def command(
     elif len(deals) > 1:
         print(f"{rules}, {len(deals):,} deals. {ceiling_line(ceiling)}")
     if save_winnable and not ceiling.winnable.any():
-        terminal.say(f"Warning: no deal was winnable, so {save_winnable} holds none.")
+        terminal.say(f"Warning: no deal was winnable, so {save_winnable} is empty.")
 
 
 def solve_with_progress(

@@ -16,7 +16,9 @@ from canfield_train.sweeps.plan import Plan
 
 @click.command("sweep")
 @click.option("--config", required=True, type=options.PathText(), help="Settings, with [sweep].")
-@click.option("--out", type=options.PathText(), help="Its folder.  [default: sweeps/CONFIG]")
+@click.option(
+    "--out", type=options.PathText(), help="The sweep's folder.  [default: sweeps/CONFIG]"
+)
 @options.json_flag
 @options.rule_flags
 @options.worker_flags
@@ -24,7 +26,7 @@ from canfield_train.sweeps.plan import Plan
 def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
     """Train several seeds of one config, or search its settings and then train seeds of the best.
 
-    Each trial is a run folder. The same command goes on with a sweep that was stopped.
+    Each trial is a run folder. The same command continues a sweep that was stopped.
     """
     settings, table = read_config(config)
     settings = settings.changed({"rules": options.take_rules(flags, settings.game)})
@@ -43,7 +45,7 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
             summary = run_sweep(folder, plan, pool)
     except KeyboardInterrupt:
         terminal.say(
-            f"Stopped. The same command goes on with the sweep in {shlex.quote(str(folder))}"
+            f"Stopped. Run the same command to continue the sweep in {shlex.quote(str(folder))}"
         )
         return 130
     if as_json:

@@ -41,7 +41,7 @@ def _flag(field: dataclasses.Field[Any]) -> Any:
 @click.command("train")
 @click.option("--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]")
 @click.option("--config", type=options.PathText(), help="A TOML settings file; flags go on top.")
-@click.option("--resume", type=options.PathText(), help="Go on with this run folder.")
+@click.option("--resume", type=options.PathText(), help="Continue the run in this folder.")
 @options.rule_flags
 @options.together(*(_flag(each) for each in dataclasses.fields(Settings) if each.name != "rules"))
 @terminal.notices()
@@ -57,7 +57,7 @@ def command(out: str | None, config: str | None, resume: str | None, **flags: An
         else:
             folder, length = Path(resume), _new_length({"out": out, "config": config, **flags})
         terminal.say(f"Training on {read_settings(folder).game} in {folder}")
-        again = f"Go on with: canfield train --resume {shlex.quote(str(folder))}"
+        again = f"To continue: canfield train --resume {shlex.quote(str(folder))}"
         with terminal.progress_bar("Training", 1) as show:
 
             def go_on(status: "Status") -> bool:

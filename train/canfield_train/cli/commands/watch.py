@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from canfield_agents import Agent, load
+from canfield_agents.agent import is_fair
 from canfield_agents.evaluation.playing import play_steps, start_block
-from canfield_agents.players.oracle import OracleAgent
 from canfield_env import Deal, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.render.scene import Scene
@@ -24,7 +24,7 @@ from canfield_train.cli.phrases import describe_move, describe_result
 @click.argument("name", metavar="AGENT")
 @options.deal_flag
 @click.option("--gif", type=options.PathText(), help="Write the game to this GIF instead.")
-@click.option("--delay", type=float, default=0.5, show_default=True, help="Seconds a move.")
+@click.option("--delay", type=float, default=0.5, show_default=True, help="Seconds per move.")
 @options.seed_flag
 @options.rule_flags
 @terminal.notices()
@@ -39,7 +39,7 @@ def command(
         raise ValueError(f"--delay must be from 0 to 60 seconds, not {delay}")
     rules, chosen = options.take_rules(flags), options.one_deal(deal)
     agent = load(name, rules)
-    player = printable(name) + (f" ({UNFAIR})" if isinstance(agent, OracleAgent) else "")
+    player = printable(name) + ("" if is_fair(agent) else f" ({UNFAIR})")
     title = f"{options.deal_title(chosen)}, {rules}, played by {player}"
     scenes = _scenes(agent, name, rules, chosen, seed)
     if gif:

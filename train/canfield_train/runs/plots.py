@@ -1,0 +1,39 @@
+"""A run's learning curve, drawn with Matplotlib."""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from canfield_agents import Results
+from canfield_train.runs.curves import Point
+
+_PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards per game"))
+
+
+def two_panels(title: str, height: float = 4.0) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = figure.subplots(1, 2)
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_axisbelow(True)
+    return figure, panels
+
+
+def plot_curve(points: Sequence[Point], references: Sequence[Results], file: IO[bytes]) -> None:
+    """The policy on the validation deals over its training, beside other agents' levels."""
+    first = references[0]
+    figure, panels = two_panels(f"{first.rules}: {len(first.deals):,} validation deals")
+    steps = [point["steps"] for point in points]
+    for panel, (key, title) in zip(panels, _PANELS, strict=True):
+        panel.plot(steps, [point[key] for point in points], marker=".", label="policy")
+        for index, results in enumerate(references, start=1):
+            panel.axhline(results.summary[key], color=f"C{index}", ls="--", label=results.name)
+        panel.set(title=title, xlabel="training steps", ylim=(0, None))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.grid(axis="y", alpha=0.3)
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(file, format="png")
