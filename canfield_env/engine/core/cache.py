@@ -26,12 +26,19 @@ _ENGINE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = 32
 
 
+def _sources_folder(file: Path) -> Path:
+    """Whatever a kernel calls is in the engine, or in or below this folder."""
+    if file.is_relative_to(_ENGINE):
+        return _ENGINE
+    return next((each for each in file.parents if each.name == "players"), file.parent)
+
+
 @functools.cache
-def _stamp(own_file: str) -> bytes:
-    """A digest of the compiler, the engine's sources and the kernel's own."""
+def _stamp(folder: Path) -> bytes:
+    """A digest of the compiler, the engine's sources, and those of the kernel's folder."""
     options = [vars(numba.config)[name] for name in ("BOUNDSCHECK", "OPT")]
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {options}".encode())
-    for path in [*sorted(_ENGINE.rglob("*.py")), Path(own_file)]:
+    for path in sorted({*_ENGINE.rglob("*.py"), *folder.rglob("*.py")}):
         digest.update(path.read_bytes())
     return digest.digest()
 
@@ -41,7 +48,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], approve: Callable[[], None]) -> None:
         self._function, self._approve = function, approve
-        self._source_stamp = _stamp(inspect.getfile(function))
+        self._source_stamp = _stamp(_sources_folder(Path(inspect.getfile(function))))
 
     @functools.cached_property
     def _store(self) -> Any:
