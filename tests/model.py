@@ -85,9 +85,14 @@ class Model:
         if self.cards_up() == 52:
             self.outcome = "won"
         elif set(self.moves()) <= {0} and not any(map(self.is_hopeful, self.reachable())):
-            self.outcome = "stuck"
+            self.outcome = "stalled" if self.only_the_limit_forbids_a_move() else "stuck"
         elif stalled:
             self.outcome = "stalled"
+
+    def only_the_limit_forbids_a_move(self):
+        counted, self.part_moves = self.part_moves, 0
+        moves, self.part_moves = set(self.moves()), counted
+        return not moves <= {0}
 
     def draw(self):
         if not self.stock:

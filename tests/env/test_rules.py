@@ -215,3 +215,23 @@ def test_impossible_rule_is_named(change):
 def test_impossible_payout_is_named(amount):
     with pytest.raises(ValueError, match="per_card"):
         Payout(50, amount)
+
+
+# The first 100 moves of a winning line of deal 61.
+OPENING_OF_61 = (
+    "26 0*10 1 1 0 7 0*3 7 0*16 7 0*5 7 0*4 7 11 2*3 24 23 0*2 1 6 1 0*6 1 0*12 1 3 21 2 16 24 "
+    "0*3 1 0*7 1 0*3 1 1"
+)
+
+
+def test_game_that_only_the_limit_on_part_moves_stops_is_stalled_and_not_stuck():
+    game = Game(61, "relaxed")
+    for action, _, times in (word.partition("*") for word in OPENING_OF_61.split()):
+        for _ in range(int(times or 1)):
+            game.play(int(action))
+    for action in [17, 24] * 16:
+        game.play(action)
+    while not game.is_over:
+        game.play(0)
+    assert game.outcome == Outcome.STALLED
+    assert Game.from_piles(game.observe(), "relaxed").outcome == Outcome.STALLED

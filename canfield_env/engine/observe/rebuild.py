@@ -28,6 +28,7 @@ from canfield_env.engine.rules.cards import (
 )
 from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
+    dead_end,
     drawing_may_help,
     first_space,
     legal_actions,
@@ -156,12 +157,14 @@ def _fault_in_counters(game: Record, outcome: int) -> int:
     game.outcome = PLAYING
     moves, splits = legal_actions(game)
     game.outcome = outcome
+    is_dead = ((moves & ~ONLY_DRAW) | splits) == 0 and not drawing_may_help(game)
     if is_won(game) or outcome == WON:
         matches = is_won(game) and outcome == WON
     elif outcome == STUCK:
-        matches = ((moves & ~ONLY_DRAW) | splits) == 0 and not drawing_may_help(game)
+        matches = is_dead
     elif outcome == STALLED:
         matches = game.idle_passes == MAX_IDLE_PASSES and game.waste_size == game.talon_size
+        matches |= is_dead and dead_end(game) == STALLED
     else:
         matches = (moves | splits) != 0
     return _SOUND if matches else _OUTCOME

@@ -30,6 +30,8 @@ from canfield_env.engine.rules.state import (
     NONE,
     PLAYING,
     RUNS,
+    STALLED,
+    STUCK,
     TALON_SLOTS,
     UNLIMITED,
     Record,
@@ -251,6 +253,20 @@ def places_of(game: Record, cards: int) -> int:
 def cards_at(game: Record, places: int) -> int:
     """The seen cards at these places of the talon."""
     return cards_in_slots(game.talon, UNSEEN, places) & ALL_CARDS
+
+
+@compiled
+def dead_end(game: Record) -> int:
+    """The outcome when no move is legal and drawing cannot help.
+
+    That is STUCK, unless it is only the limit on part moves that forbids one.
+    """
+    if game.column_moves == RUNS:
+        a, b, c, d = four_columns(game)
+        parts = (a ^ bottom_of(a)) | (b ^ bottom_of(b)) | (c ^ bottom_of(c)) | (d ^ bottom_of(d))
+        if parts & (column_takes(a) | column_takes(b) | column_takes(c) | column_takes(d)):
+            return STALLED
+    return STUCK
 
 
 @inline

@@ -28,6 +28,7 @@ from canfield_env.engine.rules.cards import (
 )
 from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
+    dead_end,
     drawing_may_help,
     first_space,
     legal_actions,
@@ -42,7 +43,6 @@ from canfield_env.engine.rules.state import (
     RESERVE,
     RESERVE_SLOTS,
     STALLED,
-    STUCK,
     TALON,
     TALON_SLOTS,
     WON,
@@ -198,6 +198,6 @@ def play(game: Record, action: int) -> tuple[int, int]:
     moves, splits = legal_actions(game)
     can_move = ((moves & ~ONLY_DRAW) | splits) != 0
     if not (can_move | drawing_may_help(game)) and game.outcome == PLAYING:
-        game.outcome = STUCK
+        game.outcome = dead_end(game)
         return ONLY_DRAW, 0
     return moves, splits

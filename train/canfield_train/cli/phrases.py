@@ -8,7 +8,7 @@ from canfield_env.render.scene import Scene
 _ENDINGS = {
     Outcome.WON: "Won",
     Outcome.STUCK: "Stuck, with no move left",
-    Outcome.STALLED: "Stalled, on the third turn-over without progress",
+    Outcome.STALLED: "Stalled, after too many moves without progress",
 }
 
 
