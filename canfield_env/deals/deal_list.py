@@ -1,5 +1,6 @@
 """Many deals, held compactly."""
 
+import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import overload
@@ -61,6 +62,13 @@ class DealList(Sequence[Deal]):
         key = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)[0]
         hash_decks(self.decks(), key, seeds)
         return seeds
+
+    def digest(self) -> str:
+        """A checksum, by which a stored job knows its deals again."""
+        digest = hashlib.sha256()
+        for block in self.blocks(2**16):
+            digest.update(block.codes.astype("<i8").tobytes() + block.written.tobytes())
+        return digest.hexdigest()
 
     def labels(self) -> list[int | str]:
         """Each deal's number if it has one, else its text: a line of a deal file."""

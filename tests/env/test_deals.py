@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -77,6 +78,13 @@ VARIANTS = {
         for each in ("\r\n", "\r", "\u2028", "\n\n,,,\n")
     },
     "comments": "# AS KD QH JC TS 9D\n" + CLEAN.replace("\n", " # easy\n"),
+    "banner": f"########\n# my deals\n########\n{CLEAN}",
+    "dated title": f"Saved on December 25, 2026 at 10:30\n{CLEAN}",
+    "title with the word": f"Canfield, deal, list\n{CLEAN}",
+    "cards as cells under a title": "Deal, easy ones\n" + CLEAN.replace(" ", ","),
+    "column": f'id,Deal,note\n1,{ONE},#1\n#N/A,{TWO},\n\n# end\n3,17,"a, b"\n',
+    "column by semicolons": f"my list\nplayer;deal\nA;{ONE}\n;{TWO}\n;17\n",
+    "column beside an index": f",deal\n0,{ONE}\n1,{TWO}\n2,17\n",
     "title": f"My 3 deals as of 2026, with AS on top\n2026-01-05\n\ndeal\n{CLEAN}",
     "short titles": f"200 random deals\n25-12-2026\nV2\n#HARD!\n{CLEAN}",
     "header": ",".join(f"card{n}" for n in range(1, 53)) + f"\n{CLEAN}",
@@ -86,6 +94,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.filterwarnings("ignore:.*skipped as a title")
 def test_file_as_people_save_it_reads_like_a_clean_one(read, variant):
     assert read(VARIANTS[variant]) == EXPECTED
 
@@ -181,6 +190,7 @@ def spliced(text):
     )  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:.*deals.txt")
 @settings(max_examples=600)
 @given(st.one_of(st.binary(), spliced(CLEAN), spliced(json.dumps(solvitaire(ONE)))))
 def test_any_file_gives_deals_or_a_clear_error(read, content):
@@ -195,6 +205,7 @@ def test_any_file_gives_deals_or_a_clear_error(read, content):
         assert all(sorted(deal.cards) == sorted(DECK) for deal in deals)
 
 
+@pytest.mark.filterwarnings("ignore:.*deals.txt")
 @settings(max_examples=300)
 @given(spliced(str(ONE)).filter(lambda line: b"#" not in line))
 def test_damaged_first_deal_is_never_taken_for_a_title(read, line):
@@ -203,3 +214,62 @@ def test_damaged_first_deal_is_never_taken_for_a_title(read, line):
     except ValueError:
         return
     assert deals[-2:] == [ONE, TWO]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("deal\n1.000\n2.000\n500\n", "line 2: 1.000 is ambiguous: write 1 or 1000"),
+        ("deal\n########\n13\n", "line 2: ######## is a cell that a spreadsheet could not show"),
+        ("id,deal\n1,12\n2,####\n", "line 3: #### is a cell"),
+        ("id,deal\n1,12\n2,\n", "line 3: its cell in the column deal is empty"),
+        ("id,deal\n1,12\n2,1,234\n", "line 3: it has more cells"),
+        ("12 (hard deal)\n13\n14\n", "line 1: .* is not a deal number"),
+        ("Deals: 12, 13, 14\n15\n", "line 1: .* may be a title or a list of deals"),
+        (f"2\n{ONE}\n{TWO}\n", "line 1: 2 may be a count"),
+        (json.dumps({"deal": str(ONE), "deal_number": 2}), "not those of deal number 2"),
+    ],
+)
+def test_ambiguous_line_is_named(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "notice", "numbers"),
+    [
+        ("Best is 12\n13\n", "line 1 was skipped as a title: 'Best is 12'", [13]),
+        ("With KH on top\n13\n", "line 1 was skipped as a title", [13]),
+        ("#12\n13\n", "line 1 was skipped as a comment", [13]),
+        ("2\n13\n14\n", "line 1 was read as a deal number, but 2 may be a count", [2, 13, 14]),
+    ],
+)
+def test_no_line_with_digits_or_cards_is_dropped_in_silence(read, content, notice, numbers):
+    with pytest.warns(UserWarning, match=notice):
+        assert [deal.number for deal in read(content)] == numbers
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("heading", ["deal", "# canfield deals, format 1"])
+def test_number_under_a_heading_is_no_count(read, heading):
+    assert read(f"{heading}\n1\n{TWO}\n") == [ONE, TWO]
+
+
+def test_solvitaires_numeric_ranks_are_read(read):
+    text = json.dumps(solvitaire(ONE))
+    for letter, number in {"A": 1, "J": 11, "Q": 12, "K": 13}.items():
+        text = text.replace(f'"{letter}', f'"{number}')
+    assert read(text) == [ONE]
+
+
+def test_our_own_output_gives_its_deals_each_once(canfield):
+    Path("in.txt").write_text(CLEAN)
+    flags = ("--deal-file", "in.txt", "--max-nodes", 100)
+    summary = canfield("evaluate", "random", "greedy", *flags, "--csv", "a.csv", "--json").out
+    Path("a.json").write_text(canfield("solve", *flags, "--json").out)
+    for name in ("a.csv", "a.json"):
+        assert read_deals(name) == EXPECTED
+        assert [deal.number for deal in read_deals(name)] == [None, None, 17]
+    Path("a.json").write_text(summary)
+    with pytest.raises(ValueError, match="lists no deals; use its --csv"):
+        read_deals("a.json")
