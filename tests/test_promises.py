@@ -5,6 +5,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
@@ -39,6 +40,7 @@ def test_observations_along_many_games_are_the_released_ones(name):
     assert trajectory(*GAMES[name]) == TRAJECTORIES[name]
 
 
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read the pickles of NumPy 2")
 @pytest.mark.parametrize("name", BEHAVIOUR)
 def test_pickles_and_zips_of_release_1_0_load_and_behave_as_they_did(name):
     path = DATA / "release-1.0" / name
@@ -120,5 +122,6 @@ def test_sweep_of_format_1_opens_and_grows(canfield):
         Path("sweep/sweep.toml").read_text().replace("    2,", "    2, 3,")
     )
     after = json.loads(canfield("sweep", "--config", "more.toml", "--out", "sweep", "--json").out)
-    assert (after["best"], after["seeds"][:2]) == (before["best"], before["seeds"])
+    assert after["best"] == before["best"]
+    assert list(map(promised, after["seeds"], before["seeds"])) == before["seeds"]
     assert after["seeds"][2]["mean_cards"] > 1

@@ -8,7 +8,6 @@ _MODULES = {
         "stable_baselines3",
         "sb3_contrib",
         "tensorboard",
-        "filelock",
         "tomli_w",
         "matplotlib",
     ),

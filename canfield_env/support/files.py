@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import glob
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -12,10 +14,7 @@ PARTIAL = ".partial"
 
 @contextlib.contextmanager
 def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
-    """Open a file that takes the place of `path` only once the block has ended well.
-
-    It fails at once if `path` cannot be written, so it can be entered before long work.
-    """
+    """Open a file that takes the place of `path` only once the block has ended well."""
     options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     given = Path(path)
     stream = _standard_stream(given)
@@ -24,7 +23,7 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
             yield file
         return
     target = given.resolve()
-    partial = target.with_name(f".{target.name[:100]}.{os.getpid()}{PARTIAL}")
+    partial = draft_of(target)
     try:
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
@@ -44,6 +43,32 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now, and not after long work, if `atomic` could not write there. Changes nothing."""
+    if Path(path).is_fifo():  # its reader would take our closing it for the end
+        return
+    with contextlib.suppress(_TrialError), atomic(path):
+        raise _TrialError
+
+
+class _TrialError(Exception):
+    """Ends a block of `atomic`, so that nothing is written."""
+
+
+def draft_of(target: Path) -> Path:
+    """This process's name for a draft of a file or folder. Drafts of killed ones are removed."""
+    import psutil
+
+    lead = f".{target.name[:100]}."
+    for stale in target.parent.glob(f"{glob.escape(lead)}[0-9]*{PARTIAL}"):
+        owner = stale.name.removeprefix(lead).removesuffix(PARTIAL)
+        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(stale, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                stale.unlink()
+    return target.with_name(f"{lead}{os.getpid()}{PARTIAL}")
 
 
 def _standard_stream(path: Path) -> int | None:

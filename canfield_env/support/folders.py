@@ -1,16 +1,16 @@
-"""Making and locking the folders of runs and sweeps."""
+"""Making and locking the folders of runs, sweeps and jobs."""
 
 import contextlib
 import errno
-import os
 import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from canfield_env.support.files import PARTIAL
+from canfield_env.support.files import PARTIAL, draft_of
 
 LOCK = ".lock"
+_UNFINISHED = ".unfinished"  # marks a folder that was there, while its first files are written
 
 
 def fresh_name(parent: str) -> Path:
@@ -21,7 +21,10 @@ def fresh_name(parent: str) -> Path:
 
 
 def is_vacant(folder: Path) -> bool:
-    return not folder.exists() or (folder.is_dir() and {p.name for p in folder.iterdir()} <= {LOCK})
+    if not folder.is_dir():
+        return not folder.exists()
+    names = {path.name for path in folder.iterdir()}
+    return names <= {LOCK} or _UNFINISHED in names
 
 
 @contextlib.contextmanager
@@ -31,18 +34,20 @@ def new_folder(folder: Path, advice: str) -> Iterator[Path]:
     if not is_vacant(folder):
         raise taken
     if folder.exists():  # it may be a mount point or someone's working directory, so it must stay
-        with locked(folder):
+        with _lock(folder):
             if not is_vacant(folder):
                 raise taken
+            (folder / _UNFINISHED).touch()
             yield folder
+            (folder / _UNFINISHED).unlink()
         return
-    draft = folder.with_name(f".{folder.name[:100]}.{os.getpid()}{PARTIAL}")
+    draft = draft_of(folder)
     try:
         draft.mkdir(parents=True)
         yield draft
         draft.rename(folder)
     except OSError as error:
-        if error.errno == errno.ENOTEMPTY:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST) and folder.exists():
             raise taken from None
         if not str(error.filename).startswith(str(draft)):
             raise
@@ -53,15 +58,18 @@ def new_folder(folder: Path, advice: str) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder against other processes. The system frees the lock if this one is killed."""
-    from filelock import FileLock, Timeout
-
-    try:
-        lock = FileLock(folder / LOCK).acquire(timeout=1)
-    except Timeout:
-        raise BlockingIOError(f"{folder} is in use by another process") from None
-    with lock:
-        for leftover in folder.glob(f".*{PARTIAL}"):
+    """Hold a finished folder against other processes. A killed one's lock is freed for it."""
+    with _lock(folder):
+        for leftover in [*folder.glob(f".*{PARTIAL}"), folder / _UNFINISHED]:
             if leftover.is_file():
                 leftover.unlink()
         yield
+
+
+def _lock(folder: Path) -> contextlib.AbstractContextManager[object]:
+    from filelock import FileLock, Timeout
+
+    try:
+        return FileLock(folder / LOCK).acquire(timeout=1)
+    except Timeout:
+        raise BlockingIOError(f"{folder} is in use by another process") from None

@@ -196,3 +196,36 @@ def test_signals_and_kills_change_nothing_in_the_result(tmp_path, canfield):
     undisturbed = train(SETTINGS.changed({"checkpoint_seconds": 10}), tmp_path / "alone")
     assert outcome_of(resume(folder)) == outcome_of(undisturbed)
     assert tensorboard_steps(folder) == tensorboard_steps(undisturbed)
+
+
+@pytest.mark.parametrize("left", ["best.npz", "model.zip", "progress.csv"])
+def test_whatever_is_left_of_a_run_is_not_trained_over(halfway, left):
+    for path in [*halfway.glob("*.npz"), *halfway.glob("*.zip"), *halfway.glob("*.csv")]:
+        if path.name != left:
+            path.unlink()
+    before = (halfway / left).read_bytes()
+    with pytest.raises(ValueError, match="no checkpoint"):
+        resume(halfway)
+    assert (halfway / left).read_bytes() == before
+
+
+def test_resuming_keeps_the_users_files_beside_the_curves(halfway):
+    mine = [halfway / "tensorboard" / name for name in ("notes", "events.out.tfevents.1.host")]
+    for path in mine:
+        path.write_text("mine")
+    resume(halfway)
+    assert [path.read_text() for path in mine] == ["mine"] * 2
+
+
+@pytest.mark.parametrize("cut", [3, 11])
+@pytest.mark.parametrize("has_digest", [True, False])
+def test_run_does_not_resume_on_a_curriculum_that_was_cut(tmp_path, cut, has_digest):
+    (tmp_path / "mine.txt").write_text(f"{2**32}\n{2**33}\n")
+    folder = train(
+        SHORT.changed({"deal_file": tmp_path / "mine.txt", "steps": 128}), tmp_path / "a"
+    )
+    (folder / "deals.txt").write_bytes((folder / "deals.txt").read_bytes()[:-cut])
+    if not has_digest:  # as in release 1.0
+        (folder / "run.json").write_text('{"format_version": 1}')
+    with pytest.raises(ValueError, match=r"deals\.txt was cut short"):
+        resume(folder, steps=256)

@@ -1,15 +1,19 @@
 import json
+import shutil
 import signal
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from canfield_agents.evaluation.intervals import mean_entries
+from canfield_train.cli.reports import plus_minus
 from canfield_train.runs.config import read_config
 from canfield_train.runs.curves import read_curve
-from tests.helpers import CANFIELD
+from tests.helpers import CANFIELD, DATA
 from tests.train.tiny import TINY_TOML, outcome_of
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
@@ -24,7 +28,8 @@ def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
     summary = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)
     cards = [read_curve(Path(f"sweeps/my/seed-{seed}"))[-1]["mean_cards"] for seed in (4, 5, 6)]
     mean, spread = statistics.mean(cards), 4.3027 * statistics.stdev(cards) / 3**0.5
-    assert summary["mean_cards_ci"] == pytest.approx([mean - spread, mean + spread])
+    assert summary["mean_cards_ci"] == pytest.approx([max(mean - spread, 1), mean + spread])
+    assert 0 <= summary["win_rate_ci"][0] < summary["win_rate_ci"][1] <= 1
     assert (
         canfield("train", "--config", "sweeps/my/best.toml", "--seed", 5, "--out", "alone").status
         == 0
@@ -70,3 +75,32 @@ def test_killed_sweep_goes_on_where_it_was(canfield):
         assert [point["steps"] for point in read_curve(Path(trial["run"]))] == [0, 512, 1024]
     write("[sweep]\nseeds = 1")
     assert "other settings" in canfield("sweep", "--config", "my.toml").err
+
+
+def test_run_that_was_extended_or_replaced_is_not_averaged_with_the_others(canfield):
+    write("[sweep]\nseeds = 2")
+    assert canfield("sweep", "--config", "my.toml").status == 0
+    canfield("train", "--resume", "sweeps/my/seed-1", "--steps", 2048)
+    status, out, err = canfield("sweep", "--config", "my.toml")
+    assert (status, out) == (2, "")
+    assert "seed-1 holds a run with other settings than the sweep's (its steps is 2048" in err
+
+
+def test_interval_that_was_cut_to_what_is_possible_is_printed_as_a_range():
+    entries = mean_entries("wins", np.array([0.03, 0.09]), (0, 1))
+    assert plus_minus(entries, "wins", ".0%") == "6% (0% to 44%)"
+
+
+@pytest.mark.parametrize("kept", [0, 10, 5000, -5000])
+def test_cut_study_is_named_and_the_advice_works(canfield, kept):
+    shutil.copytree(DATA / "format-1" / "sweep", "sweep")
+    study, command = (
+        Path("sweep/study.db"),
+        ("sweep", "--config", "sweep/sweep.toml", "--out", "sweep"),
+    )
+    study.write_bytes(study.read_bytes()[:kept])
+    status, _, err = canfield(*command)
+    assert (status, "study.db is damaged" in err) == (2, True)
+    if kept == 0:
+        study.unlink()
+        assert canfield(*command).status == 0

@@ -11,7 +11,7 @@ Interval = tuple[float, float]
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson(successes: int, trials: int) -> Interval:
+def wilson(successes: float, trials: int) -> Interval:
     """Wilson's score interval for a share."""
     if trials == 0:
         return 0.0, 1.0
@@ -20,13 +20,22 @@ def wilson(successes: int, trials: int) -> Interval:
     return (centre - spread if successes else 0.0), (centre + spread if successes < trials else 1.0)
 
 
-def mean_entries(key: str, values: NDArray[Any]) -> dict[str, Any]:
-    """The mean as `key`, and its Student interval as `key_ci`, which is None for a single value."""
+def mean_entries(
+    key: str, values: NDArray[Any], bounds: Interval = (-math.inf, math.inf)
+) -> dict[str, Any]:
+    """The mean as `key`, and its Student interval as `key_ci`, which is None for a single value.
+
+    The interval is cut to the bounds of what the mean can be, which costs it no coverage.
+    """
     mean, count = float(np.mean(values)), len(values)
     if count < 2:
         return {key: mean, f"{key}_ci": None}
     spread = student_quantile(count - 1) * float(np.std(values, ddof=1)) / math.sqrt(count)
-    return {key: mean, f"{key}_ci": [mean - spread, mean + spread]}
+    return {key: mean, f"{key}_ci": around(mean, spread, bounds)}
+
+
+def around(mean: float, spread: float, bounds: Interval) -> list[float]:
+    return [float(max(mean - spread, bounds[0])), float(min(mean + spread, bounds[1]))]
 
 
 def student_quantile(freedom: int) -> float:

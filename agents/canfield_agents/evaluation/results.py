@@ -1,13 +1,13 @@
 """The results of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.evaluation.intervals import mean_entries, wilson
+from canfield_agents.evaluation.intervals import Interval, mean_entries, wilson
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
 from canfield_env.rules import POINTS_PER_CARD
@@ -35,6 +35,14 @@ class Results:
     outcome: NDArray[np.int8]
     seconds: float
 
+    def __post_init__(self) -> None:
+        played = int(np.count_nonzero(self.outcome))
+        if not played == len(self.deals) == len(self.outcome) == len(self.foundation_cards):
+            raise ValueError(
+                f"there are no results for {self.name}, which finished {played:,} of "
+                f"{len(self.deals):,} deals"
+            )
+
     @property
     def won(self) -> NDArray[np.bool_]:
         won: NDArray[np.bool_] = self.outcome == Outcome.WON
@@ -51,6 +59,7 @@ class Results:
     @property
     def summary(self) -> dict[str, Any]:
         """`win_rate`, `mean_cards`, `mean_points` and `mean_money`, each with its 95% `_ci`."""
+        bounds = score_bounds(self.rules)
         wins, games = int(np.count_nonzero(self.won)), len(self.deals)
         return {
             "name": self.name,
@@ -58,9 +67,9 @@ class Results:
             "wins": wins,
             "win_rate": wins / games,
             "win_rate_ci": list(wilson(wins, games)),
-            **mean_entries("mean_cards", self.foundation_cards),
-            **mean_entries("mean_points", self.points),
-            **mean_entries("mean_money", self.money),
+            **mean_entries("mean_cards", self.foundation_cards, bounds["mean_cards"]),
+            **mean_entries("mean_points", self.points, bounds["mean_points"]),
+            **mean_entries("mean_money", self.money, bounds["mean_money"]),
             "seconds": self.seconds,
         }
 
@@ -68,10 +77,29 @@ class Results:
         """The means of `summary` less the baseline's, with intervals from pairing deal by deal."""
         if self.deals != baseline.deals:
             raise ValueError("results can only be paired if they are for the same deals, in order")
-        return {
-            "from": baseline.name,
-            **mean_entries("win_rate", self.won.astype(np.int8) - baseline.won),
-            **mean_entries("mean_cards", self.foundation_cards - baseline.foundation_cards),
-            **mean_entries("mean_points", self.points - baseline.points),
-            **mean_entries("mean_money", self.money - baseline.money),
-        }
+        entries: dict[str, Any] = {"from": baseline.name}
+        ours, theirs = score_bounds(self.rules), score_bounds(baseline.rules)
+        for key, score in SCORES.items():
+            bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]
+            entries |= mean_entries(key, score(self) - score(baseline), bounds)
+        return entries
+
+
+# Each mean of a summary, and the value of each deal that it is the mean of.
+SCORES: dict[str, Callable[[Results], NDArray[Any]]] = {
+    "win_rate": lambda results: results.won.view(np.int8),
+    "mean_cards": lambda results: results.foundation_cards,
+    "mean_points": lambda results: results.points,
+    "mean_money": lambda results: results.money,
+}
+
+
+def score_bounds(rules: Rules) -> dict[str, Interval]:
+    """The least and the greatest that each of SCORES can be."""
+    money = money_by_cards(rules)[1:]
+    return {
+        "win_rate": (0, 1),
+        "mean_cards": (1, len(money)),
+        "mean_points": (POINTS_PER_CARD, POINTS_PER_CARD * len(money)),
+        "mean_money": (money.min(), money.max()),
+    }

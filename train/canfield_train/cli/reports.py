@@ -1,6 +1,7 @@
 """Evaluations as tables, JSON and CSV."""
 
 import csv
+import math
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -30,8 +31,12 @@ def summarise(all_results: Sequence[Results], ceiling: Ceiling | None) -> list[S
 
 def plus_minus(summary: Summary, key: str, form: str) -> str:
     mean, interval = summary[key], summary[f"{key}_ci"]
-    spread = "" if interval is None else f" ±{interval[1] - mean:{form.lstrip('+')}}"
-    return f"{mean:{form}}{spread}"
+    if interval is None:
+        return f"{mean:{form}}"
+    low, high = interval
+    if math.isclose(mean - low, high - mean, abs_tol=1e-9):
+        return f"{mean:{form}} ±{high - mean:{form.lstrip('+')}}"
+    return f"{mean:{form}} ({low:{form}} to {high:{form}})"
 
 
 def _share(rate: float | None, interval: Sequence[float]) -> str:

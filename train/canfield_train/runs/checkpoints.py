@@ -14,6 +14,9 @@ from canfield_env.support.files import atomic
 FORMAT_VERSION = 1
 LATEST = "checkpoint.npz"
 PREVIOUS = "checkpoint-previous.npz"
+# These are made from a checkpoint.
+BEST_FILE = "best.npz"
+MODEL_FILE = "model.zip"
 
 log = logging.getLogger(__name__)
 

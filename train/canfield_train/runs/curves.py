@@ -1,7 +1,6 @@
 """A run's learning curve, as CSV and for TensorBoard."""
 
 import csv
-import shutil
 import time
 from pathlib import Path
 
@@ -18,13 +17,19 @@ def read_curve(folder: Path) -> list[Point]:
         return [{key: float(row[key]) for key in row if row[key]} for row in csv.DictReader(file)]
 
 
+def remove_events(folder: Path) -> None:
+    """Remove the TensorBoard files that we wrote, and none of the user's."""
+    for events in (folder / TENSORBOARD).glob("events.out.tfevents.*.canfield"):
+        events.unlink()
+
+
 class CurveWriter:
     """Starts from a checkpoint's points and drops any later ones, so a resumed run repeats none."""
 
     def __init__(self, folder: Path, points: list[Point]) -> None:
         self._folder, self.points = folder, list(points)
-        shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
-        (folder / TENSORBOARD).mkdir()
+        remove_events(folder)
+        (folder / TENSORBOARD).mkdir(exist_ok=True)
         self._events = folder / TENSORBOARD / f"events.out.tfevents.{int(time.time())}.canfield"
         self._write(self.points)
 

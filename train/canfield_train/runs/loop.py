@@ -17,13 +17,11 @@ from canfield_agents.players.policy import (
 from canfield_env.deals.files import as_deals
 from canfield_env.support.files import atomic
 from canfield_train.ppo.learner import Learner, under
-from canfield_train.runs.checkpoints import Checkpoint, save_checkpoint
+from canfield_train.runs.checkpoints import BEST_FILE, MODEL_FILE, Checkpoint, save_checkpoint
 from canfield_train.runs.curves import CurveWriter, Point
 from canfield_train.runs.plots import plot_curve
 from canfield_train.settings import DEFAULT_MINUTES, Settings
 
-BEST_FILE = "best.npz"
-MODEL_FILE = "model.zip"
 PLOT_FILE = "curve.png"
 
 

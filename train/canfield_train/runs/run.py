@@ -20,9 +20,10 @@ from canfield_env.rules import ENV_VERSION
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import fresh_name, locked, new_folder
-from canfield_train.runs.checkpoints import Checkpoint, load_checkpoint
+from canfield_train.runs.checkpoints import BEST_FILE, MODEL_FILE, Checkpoint, load_checkpoint
 from canfield_train.runs.config import read_config, write_config
-from canfield_train.settings import Settings
+from canfield_train.runs.curves import CSV_FILE, read_curve
+from canfield_train.settings import KEYS, Settings
 
 if TYPE_CHECKING:
     from canfield_train.runs.loop import Status
@@ -33,8 +34,8 @@ RECORD_FILE = "run.json"
 DEALS_FILE = "deals.txt"
 
 _PACKAGES = "canfield-env gymnasium numpy numba torch stable-baselines3 sb3-contrib"
-# Settings that may be edited between two starts of a run.
-_FREE = {"steps", "minutes", "threads", "checkpoint_seconds"}
+# With its length, the settings that may be edited between two starts of a run.
+_FREE = {"threads", "checkpoint_seconds"}
 
 
 def train(settings: Settings | None = None, out: str | os.PathLike[str] | None = None) -> Path:
@@ -57,7 +58,7 @@ def create_run(folder: Path, settings: Settings) -> None:
     extras.require("train", "training")
     if not isinstance(settings, Settings):
         raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
-    record = {
+    record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "env_version": ENV_VERSION,
         "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
@@ -66,6 +67,8 @@ def create_run(folder: Path, settings: Settings) -> None:
     }
     with new_folder(folder, "a run is never overwritten; resume it, or choose another") as draft:
         settings = keep_deals(draft, settings)
+        if settings.deal_file:
+            record["deals_digest"] = as_deals(draft / DEALS_FILE).digest()
         with atomic(draft / RECORD_FILE, "w") as file:
             json.dump(record, file, indent=2)
         write_config(draft / SETTINGS_FILE, settings)
@@ -106,8 +109,10 @@ def advance_run(
         checkpoint = load_checkpoint(folder)
         if checkpoint is not None:
             _check_fit(folder, settings, checkpoint, length)
-        elif (folder / WEIGHTS_FILE).exists():
-            raise ValueError(f"{folder} has weights but no checkpoint, so it cannot be resumed")
+        else:
+            _check_untrained(folder)
+        if settings.deal_file:
+            _check_deals(folder, checkpoint)
         if length:
             write_config(folder / SETTINGS_FILE, settings)
         from canfield_train.runs.loop import Loop
@@ -115,12 +120,46 @@ def advance_run(
         return Loop(folder, settings, checkpoint).run(go_on)
 
 
+def _check_untrained(folder: Path) -> None:
+    """Only a run that has learned nothing yet may start again."""
+    kept = [name for name in (WEIGHTS_FILE, BEST_FILE, MODEL_FILE) if (folder / name).exists()]
+    if kept or ((folder / CSV_FILE).exists() and len(read_curve(folder)) > 1):
+        what = (
+            f"weights but no checkpoint ({', '.join(kept)})"
+            if kept
+            else "a curve but no checkpoint"
+        )
+        raise ValueError(f"{folder} has {what}, so it cannot be resumed")
+
+
+def _check_deals(folder: Path, checkpoint: Checkpoint | None) -> None:
+    path = folder / DEALS_FILE
+    deals = as_deals(path)
+    try:
+        digest = json.loads((folder / RECORD_FILE).read_bytes()).get("deals_digest")
+    except (FileNotFoundError, ValueError):
+        digest = None
+    if digest is not None:
+        is_whole = deals.digest() == digest
+    else:  # release 1.0 kept none, but the games in play must come from the file
+        in_play = checkpoint.arrays["games/deal_code"] if checkpoint else []
+        is_whole = path.read_bytes().endswith(b"\n") and bool(np.isin(in_play, deals.codes).all())
+    if not is_whole:
+        raise ValueError(
+            f"{path} was cut short or edited since the run began: put the original back"
+        )
+
+
+def changed_keys(was: Settings, now: Settings) -> list[str]:
+    """The settings that differ, but for those that decide only where and how safely it trains."""
+    return [key for key in KEYS if getattr(was, key) != getattr(now, key) and key not in _FREE]
+
+
 def _check_fit(
     folder: Path, settings: Settings, checkpoint: Checkpoint, length: dict[str, Any]
 ) -> None:
     was = Settings().changed(checkpoint.settings)
-    edited = [key for key, old in vars(was).items() if old != getattr(settings, key)]
-    if fixed := [key for key in edited if key not in _FREE]:
+    if fixed := [key for key in changed_keys(was, settings) if key not in ("steps", "minutes")]:
         raise ValueError(
             f"{folder / SETTINGS_FILE}: {fixed[0]} was {getattr(was, fixed[0])} when the run "
             "began, and cannot change"

@@ -1,7 +1,7 @@
 """Keeping a pool busy with runs."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 
 from canfield_agents.workers.pool import Pool
 from canfield_train.sweeps.stages import Files, Stage
@@ -26,7 +26,7 @@ def run_jobs(pool: Pool, jobs: Iterator[Job]) -> None:
             go_on(new)
         if not running:
             return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        for future in pool.wait(running):
             job, stage = running.pop(future)
             try:
                 stage.collect(future)

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-import sqlalchemy
 from optuna.trial import TrialState
 
 from canfield_agents import evaluate
 from canfield_agents.workers.pool import Pool
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
+from canfield_train.sweeps.study import STORAGE_ERRORS
 from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
 
-STUDY_FILE = "study.db"
 _STUDY_NAME = "canfield"
 _UNPRUNED = 3  # trials that must finish before any is pruned
 
@@ -23,11 +22,8 @@ _UNPRUNED = 3  # trials that must finish before any is pruned
 class Search:
     """A study in a sweep's folder. It maximises the win rate on the validation deals."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._folder, self._plan = folder, plan
-        url = sqlalchemy.URL.create("sqlite", database=str(folder.resolve() / STUDY_FILE))
-        self._storage = optuna.storages.RDBStorage(url.render_as_string())
+    def __init__(self, folder: Path, plan: Plan, storage: optuna.storages.BaseStorage) -> None:
+        self._folder, self._plan, self._storage = folder, plan, storage
         self._study = optuna.create_study(
             storage=self._storage,
             study_name=_STUDY_NAME,
@@ -82,6 +78,8 @@ class Search:
                     note_result(folder, summary, "was pruned")
                     return
             point = yield from train_to(folder, settings, 1)
+        except STORAGE_ERRORS:
+            raise
         except Exception as error:
             trial.set_user_attr("error", note_failure(folder, error))
             self._study.tell(trial, state=TrialState.FAIL)

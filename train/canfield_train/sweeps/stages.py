@@ -8,7 +8,7 @@ from pathlib import Path
 from canfield_agents.workers.pool import Pool, result_of
 from canfield_env.support.files import atomic
 from canfield_train.runs.checkpoints import LATEST
-from canfield_train.runs.curves import TENSORBOARD
+from canfield_train.runs.curves import remove_events
 from canfield_train.runs.run import advance_run
 
 Files = dict[str, bytes]
@@ -30,8 +30,7 @@ class Stage:
         """Raise what the stage raised, or bring its files home."""
         files = result_of(future)
         if files:
-            for events in (self.folder / TENSORBOARD).glob("*"):
-                events.unlink()
+            remove_events(self.folder)
             _write(self.folder, files)
 
     def _run_in(self, folder: Path) -> Files:
@@ -52,6 +51,6 @@ def _read(folder: Path) -> Files:
 
 def _write(folder: Path, files: Files) -> None:
     for name in sorted(files, key=lambda name: name != LATEST):  # the rest can be made from it
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with atomic(folder / name) as file:
             file.write(files[name])

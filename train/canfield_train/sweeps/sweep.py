@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.evaluation.intervals import mean_entries
+from canfield_agents.evaluation.intervals import mean_entries, wilson
+from canfield_agents.evaluation.results import score_bounds
 from canfield_agents.workers.pool import Pool
 from canfield_env import read_deals
 from canfield_env.support.files import atomic
@@ -34,9 +35,11 @@ def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
         best, trials = {}, []
         if plan.space:
             from canfield_train.sweeps.search import Search
+            from canfield_train.sweeps.study import open_study
 
-            search = Search(folder, plan)
-            best, trials = search.run(pool), search.trials()
+            with open_study(folder) as storage:
+                search = Search(folder, plan, storage)
+                best, trials = search.run(pool), search.trials()
         settings = plan.settings.changed(best)
         write_config(folder / BEST_FILE, with_kept_deals(settings))
         # The best trial's own score flatters it, so its settings are trained again on every seed.
@@ -49,7 +52,7 @@ def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
             "config": str(folder / BEST_FILE),
             "best": best,
         }
-        summary |= _across_seeds(runs) | {"seeds": runs, "trials": trials}
+        summary |= _across_seeds(runs, settings) | {"seeds": runs, "trials": trials}
         with atomic(folder / SUMMARY_FILE, "w") as file:
             json.dump(summary, file, indent=2)
     return summary
@@ -85,12 +88,18 @@ def _seed_job(folder: Path, settings: Settings, run: dict[str, Any], pool: Pool)
         run["error"] = note_failure(folder, error)
     else:
         run |= {key: point[key] for key in ("win_rate", "mean_cards")}
+        run["steps"] = int(point["steps"])
         note_result(folder, point)
 
 
-def _across_seeds(runs: list[dict[str, Any]]) -> dict[str, Any]:
+def _across_seeds(runs: list[dict[str, Any]], settings: Settings) -> dict[str, Any]:
     finished = [run for run in runs if "error" not in run]
     if not finished:
         raise ValueError(f"every seed of the sweep failed; the last with {runs[-1]['error']}")
     wins, cards = (np.array([run[key] for run in finished]) for key in ("win_rate", "mean_cards"))
-    return mean_entries("win_rate", wins) | mean_entries("mean_cards", cards)
+    bounds = score_bounds(settings.game)
+    summary = mean_entries("win_rate", wins, bounds["win_rate"])
+    if across := summary["win_rate_ci"]:  # seeds that agree are still no surer than their deals
+        low, high = wilson(wins.mean() * settings.validation_deals, settings.validation_deals)
+        summary["win_rate_ci"] = [min(across[0], low), max(across[1], high)]
+    return summary | mean_entries("mean_cards", cards, bounds["mean_cards"])

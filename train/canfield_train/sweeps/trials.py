@@ -4,8 +4,15 @@ import logging
 from collections.abc import Generator
 from pathlib import Path
 
+from canfield_env.deals.files import as_deals
 from canfield_train.runs.curves import Point, read_curve
-from canfield_train.runs.run import SETTINGS_FILE, create_run
+from canfield_train.runs.run import (
+    SETTINGS_FILE,
+    changed_keys,
+    create_run,
+    read_settings,
+    with_kept_deals,
+)
 from canfield_train.settings import Settings
 from canfield_train.sweeps.stages import Stage
 
@@ -20,6 +27,7 @@ def train_to(folder: Path, settings: Settings, share: float) -> Generator[Stage,
     """Make the run if need be, have it trained up to a share, and give its validation there."""
     if not (folder / SETTINGS_FILE).exists():
         create_run(folder, settings)
+    _check_run(folder, settings)
     try:
         yield Stage(folder, share)
     except ChildProcessError:  # when one worker dies, its neighbours' stages are lost with it
@@ -27,9 +35,29 @@ def train_to(folder: Path, settings: Settings, share: float) -> Generator[Stage,
     return read_curve(folder)[-1]
 
 
+class ForeignRunError(ValueError):
+    """A folder of the sweep holds another run than it should, so no summary would be right."""
+
+
+def _check_run(folder: Path, settings: Settings) -> None:
+    found, wanted = read_settings(folder), with_kept_deals(settings)
+    problems = [
+        f"its {key} is {getattr(found, key)}, not {getattr(wanted, key)}"
+        for key in changed_keys(found, wanted)
+    ]
+    if found.deal_file and settings.deal_file:
+        is_same = as_deals(folder / found.deal_file) == as_deals(Path(settings.deal_file))
+        problems += [] if is_same else ["its deals differ"]
+    if problems:
+        raise ForeignRunError(
+            f"{folder} holds a run with other settings than the sweep's ({problems[0]}): "
+            "move it away, and the sweep will train its own"
+        )
+
+
 def note_failure(folder: Path, error: Exception) -> str:
-    """Log why a run failed. A fault of the disk is no fault of the run, and ends the sweep."""
-    if isinstance(error, OSError) and error.errno is not None:
+    """Log why a run failed. A fault of the disk or the cluster is not the run's, and is raised."""
+    if isinstance(error, OSError | ForeignRunError) and not isinstance(error, ChildProcessError):
         raise error
     cause = " ".join(f"{type(error).__name__}: {error}".split())
     log.warning("%s failed: %s", folder, cause)
