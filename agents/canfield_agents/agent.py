@@ -22,6 +22,7 @@ class Agent(Protocol):
     - `observation`: the one it wants; `"piles"` if absent.
     - `reset(seeds)`: called before each block of games, with one seed for each row.
     - `auto_draw`: True if it need not be asked about a draw that is the only legal action.
+    - `memory`: False to be shown only what lies face up, as by the env's keyword.
     - `name`: what to call it in results.
     - `fair`: False if it knows hidden cards. Its results say so, and only then is it given
       `see(deals)` before each block.
@@ -35,12 +36,17 @@ def is_fair(agent: Agent) -> bool:
     return bool(getattr(agent, "fair", True))
 
 
+def games_at_once(agent: Agent) -> int:
+    return int(getattr(agent, "games_at_once", BLOCK))
+
+
 class BuiltIn:
     """The base of our own agents: it checks what `act` is given, and keeps the rows' seeds."""
 
     name: str
     observation = "piles"
     auto_draw = True
+    memory = True
     fair = True
     games_at_once = BLOCK  # fewer for slow agents, so that workers share the deals evenly
     searches = False  # if it does, it plays by `rules` in its head and can play no others

@@ -1,6 +1,7 @@
 """Stable-Baselines3 models as agents. Only using one imports torch."""
 
 import json
+import os
 import warnings
 import zipfile
 from pathlib import Path
@@ -10,6 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
+from canfield_agents.players.sb3_inputs import (
+    Inputs,
+    detached,
+    load_statistics,
+    normalised_shapes,
+    shapes_of,
+    statistics_beside,
+    was_normalised,
+)
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS, Encoder
@@ -25,38 +35,58 @@ class SB3Agent(BuiltIn):
     """
 
     auto_draw = False
+    files: tuple[Path, ...] = ()  # what it was loaded from, besides a zip
+    _inputs = Inputs("piles")
+    _normaliser: Any = None
+    _stack: Any = None
 
-    def __init__(self, policy: Any, rules: Rules | str | None, name: str) -> None:
+    def __init__(self, policy: Any, rules: Rules | str | None, name: str, normaliser: Any) -> None:
         actions = getattr(policy.action_space, "n", None)
         if rules is None:
             rules = next((r for r in PRESETS.values() if action_count(r) == actions), "classic")
         super().__init__(rules)
         self.name, self._policy, self._memory = name, policy, None
-        shape = policy.observation_space.shape
         if actions in {action_count(r) for r in PRESETS.values()} - {action_count(self.rules)}:
             raise ValueError(
                 f"{name} was trained under other rules: it has {actions} actions, "
                 f"and {self.rules} has {action_count(self.rules)}"
             )
-        kinds = {Encoder(kind, self.rules).shape: kind for kind in OBSERVATIONS}
-        if shape not in kinds or actions != action_count(self.rules):
-            known = ", ".join(f"{kind} {size}" for size, kind in kinds.items())
+        inputs = Inputs.of(policy.observation_space, self.rules)
+        if inputs is None or actions != action_count(self.rules):
+            known = ", ".join(f"{kind} {Encoder(kind, self.rules).shape}" for kind in OBSERVATIONS)
             raise ValueError(
-                f"{name} has the wrong shape: it maps {shape} to {policy.action_space}, and "
-                f"{self.rules} has Discrete({action_count(self.rules)}) and {known}"
+                f"{name} has the wrong shape: it maps {checks.brief(policy.observation_space)} to "
+                f"{policy.action_space}, and {self.rules} has Discrete({action_count(self.rules)}) "
+                f"and {known}"
             )
-        self.observation = kinds[shape]
+        self.observation, self._inputs = inputs.observation, inputs
+        if normaliser is not None and normaliser.norm_obs:
+            self._normaliser = detached(normaliser)
 
     def reset(self, seeds: ArrayLike) -> None:
         super().reset(seeds)
-        self._memory = None
+        self._memory = self._stack = None
+
+    def _feed(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Any:
+        """The model's input. VecNormalize may have stood below the frame stack, or above it."""
+        layout, normaliser = self._inputs.layout, self._normaliser
+        seen: Any = observations if layout is None else layout.wrap(observations, masks)
+        if normaliser is not None and normalised_shapes(normaliser) == shapes_of(seen):
+            seen, normaliser = normaliser.normalize_obs(seen), None
+        if self._inputs.frames > 1 or self._inputs.has_frame_axis:
+            seen = self._stack = self._inputs.stacked(self._stack, seen)
+        if normaliser is None:
+            return seen
+        if normalised_shapes(normaliser) != shapes_of(seen):
+            raise ValueError(f"the statistics of {self.name} are for another observation")
+        return normaliser.normalize_obs(seen)
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
         masked = isinstance(self._policy, MaskableActorCriticPolicy)
         chosen, self._memory = self._policy.predict(
-            observations,
+            self._feed(observations, masks),
             state=self._memory,
             deterministic=True,
             **({"action_masks": masks} if masked else {}),
@@ -65,15 +95,46 @@ class SB3Agent(BuiltIn):
         actions: Actions = np.where(is_legal, chosen, masks.argmax(axis=1))
         return actions
 
+    def played_with(self, memory: bool, auto_draw: bool) -> "SB3Agent":
+        self.memory = checks.flag("memory", memory)
+        self.auto_draw = checks.flag("auto_draw", auto_draw)
+        return self
 
-def from_sb3(model: Any, rules: Rules | str | None = None) -> SB3Agent:
+
+def from_sb3(
+    model: Any,
+    rules: Rules | str | None = None,
+    *,
+    normalize: str | os.PathLike[str] | None = None,
+    memory: bool | None = None,
+    auto_draw: bool | None = None,
+) -> SB3Agent:
     """Wrap a live Stable-Baselines3 model, plain, maskable or recurrent, as an agent.
 
-    Its spaces tell which observation it reads and, unless `rules` is given, which actions it has.
+    Its spaces tell which observation it reads, in which layout and frame stack, and unless `rules`
+    is given, which actions it has. Its env tells the rest, and the keywords stand in for one that
+    has no env: `normalize` is the file that `VecNormalize.save` wrote.
     """
     if not hasattr(getattr(model, "policy", None), "predict"):
         raise ValueError(f"from_sb3 takes a Stable-Baselines3 model, not {checks.brief(model)}")
-    return SB3Agent(model.policy, None if rules is None else as_rules(rules), type(model).__name__)
+    name, env = type(model).__name__, model.get_env()
+    normaliser = load_statistics(Path(normalize)) if normalize else model.get_vec_normalize_env()
+    if normaliser is None and was_normalised(vars(model)):
+        raise ValueError(
+            f"this {name} was trained behind VecNormalize, and its statistics are missing: load "
+            "it with that env, or give normalize=, the file that VecNormalize.save wrote"
+        )
+
+    def as_trained(keyword: str, given: bool | None, default: bool) -> Any:
+        if given is not None:
+            return given
+        found = env.get_attr(keyword)[0] if env is not None and env.has_attr(keyword) else None
+        return found if isinstance(found, bool) else default
+
+    agent = SB3Agent(model.policy, None if rules is None else as_rules(rules), name, normaliser)
+    return agent.played_with(
+        as_trained("memory", memory, True), as_trained("auto_draw", auto_draw, False)
+    )
 
 
 def is_sb3_zip(path: Path) -> bool:
@@ -86,7 +147,13 @@ def is_sb3_zip(path: Path) -> bool:
         return False
 
 
-def load_sb3_zip(path: Path, rules: Rules) -> SB3Agent:
+def load_sb3_zip(
+    path: Path,
+    rules: Rules,
+    normalize: str | os.PathLike[str] | None = None,
+    memory: bool = True,
+    auto_draw: bool = False,
+) -> SB3Agent:
     """Rebuild the policy of any algorithm's zip. This unpickles it, and so runs its code."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -106,4 +173,13 @@ def load_sb3_zip(path: Path, rules: Rules) -> SB3Agent:
         policy.load_state_dict(parameters["policy"])
     except Exception as error:  # unpickling can raise anything
         raise DamagedFileError(path, "Stable-Baselines3", checks.brief(error)) from error
-    return SB3Agent(policy, rules, str(path))
+    files = (
+        [Path(str(normalize))]
+        if normalize
+        else [statistics_beside(path)]
+        if was_normalised(data)
+        else []
+    )
+    agent = SB3Agent(policy, rules, str(path), load_statistics(files[0]) if files else None)
+    agent.files = tuple(files)
+    return agent.played_with(memory, auto_draw)

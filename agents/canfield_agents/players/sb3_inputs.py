@@ -1,0 +1,125 @@
+"""What a Stable-Baselines3 model expects to be fed: its layout, frame stack and normalisation."""
+
+import copy
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from canfield_env import Rules
+from canfield_env.envs.layouts import LAYOUTS, Layout
+from canfield_env.observations import OBSERVATIONS, Encoder
+from canfield_env.support import checks
+from canfield_env.support.archive import DamagedFileError
+from canfield_env.support.arrays import Array
+
+_ZOO_NAME = "vecnormalize.pkl"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How a model's observation space is made from one of ours.
+
+    Attributes:
+        frames: how many observations are stacked, the newest last.
+        has_frame_axis: True for Gymnasium's FrameStackObservation, which adds a first axis and pads
+            with the first frame. SB3's VecFrameStack lengthens the last axis and pads with zeros.
+    """
+
+    observation: str
+    layout: Layout | None = None
+    frames: int = 1
+    has_frame_axis: bool = False
+
+    @staticmethod
+    def of(space: Any, rules: Rules) -> "Inputs | None":
+        layout = None
+        if isinstance(space, Mapping):
+            fitting = (each for each in LAYOUTS.values() if each and set(each.keys) == set(space))
+            if (layout := next(fitting, None)) is None:
+                return None
+            space = space[layout.observation_key]
+        for name in OBSERVATIONS:
+            ours, theirs = Encoder(name, rules).shape, tuple(space.shape or ())
+            if theirs[1:] == ours:
+                return Inputs(name, layout, theirs[0], has_frame_axis=True)
+            if theirs and theirs[:-1] == ours[:-1] and theirs[-1] % ours[-1] == 0:
+                return Inputs(name, layout, theirs[-1] // ours[-1])
+        return None
+
+    def stacked(self, earlier: Any, frame: Any) -> Any:
+        """The stack with this frame added. `earlier` is None at the start of the games."""
+        if isinstance(frame, dict):
+            return {key: self.stacked(earlier and earlier[key], frame[key]) for key in frame}
+        if self.has_frame_axis:
+            new = frame[:, None]
+            kept = new.repeat(self.frames - 1, axis=1) if earlier is None else earlier[:, 1:]
+            return np.concatenate([kept, new], axis=1)
+        if earlier is None:
+            earlier = np.tile(np.zeros_like(frame), self.frames)
+        return np.concatenate([earlier[..., frame.shape[-1] :], frame], axis=-1)
+
+
+def shapes_of(observations: Any) -> Any:
+    """The shape of one row, or of each part of it."""
+    if isinstance(observations, dict):
+        return {key: each.shape[1:] for key, each in observations.items()}
+    return observations.shape[1:]
+
+
+def normalised_shapes(normaliser: Any) -> Any:
+    space = normaliser.observation_space
+    return {key: space[key].shape for key in space} if isinstance(space, Mapping) else space.shape
+
+
+def detached(normaliser: Any) -> Any:
+    """A copy of a VecNormalize without its env, which can still be pickled for a worker."""
+    clone = type(normaliser).__new__(type(normaliser))
+    shared = {"venv": None, "class_attributes": {}, "returns": None}
+    vars(clone).update(copy.deepcopy(vars(normaliser) | shared))
+    return clone
+
+
+def was_normalised(saved: Mapping[str, Any]) -> bool:
+    """Whether a model, by its attributes, was trained on observations that VecNormalize scaled.
+
+    SB3 keeps an original observation behind every VecNormalize, also one that scales only rewards.
+    But ours are never negative, and scaled ones are.
+    """
+    if saved["_last_original_obs"] is None or (last := saved["_last_obs"]) is None:
+        return False
+    parts: list[Array] = list(last.values()) if isinstance(last, dict) else [last]
+    return any((part < 0).any() for part in parts)
+
+
+def statistics_beside(path: Path) -> Path:
+    """The VecNormalize file of a zip, where SB3's CheckpointCallback or SB3 Zoo saves it."""
+    checkpoint = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", path.stem) + ".pkl"
+    named = [path.with_name(checkpoint), path.with_suffix("") / _ZOO_NAME]
+    found = [each for each in named if each.is_file() and "vecnormalize" in each.name]
+    if not found and path.stem == "best_model":
+        found = list(path.parent.glob(f"*/{_ZOO_NAME}"))
+    if not found and len(list(path.parent.glob("*.zip"))) == 1:
+        found = list(path.parent.glob(_ZOO_NAME))
+    if len(found) != 1:
+        raise ValueError(
+            f"{path} was trained behind VecNormalize, and its statistics are missing: name the "
+            f"file that VecNormalize.save wrote, as in {path}:normalize={_ZOO_NAME}"
+        )
+    return found[0]
+
+
+def load_statistics(path: Path) -> Any:
+    """A saved VecNormalize. This unpickles it, and so runs its code."""
+    with open(path, "rb") as file:
+        try:
+            normaliser = pickle.load(file)
+        except Exception as error:  # unpickling can raise anything
+            raise DamagedFileError(path, "VecNormalize", checks.brief(error)) from error
+    if not hasattr(type(normaliser), "normalize_obs"):
+        raise DamagedFileError(path, "VecNormalize", f"it holds a {type(normaliser).__name__}")
+    return normaliser
