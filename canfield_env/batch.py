@@ -182,6 +182,16 @@ class Batch:
         columns["outcome"] = [Outcome(outcome) for outcome in columns["outcome"]]
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
+    def all_actions(self, chosen: Sequence[Array]) -> list[list[int]]:
+        """Each game's actions with its automatic draws, from the legal ones that ended them all."""
+        if not self.episodes["ended"].all():
+            raise RuntimeError("only finished games can be listed")
+        steps, ends = np.array(chosen, np.int64), np.zeros(self.size, np.int64)
+        for _ in range(2):  # once to count, and once to list
+            actions = np.empty(ends[-1], np.uint8)
+            engine.list_all_actions(self.games.copy(), self.episodes, steps, actions, ends)
+        return [each.tolist() for each in np.split(actions, ends[:-1])]
+
     def snapshot(self) -> dict[str, Array]:
         """The games in play as plain arrays, in a form that does not depend on the records."""
         cards = np.hstack([self.games["reserve"][:, :RESERVE], self.games["talon"][:, :TALON]])

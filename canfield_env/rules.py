@@ -3,8 +3,9 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from canfield_env.support import checks
 
@@ -87,9 +88,14 @@ class Rules:
         return dataclasses.asdict(self)
 
     @staticmethod
-    def from_dict(fields: dict[str, Any]) -> "Rules":
+    def from_dict(fields: Mapping[str, Any]) -> "Rules":
         """The inverse of `to_dict`."""
-        return Rules.preset("classic", **{**fields, "payout": Payout(**fields.get("payout", {}))})
+        payout, amounts = fields.get("payout", {}), vars(Payout())
+        if isinstance(payout, Mapping):
+            payout = Payout(**{checks.choice("a payout", k, amounts): payout[k] for k in payout})
+        for field in fields:
+            checks.choice("a rule", field, vars(Rules()))
+        return Rules(**{**fields, "payout": payout})
 
     def __str__(self) -> str:
         """The nearest preset, and how these rules differ from it."""
@@ -118,5 +124,11 @@ ENV_IDS = {
 }
 
 
-def as_rules(rules: Rules | str) -> Rules:
+RulesLike: TypeAlias = Rules | str | Mapping[str, Any]
+
+
+def as_rules(rules: RulesLike) -> Rules:
+    """Rules from themselves, a preset's name, or the dict of `Rules.to_dict`."""
+    if isinstance(rules, Mapping):
+        return Rules.from_dict(rules)
     return rules if isinstance(rules, Rules) else Rules.preset(rules)

@@ -1,23 +1,26 @@
 """Agents by name, by path, and from users' modules."""
 
 import ast
-import importlib
+import functools
+import hashlib
 import inspect
 import os
 import re
-import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from canfield_agents.agent import Agent
+import canfield_env
+from canfield_agents.agent import Agent, games_at_once
+from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
 from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.players.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
 from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.players.search import SearchAgent
-from canfield_agents.workers.pool import send_by_value
+from canfield_agents.user_code import files_of_module, import_named
 from canfield_env import Rules
 from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import as_rules
@@ -30,6 +33,7 @@ BUILT_IN: dict[str, Callable[..., Agent]] = {
     "search": SearchAgent,
     "oracle": OracleAgent,
 }
+_WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
 
 
@@ -38,27 +42,50 @@ def load(name: str | os.PathLike[str], rules: Rules | str = "classic", **options
 
     Args:
         name: `"random"`, `"greedy"`, `"ppo"`, `"search"` or `"oracle"`; the path of a run folder,
-            a weights file or a Stable-Baselines3 zip; or `"module:factory"`. Options may follow a
-            name or a factory: `"search:budget=100"`. Loading a zip or a module runs its code.
+            a weights file or a Stable-Baselines3 zip; or `"module:factory"`. Options may follow any
+            of them: `"search:budget=100"`. Loading a zip or a module runs its code.
         rules: the rules that it will play.
         options: the same options, as keywords.
     """
-    rules = as_rules(rules)
+    with unwrapped():
+        return find_agent(name, as_rules(rules), **options).agent
+
+
+@dataclass(frozen=True)
+class Found:
+    """An agent, and the files that it was made from."""
+
+    agent: Agent
+    files: tuple[Path, ...] = ()
+
+    def fingerprint(self) -> str:
+        """What must stay the same for its results to: our version, and its files' content."""
+        digest = hashlib.sha256(f"{canfield_env.__version__} {games_at_once(self.agent)}".encode())
+        for path in self.files:
+            digest.update(path.read_bytes())
+        return digest.hexdigest()
+
+
+def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) -> Found:
+    """`load`, but what a user's code raises is an AgentError."""
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
         raise ValueError(f"an agent is a name or a path, not {checks.brief(name)}")
     text = os.fspath(name)
     head, _, tail = text.partition(":")
     if isinstance(name, str) and head in BUILT_IN:
         if os.path.exists(Path(text, WEIGHTS_FILE)):
-            warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=2)
-        return _call(BUILT_IN[head], head, rules, _parse_options(tail) | options)
+            warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=3)
+        return Found(_bound(BUILT_IN[head], head, rules, _parse_options(tail) | options)())
     if os.path.exists(text):
-        return _call(lambda rules: _from_path(Path(text), rules), text, rules, options)
+        return _from_path(Path(text), rules, options)
+    if (found := _WITH_OPTIONS.fullmatch(text)) and os.path.exists(found["path"]):
+        return _from_path(Path(found["path"]), rules, _parse_options(found["options"]) | options)
     if found := _FACTORY.fullmatch(text):
-        factory = _import_factory(found["module"].removesuffix(".py"), found["name"])
-        agent = _call(factory, text, rules, _parse_options(found["options"] or "") | options)
+        factory = import_named(found["module"], found["name"], functools.partial(call_agent, text))
+        options = _parse_options(found["options"] or "") | options
+        agent = call_agent(text, _bound(factory, text, rules, options))
         check_agent(agent, rules, text)
-        return agent
+        return Found(agent, files_of_module(found["module"]))
     raise ValueError(
         f"there is no agent or file {text!r}: give {', '.join(BUILT_IN)}, a run folder, "
         "a weights file, an SB3 zip, or module:factory"
@@ -80,13 +107,17 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
         agent.require_rules(rules)
 
 
-def _from_path(path: Path, rules: Rules) -> Agent:
-    file = path / WEIGHTS_FILE if path.is_dir() else path
+def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
+    file, name = path / WEIGHTS_FILE if path.is_dir() else path, str(path)
     if not file.exists():
         raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
     if is_sb3_zip(file):
-        return load_sb3_zip(file, rules)
-    return PolicyAgent(Weights.load(file), rules, str(path))
+        agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
+        return Found(agent, (file, *agent.files))
+    weights = Weights.load(file)
+    return Found(
+        _bound(lambda rules: PolicyAgent(weights, rules, name), name, rules, options)(), (file,)
+    )
 
 
 def _parse_options(text: str) -> dict[str, Any]:
@@ -104,7 +135,9 @@ def _parse_options(text: str) -> dict[str, Any]:
     return options
 
 
-def _call(factory: Callable[..., Agent], name: str, rules: Rules, options: dict[str, Any]) -> Agent:
+def _bound(
+    factory: Callable[..., Agent], name: str, rules: Rules, options: dict[str, Any]
+) -> Callable[[], Any]:
     signature = inspect.signature(factory)
     try:
         signature.bind(rules, **options)
@@ -113,24 +146,4 @@ def _call(factory: Callable[..., Agent], name: str, rules: Rules, options: dict[
         raise ValueError(
             f"cannot make {name} from the rules and options ({error}); its options: {known}"
         ) from None
-    return factory(rules, **options)
-
-
-def _import_factory(module_name: str, name: str) -> Callable[..., Agent]:
-    folder = os.getcwd()
-    if folder not in sys.path:
-        sys.path.append(folder)  # last, so that a file there cannot hide an installed package
-    importlib.invalidate_caches()
-    try:
-        module = importlib.import_module(module_name)
-    except (ImportError, SyntaxError) as error:
-        raise ValueError(f"cannot import {module_name}: {error}") from error
-    factory: Callable[..., Agent] | None = getattr(module, name, None)
-    if not callable(factory):
-        raise ValueError(f"{module!r} has no function or class {name!r}")
-    if (
-        Path(folder, module_name.partition(".")[0]).is_dir()
-        or Path(folder, f"{module_name}.py").exists()
-    ):
-        send_by_value(module)
-    return factory
+    return functools.partial(factory, rules, **options)

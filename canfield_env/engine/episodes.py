@@ -178,3 +178,27 @@ def write_scores(games: Array, episodes: Array, pay: Array, scores: Array, money
             scores[1, row] = games[row].outcome
             scores[2, row] = max(episodes[row].deal_code, -1)
             money[row] = pay[scores[0, row]]
+
+
+@kernel
+def list_all_actions(
+    games: Array, episodes: Array, chosen: Array, actions: Array, ends: Array
+) -> None:
+    """Replay each episode from its deal on `games`, and list its actions with the automatic draws.
+
+    `chosen` is (steps, n). Row i's list ends at `ends[i]`; what does not fit is only counted.
+    """
+    size = 0
+    for row in range(len(games)):
+        game, step = games[row], 0
+        lay_out(game, episodes[row].deck)
+        moves, splits = legal_actions(game)
+        while game.outcome == PLAYING:
+            action = DRAW
+            if not (episodes[row].auto_draw and moves == ONLY_DRAW and splits == 0):
+                action, step = chosen[step, row], step + 1
+            if size < len(actions):
+                actions[size] = action
+            size += 1
+            moves, splits = play(game, action)
+        ends[row] = size

@@ -1,8 +1,10 @@
 """Text files as editors and spreadsheets save them."""
 
+import io
 import json
 import os
 import re
+from collections.abc import Iterator
 
 _LINE_END = re.compile("\r\r?\n|[\r\x85\u2028\u2029]")
 
@@ -22,3 +24,9 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
     if "\0" in text:
         raise ValueError(f"{path}: this is not a text file in UTF-8 or UTF-16")
     return _LINE_END.sub("\n", text.lstrip("\ufeff").rstrip("\x1a"))
+
+
+def read_lines(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The lines of a JSON Lines file of any size, in UTF-8, UTF-16 or UTF-32."""
+    with open(path, "rb") as file:
+        yield from io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import socket
+import subprocess
 import tempfile
 import threading
 import time
@@ -13,6 +14,8 @@ from pathlib import Path
 from ray.cluster_utils import Cluster
 
 from canfield_train.cli import main
+from tests.helpers import CANFIELD
+from tests.train.test_jobs import blocks_kept
 
 # It notes where each block begins. On the second node it never ends, so that node dies mid-job.
 AGENT = """
@@ -50,6 +53,24 @@ def canfield(command):
     return output.getvalue()
 
 
+def lose_the_head(cluster):
+    """What a job says and leaves when its head dies, and its answer when it goes on without."""
+    job = "solve --deals 3000 --max-nodes 20000 --json --save-winnable won.txt"
+    command = [*CANFIELD, *job.split(), "--out", "job", "--ray", cluster.address]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        while not blocks_kept("job") and run.poll() is None:
+            time.sleep(0.05)
+        cluster.head_node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+        out, err = run.communicate()
+    return {
+        "answer": [run.returncode, out, err.splitlines()[-1].partition(" at ")[0]],
+        "left": [path.name for path in Path().rglob("*.partial")],
+        "same": canfield(f"{job} --out job") == canfield(job),
+    }
+
+
 def run(cluster):
     second = cluster.add_node(num_cpus=1)
     cluster.wait_for_nodes()
@@ -84,6 +105,7 @@ def run(cluster):
         threading.Thread(target=kill_when_busy, daemon=True).start()
         report["evaluate"] = {"cluster": evaluate(f":log={log}", ray), "local": evaluate("", "")}
         report["sweep"] = {"cluster": sweep("there", ray), "local": sweep("here", "")}
+        report["lost head"] = lose_the_head(cluster)
     begun = log.read_text().split()
     return report | {
         "blocks": BLOCKS,

@@ -72,3 +72,8 @@ def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     assert report["blocks begun"] > report["blocks"]  # the dead node's was played again
     for job in ("evaluate", "solve", "sweep"):
         assert report[job]["cluster"] == report[job]["local"]
+    assert report["lost head"] == {
+        "answer": [2, "", "canfield: error: the head of the Ray cluster"],
+        "left": [],
+        "same": True,
+    }

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -227,17 +228,19 @@ def test_ctrl_c_stops_all_workers_and_keeps_the_old_file(tmp_path, workers, stop
         workers,
         "--save-winnable",
         "out.txt",
+        *("--out", "job"),
     ]
     with subprocess.Popen(
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
-        while len(os.listdir(tmp_path)) < 2:
+        while not (tmp_path / "job" / "results.db").exists():
             time.sleep(0.05)
         time.sleep(2)
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         said = process.communicate(timeout=60)[1]  # returns once no worker holds the pipe
     assert (process.returncode, said.splitlines()[-1]) == (130, "canfield: interrupted")
     assert "Traceback" not in said
+    shutil.rmtree(tmp_path / "job")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

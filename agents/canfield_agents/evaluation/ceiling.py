@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.evaluation.intervals import wilson
+from canfield_agents.evaluation.journal import Part
 from canfield_agents.evaluation.results import Results
 from canfield_agents.workers.pool import Pool
 from canfield_env import Rules, Solution, solve
@@ -19,15 +20,18 @@ VERDICTS: tuple[str, ...] = get_args(Verdict)
 BLOCK = 32
 
 
-def solve_all(pool: Pool, deals: DealList, rules: Rules, max_nodes: int) -> Iterator[Solution]:
-    """Each deal's solution, in order."""
-    job = functools.partial(_solve_block, rules, max_nodes)
-    for solutions in pool.map(job, deals.blocks(BLOCK)):
-        yield from solutions
+def solve_all(
+    pool: Pool, deals: DealList, rules: Rules, max_nodes: int, journal: Part, moves: bool
+) -> Iterator[Solution]:
+    """Each deal's solution, in order, and with its moves only if they are wanted."""
+    job = functools.partial(_solve_block, rules, max_nodes, moves)
+    for block in journal.map(pool, job, deals.blocks(BLOCK)):
+        yield from (Solution(verdict, tuple(line), nodes) for verdict, line, nodes in block)
 
 
-def _solve_block(rules: Rules, max_nodes: int, deals: DealList) -> list[Solution]:
-    return [solve(deal, rules, max_nodes=max_nodes) for deal in deals]
+def _solve_block(rules: Rules, max_nodes: int, moves: bool, deals: DealList) -> list[Any]:
+    solutions = [solve(deal, rules, max_nodes=max_nodes) for deal in deals]
+    return [(each.verdict, each.moves if moves else (), each.nodes) for each in solutions]
 
 
 @dataclass(frozen=True, eq=False)

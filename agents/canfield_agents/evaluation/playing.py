@@ -4,11 +4,15 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import numpy as np
 from numba.core import event
 
-from canfield_agents.agent import BLOCK, Agent, is_fair
+from canfield_agents.agent import Agent, games_at_once, is_fair
+from canfield_agents.errors import call_agent, unwrapped
+from canfield_agents.evaluation.journal import Part
+from canfield_agents.evaluation.records import record_line
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import check_agent, load, name_of
 from canfield_agents.workers.pool import Pool, open_pool
@@ -46,7 +50,7 @@ def evaluate(
         agent = load(agent, rules)
     check_agent(agent, rules)
     chosen, seed = as_deals(deals), check_seed(seed)
-    with open_pool(workers, ray) as pool:
+    with unwrapped(), open_pool(workers, ray) as pool:
         return evaluate_on(pool, agent, name_of(agent), rules, chosen, seed)
 
 
@@ -58,42 +62,55 @@ def evaluate_on(
     deals: DealList,
     seed: int,
     progress: Progress = lambda done: None,
+    journal: Part | None = None,
+    records: IO[str] | None = None,
 ) -> Results:
-    """`evaluate`, with checked arguments and on an open pool."""
-    cards, outcome = np.empty(len(deals), np.int16), np.empty(len(deals), np.int8)
-    job = functools.partial(_play_block, agent, name, rules, seed)
+    """`evaluate`, with checked arguments and on an open pool. `records` takes every game."""
+    cards, outcome = np.zeros(len(deals), np.int16), np.zeros(len(deals), np.int8)
+    job = functools.partial(_play_block, agent, name, rules, seed, records is not None)
     done, seconds = 0, 0.0
-    for block in pool.map(job, deals.blocks(getattr(agent, "games_at_once", BLOCK))):
-        rows = slice(done, done + len(block[0]))
-        cards[rows], outcome[rows], seconds = block[0], block[1], seconds + block[2]
-        done = rows.stop
+    for block in (journal or Part()).map(pool, job, deals.blocks(games_at_once(agent))):
+        rows = slice(done, done + len(block["cards"]))
+        cards[rows], outcome[rows] = block["cards"], block["outcome"]
+        if records is not None:
+            records.write(block["records"])
+        done, seconds = rows.stop, seconds + block["seconds"]
         progress(done)
     return Results(name, is_fair(agent), rules, deals, cards, outcome, seconds)
 
 
 def _play_block(
-    agent: Agent, name: str, rules: Rules, seed: int, deals: DealList
-) -> tuple[Array, Array, float]:
+    agent: Agent, name: str, rules: Rules, seed: int, keeps_records: bool, deals: DealList
+) -> dict[str, Any]:
     compiling: list[float] = []  # or loading what was compiled; neither is time spent playing
     started = time.perf_counter()
     with event.install_timer("numba:compiler_lock", compiling.append):
-        batch = start_block(agent, rules, deals, seed, getattr(agent, "auto_draw", False))
-        for _ in play_steps(agent, name, batch):
-            pass
+        batch = start_block(agent, name, rules, deals, seed, getattr(agent, "auto_draw", False))
+        chosen = [each.copy() for each in play_steps(agent, name, batch) if keeps_records]
         scores = batch.scores()
-    cards, outcome = scores["foundation_cards"].astype(np.int16), scores["outcome"].astype(np.int8)
-    return cards, outcome, time.perf_counter() - started - sum(compiling)
+    cards, outcome = scores["foundation_cards"].tolist(), scores["outcome"].tolist()
+    seconds = time.perf_counter() - started - sum(compiling)
+    block = {"cards": cards, "outcome": outcome, "seconds": seconds}
+    if keeps_records:
+        games, fields = (
+            zip(deals, batch.all_actions(chosen), cards, outcome, strict=True),
+            rules.to_dict(),
+        )
+        block["records"] = "".join(record_line(name, fields, *game) for game in games)
+    return block
 
 
-def start_block(agent: Agent, rules: Rules, deals: DealList, seed: int, auto_draw: bool) -> Batch:
+def start_block(
+    agent: Agent, name: str, rules: Rules, deals: DealList, seed: int, auto_draw: bool
+) -> Batch:
     """Deal a block of games, and make the agent ready for them."""
     observation = getattr(agent, "observation", "piles")
     batch = Batch(len(deals), rules, observation, auto_draw=bool(auto_draw), on_illegal="raise")
     batch.reset(deals=deals)
     if hasattr(agent, "reset"):
-        agent.reset(deals.seeds(seed))
+        call_agent(name, agent.reset, deals.seeds(seed))
     if not is_fair(agent) and hasattr(agent, "see"):
-        agent.see(deals)
+        call_agent(name, agent.see, deals)
     return batch
 
 
@@ -101,9 +118,9 @@ def play_steps(agent: Agent, name: str, batch: Batch) -> Iterator[Array]:
     """Play a block to its end, and give the actions after each step. Finished rows stay in it."""
     ended = np.zeros(batch.size, np.bool_)
     while not ended.all():
-        actions = agent.act(batch.observe(), batch.masks().view(np.bool_))
+        actions = call_agent(name, agent.act, batch.observe(), batch.masks().view(np.bool_))
         try:
             _, ended, _ = batch.step(actions, "rest")
-        except ValueError as error:
+        except (ValueError, TypeError, RuntimeError) as error:  # as from a tensor on a GPU
             raise ValueError(f"the agent {name} gave a bad action: {error}") from None
         yield np.asarray(actions)

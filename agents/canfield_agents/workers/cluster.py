@@ -11,44 +11,59 @@ from urllib.parse import urlsplit
 
 from canfield_env.support import checks, extras
 
-_PATIENCE = 3  # seconds
+_PATIENCE_AT_START, _PATIENCE_AT_WORK = 3, 8  # seconds for the head to answer
 _RETRIES = 10  # of a job whose worker or node died
 
 
+class Cluster:
+    """A cluster that this process has joined."""
+
+    def __init__(self, address: str) -> None:
+        import ray
+
+        self._address = ray.get_runtime_context().gcs_address if address == "auto" else address
+        self.cores = int(ray.cluster_resources().get("CPU", 0))
+        if self.cores == 0:
+            raise ConnectionError(f"the Ray cluster at {address} has no CPUs")
+        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
+
+    def submit(self, *call: Any) -> Future[Any]:
+        future: Future[Any] = self._task.remote(*call).future()
+        return future
+
+    def require_alive(self) -> None:
+        """Ray itself would wait for a minute, and then end this process without a word to it."""
+        if not _answers(self._address, _PATIENCE_AT_WORK):
+            raise ConnectionError(f"the head of the Ray cluster at {self._address} was lost")
+
+
 @contextlib.contextmanager
-def connect(address: str) -> Iterator[tuple[int, Callable[..., Future[Any]]]]:
-    """Gives the cluster's number of cores, and a function that submits a call to it."""
-    if address != "auto":
-        _probe(address)
+def connect(address: str) -> Iterator[Cluster]:
+    if address != "auto" and not _answers(address, _PATIENCE_AT_START):
+        raise ConnectionError(f"no Ray cluster answers at {address}")
     extras.require("ray", "a Ray cluster")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 
-    is_ours = not ray.is_initialized()
-    if is_ours:
-        try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise ConnectionError(f"cannot join the Ray cluster at {address}: {error}") from error
-    try:
-        cores = int(ray.cluster_resources().get("CPU", 0))
-        if cores == 0:
-            raise ConnectionError(f"the Ray cluster at {address} has no CPUs")
-        task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
-        # Ray prints news of dead nodes on standard output, which is for results.
-        with contextlib.redirect_stdout(sys.stderr if is_ours else sys.stdout):
-            yield cores, lambda *call: task.remote(*call).future()
-    finally:
-        if is_ours:
-            ray.shutdown()
+    with contextlib.ExitStack() as stack:
+        if not ray.is_initialized():
+            # Ray prints news of its nodes on standard output, which is for results.
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (OSError, RuntimeError, ValueError) as error:
+                problem = f"cannot join the Ray cluster at {address}: {error}"
+                raise ConnectionError(problem) from error
+            stack.callback(ray.shutdown)
+        yield Cluster(address)
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _probe(address: str) -> None:
-    """Fail within seconds unless a gRPC server answers. Ray itself would retry for minutes."""
+def _answers(address: str, seconds: float) -> bool:
+    """Whether a gRPC server takes a new connection in time. Ray would retry for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port
@@ -59,8 +74,10 @@ def _probe(address: str) -> None:
     extras.require("ray", "a Ray cluster")
     import grpc
 
-    with grpc.insecure_channel(parts.netloc, [("grpc.enable_http_proxy", 0)]) as channel:
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with grpc.insecure_channel(parts.netloc, options) as channel:
         try:
-            grpc.channel_ready_future(channel).result(_PATIENCE)
+            grpc.channel_ready_future(channel).result(seconds)
         except grpc.FutureTimeoutError:
-            raise ConnectionError(f"no Ray cluster answers at {address}") from None
+            return False
+    return True

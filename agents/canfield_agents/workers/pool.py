@@ -2,8 +2,8 @@
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from canfield_agents.workers.local import LocalWorkers
 from canfield_env.support import checks
 
 MAX_WORKERS = 256
+_WATCH_SECONDS = 2  # without a result, before asking whether the cluster is still there
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Pool:
     size: int = 1
     shares_disk: bool = True
     _submit: Callable[..., Future[Any]] | None = None
+    _require_alive: Callable[[], None] = lambda: None
 
     def submit(self, job: Callable[[T], R], argument: T) -> Future[R]:
         if self._submit is not None:
@@ -43,16 +45,23 @@ class Pool:
     def map(self, job: Callable[[T], R], arguments: Iterable[T]) -> Iterator[R]:
         """The job's results, in the order of its arguments."""
         if self._submit is None:
-            yield from map(job, arguments)
+            for argument in arguments:  # the built-in map would take a StopIteration for its end
+                yield job(argument)
             return
         packed = _pack(job)
         pending: collections.deque[Future[R]] = collections.deque()
         for argument in arguments:
             pending.append(self._submit(_run_packed, packed, argument))
             while pending and (len(pending) >= _AHEAD * self.size or pending[0].done()):
-                yield result_of(pending.popleft())
+                yield result_of(*self.wait([pending.popleft()]))
         while pending:
-            yield result_of(pending.popleft())
+            yield result_of(*self.wait([pending.popleft()]))
+
+    def wait(self, futures: Collection[Future[R]]) -> set[Future[R]]:
+        """Those that are done, once one is. Raises ConnectionError if the cluster is gone."""
+        while not (done := wait(futures, _WATCH_SECONDS, FIRST_COMPLETED).done):
+            self._require_alive()
+        return done
 
 
 def result_of(future: Future[R]) -> R:
@@ -62,7 +71,8 @@ def result_of(future: Future[R]) -> R:
     except BrokenExecutor as error:
         raise ChildProcessError("a worker process died: it was killed, or it crashed") from error
     except Exception as error:
-        raise getattr(error, "cause", error) from None  # Ray wraps it
+        is_wrapped = type(error).__name__.startswith("RayTaskError")
+        raise vars(error)["cause"] if is_wrapped else error from None
 
 
 @contextlib.contextmanager
@@ -74,8 +84,8 @@ def open_pool(
     if ray is not None:
         if workers != 1:
             raise ValueError("give workers or ray, not both: a cluster uses all of its cores")
-        with connect(ray) as (cores, submit):
-            yield Pool(cores, False, submit)
+        with connect(ray) as cluster:
+            yield Pool(cluster.cores, False, cluster.submit, cluster.require_alive)
     elif workers == 1:
         yield Pool()
     else:
@@ -100,4 +110,17 @@ def _run_packed(packed: tuple[str, bytes], argument: Any) -> Any:
     version, job = packed
     if version != canfield_env.__version__:
         raise ValueError(f"a worker has canfield-env {canfield_env.__version__}, not {version}")
-    return cloudpickle.loads(job)(argument)
+    try:
+        return cloudpickle.loads(job)(argument)
+    except Exception as error:
+        if can_travel(error):
+            raise
+        raise RuntimeError(f"{type(error).__name__}: {error}") from error
+
+
+def can_travel(error: BaseException) -> bool:
+    """Whether an exception survives pickling. One that does not would look like a dead worker."""
+    try:
+        return type(cloudpickle.loads(cloudpickle.dumps(error))) is type(error)
+    except Exception:
+        return False

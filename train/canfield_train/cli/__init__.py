@@ -30,7 +30,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.commands.{cmd_name}").command
+        command: click.Command = importlib.import_module(
+            f"{__name__}.commands.{cmd_name.replace('-', '_')}"
+        ).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -47,6 +49,8 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except KeyboardInterrupt:
             raise click.Abort from None
+        except EOFError as error:
+            raise RuntimeError(f"an input ended early: {error}") from error
         except BrokenPipeError:
             _drop_output()
             return _CLOSED_PIPE
@@ -82,8 +86,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(where + (error.strerror or str(error)), error)
     except (ValueError, ImportError, FloatingPointError, MemoryError) as error:
         return _refuse(str(error) or "out of memory", error)
-    except Exception as error:  # most likely raised by a user's own agent
-        return _refuse(f"{type(error).__name__}: {error} (CANFIELD_DEBUG=1 shows where)", error)
+    except Exception as error:
+        where = getattr(error, "where", None)  # an agent's error names itself
+        if where and os.environ.get("CANFIELD_DEBUG"):
+            error.add_note(where)
+        kind = "" if where else f"{type(error).__name__}: "
+        return _refuse(f"{kind}{error} (CANFIELD_DEBUG=1 shows where)", error)
 
 
 def _refuse(cause: str, error: Exception | None = None) -> int:

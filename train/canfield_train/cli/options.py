@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 import loky
 
+from canfield_agents.evaluation.journal import Journal, open_journal
 from canfield_agents.workers.pool import MAX_WORKERS, Pool, open_pool
 from canfield_env import Deal, Rules
 from canfield_env.deals.deal import LAST_DEAL, as_deal
@@ -105,6 +106,11 @@ nodes_flag = click.option(
     show_default=True,
     help="Give up on a deal after this many positions.",
 )
+out_flag = click.option(
+    "--out",
+    type=PathText(),
+    help="Keep results in this folder as they finish. The same command then continues the job.",
+)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -129,6 +135,16 @@ def take_deals(flags: Flags, default: int) -> DealList:
     if file is not None:
         return as_deals(Path(file))
     return DealList.of(range(first or 0, (first or 0) + (count or default)))
+
+
+def open_job(
+    out: str | None, rules: Rules, deals: DealList, **settings: Any
+) -> AbstractContextManager[Journal]:
+    """The journal of `--out`, for the job that these rules, deals and settings make."""
+    return open_journal(
+        Path(out) if out else None,
+        lambda: {**settings, "rules": rules.to_dict(), "deals": [len(deals), deals.digest()]},
+    )
 
 
 def open_workers(flags: Flags) -> AbstractContextManager[Pool]:

@@ -6,6 +6,7 @@ from canfield_env.cards import with_sign
 from canfield_env.render.scene import Scene
 
 _ENDINGS = {
+    Outcome.PLAYING: "Left unfinished",
     Outcome.WON: "Won",
     Outcome.STUCK: "Stuck, with no move left",
     Outcome.STALLED: "Stalled, after too many moves without progress",

@@ -2,19 +2,25 @@
 
 import contextlib
 import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
 import canfield_env
-from canfield_agents import load
+from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import Ceiling
 from canfield_agents.evaluation.playing import evaluate_on
+from canfield_agents.loading import Found, find_agent
+from canfield_env import Rules
+from canfield_env.deals.deal_list import DealList
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, reports, terminal
 from canfield_train.cli.commands.solve import solve_with_progress
+from canfield_train.cli.outputs import check_outputs, stdout_reserved
 
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
@@ -27,20 +33,15 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 @options.seed_flag
 @options.json_flag
 @click.option("--csv", type=options.PathText(), help="Write a row for each deal and agent.")
+@click.option("--games", type=options.PathText(), help="Write every game's moves, as JSON Lines.")
 @click.option("--plot", type=options.PathText(), help="Draw the results: .png, .svg or .pdf.")
 @click.option("--ceiling", is_flag=True, help="Solve the deals too; add the winnable share won.")
+@options.out_flag
 @options.nodes_flag
 @options.rule_flags
 @options.worker_flags
 @terminal.notices()
-def command(
-    agents: tuple[str, ...],
-    seed: int,
-    as_json: bool,
-    csv: str | None,
-    plot: str | None,
-    **flags: Any,
-) -> None:
+def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Play each AGENT on the same deals (10,000 by default), and compare it with the first.
 
     An AGENT is random, greedy, ppo, search or oracle, with options as in search:budget=100; a run
@@ -49,48 +50,94 @@ def command(
 
     Loading a zip runs code that is stored in it. Load only zips that you trust.
     """
+    deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
     rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
-    plot_format = _plot_format(plot, csv) if plot else ""
-    with contextlib.ExitStack() as stack:
-        csv_file = stack.enter_context(atomic(csv, "w")) if csv else None
-        plot_file = stack.enter_context(atomic(plot)) if plot else None
-        budgets = {"oracle": {"max_nodes": flags["max_nodes"]}}  # the same as for --ceiling
-        players = [(n, load(n, rules, **budgets.get(n, {}))) for n in agents or QUICK_AGENTS]
-        all_results, ceiling = [], None
-        with options.open_workers(flags) as pool:
-            for name, agent in players:
-                with terminal.progress_bar(name, len(deals)) as show:
-                    all_results.append(evaluate_on(pool, agent, name, rules, deals, seed, show))
-            if flags["ceiling"]:
-                solutions = solve_with_progress(pool, deals, rules, flags["max_nodes"])
-                ceiling = Ceiling.of(each.verdict for each in solutions)
-        if csv_file:
-            reports.write_csv(csv_file, all_results, ceiling)
-        if plot_file:
+    plot_format = _plot_format(plot) if plot else ""
+    names, budgets = agents or QUICK_AGENTS, {"oracle": {"max_nodes": flags["max_nodes"]}}
+    is_piped = bool(as_json or csv or games)
+    with stdout_reserved(is_piped):
+        found = [find_agent(name, rules, **budgets.get(name, {})) for name in names]
+    inputs = [deal_file, flags["out"], *names, *(file for each in found for file in each.files)]
+    check_outputs({"--csv": csv, "--plot": plot, "--games": games}, inputs)
+    report = _Report(rules, deals, flags["seed"], as_json)
+    with report.printed(), contextlib.ExitStack() as stack:
+        records = stack.enter_context(atomic(games, "w")) if games else None
+        with stdout_reserved(is_piped):
+            _play(report, list(zip(names, found, strict=True)), records, flags)
+        if csv:
+            with atomic(csv, "w") as file:
+                reports.write_csv(file, report.all_results, report.ceiling)
+        if plot:
             from canfield_train.cli.plots import plot_evaluation
 
-            plot_evaluation(all_results, ceiling, plot_file, plot_format)
-    summaries = reports.summarise(all_results, ceiling)
-    if as_json:
-        head = {"version": canfield_env.__version__, "rules": rules.to_dict(), "seed": seed}
-        tail = {"ceiling": ceiling.summary} if ceiling else {}
-        print(json.dumps({**head, "deals": len(deals), "agents": summaries, **tail}, indent=2))
-        return
-    print(f"{rules}, {len(deals):,} deals, with 95% intervals\n")
-    terminal.print_table(*reports.score_table(all_results, summaries))
-    if len(all_results) > 1:
-        print()
-        terminal.print_table(*reports.difference_table(all_results, summaries))
-    if ceiling:
-        print()
-        terminal.print_table(*reports.ceiling_table(all_results, summaries))
-        print(f"\n{reports.ceiling_line(ceiling)}")
+            with atomic(plot) as file:
+                plot_evaluation(report.all_results, report.ceiling, file, plot_format)
 
 
-def _plot_format(plot: str, csv: str | None) -> str:
+@dataclass
+class _Report:
+    """The results so far."""
+
+    rules: Rules
+    deals: DealList
+    seed: int
+    as_json: bool
+    all_results: list[Results] = field(default_factory=list)
+    ceiling: Ceiling | None = None
+
+    @contextlib.contextmanager
+    def printed(self) -> Iterator[None]:
+        """Print what was finished when the block ends, also if it ends badly."""
+        try:
+            yield
+        except BaseException as error:
+            if self.all_results:
+                self._print({"error": str(error) or "interrupted"})
+            raise
+        self._print({})
+
+    def _print(self, failure: dict[str, str]) -> None:
+        summaries, count = reports.summarise(self.all_results, self.ceiling), len(self.deals)
+        if self.as_json:
+            head = {"version": canfield_env.__version__, "rules": self.rules.to_dict()}
+            body = {"seed": self.seed, "deals": count, "agents": summaries}
+            tail = {"ceiling": self.ceiling.summary} if self.ceiling else {}
+            print(json.dumps(head | body | tail | failure, indent=2))
+            return
+        print(f"{self.rules}, {count:,} deals, with 95% intervals\n")
+        terminal.print_table(*reports.score_table(self.all_results, summaries))
+        if len(self.all_results) > 1:
+            print()
+            terminal.print_table(*reports.difference_table(self.all_results, summaries))
+        if self.ceiling:
+            print()
+            terminal.print_table(*reports.ceiling_table(self.all_results, summaries))
+            print(f"\n{reports.ceiling_line(self.ceiling)}")
+
+
+def _play(
+    report: _Report, players: list[tuple[str, Found]], records: IO[str] | None, flags: options.Flags
+) -> None:
+    rules, deals, seed, max_nodes = report.rules, report.deals, report.seed, flags["max_nodes"]
+    names = [name for name, _ in players]
+    job = {"command": "evaluate", "agents": names, "seed": seed, "max_nodes": max_nodes}
+    with options.open_job(flags["out"], rules, deals, **job, games=bool(records)) as journal:
+        parts = [journal.part(name, found.fingerprint) for name, found in players]
+        with options.open_workers(flags) as pool:
+            for (name, found), part in zip(players, parts, strict=True):
+                with terminal.progress_bar(name, len(deals)) as show:
+                    report.all_results.append(
+                        evaluate_on(
+                            pool, found.agent, name, rules, deals, seed, show, part, records
+                        )
+                    )
+            if flags["ceiling"]:
+                solutions = solve_with_progress(pool, journal, deals, rules, max_nodes)
+                report.ceiling = Ceiling.of(each.verdict for each in solutions)
+
+
+def _plot_format(plot: str) -> str:
     extras.require("plot", "--plot")
-    if csv and Path(csv).resolve() == Path(plot).resolve():
-        raise ValueError("--csv and --plot name the same file")
     suffix = Path(plot).suffix[1:].lower()
     if suffix not in PLOT_FORMATS:
         raise ValueError(

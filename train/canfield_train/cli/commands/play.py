@@ -1,17 +1,22 @@
 """`canfield play`."""
 
+import collections
 import sys
 import warnings
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from canfield_agents import evaluate, load
+from canfield_agents import evaluate, load, read_games
+from canfield_agents.evaluation.records import record_line
 from canfield_env import Deal, Game, Outcome, solve
 from canfield_env.actions import action_count
 from canfield_env.render.scene import Scene, dollars
 from canfield_env.render.text import Pen, as_text
+from canfield_env.support.files import atomic, check_writable
+from canfield_env.support.text_files import read_lines
 from canfield_train.cli import options, terminal
 from canfield_train.cli.names import label, printable
 from canfield_train.cli.phrases import describe_move, describe_result
@@ -41,22 +46,45 @@ _VERDICTS = {
 
 @click.command("play")
 @options.deal_flag
+@click.option("--save", type=options.PathText(), help="Add the game to this file of records.")
 @options.rule_flags
 @terminal.notices()
-def command(deal: str | None, **flags: Any) -> None:
+def command(deal: str | None, save: str | None, **flags: Any) -> None:
     """Play a deal (a random one by default) in the terminal. Type help there for the moves."""
     rules, chosen = options.take_rules(flags), options.one_deal(deal)
-    history = [Game(chosen, rules)]
+    if save:
+        _check_records(save)
+    history: list[Game] = [Game(chosen, rules)]
+    actions: list[int] = []
     if hasattr(sys.stdin, "reconfigure"):
         sys.stdin.reconfigure(errors="replace")
     print(f"{options.deal_title(chosen)}, {rules}. Type help for how to play.")
-    while not history[-1].is_over:
-        _show(history)
-        if not _take_turn(history):
-            print(f"You left the game at {_scene(history).score}.")
-            return
+    try:
+        while not history[-1].is_over:
+            _show(history)
+            if not _take_turn(history, actions):
+                print(f"You left the game at {_scene(history).score}.")
+                return
+    finally:
+        if save and actions:
+            _save(save, chosen, history[-1], actions)
     _show(history)
     _sum_up(chosen, history)
+
+
+def _check_records(path: str) -> None:
+    """Only a file of records is added to."""
+    if Path(path).is_file():
+        collections.deque(read_games(path), maxlen=0)
+    check_writable(path)
+
+
+def _save(path: str, deal: Deal, game: Game, actions: list[int]) -> None:
+    earlier = read_lines(path) if Path(path).is_file() else ()
+    with atomic(path, "w") as file:
+        file.writelines(line.rstrip("\n") + "\n" for line in earlier)
+        end = game.foundation_cards, game.outcome
+        file.write(record_line("you", game.rules.to_dict(), deal, actions, *end))
 
 
 def _scene(history: list[Game]) -> Scene:
@@ -71,7 +99,7 @@ def _show(history: list[Game]) -> None:
         print(f"{number:3}) {Pen().signs(describe_move(game, action))}")
 
 
-def _take_turn(history: list[Game]) -> bool:
+def _take_turn(history: list[Game], actions: list[int]) -> bool:
     """Ask until the game changes. False means that the player has left."""
     while True:
         print("> ", end="", flush=True)
@@ -88,6 +116,7 @@ def _take_turn(history: list[Game]) -> bool:
         elif word in ("u", "undo"):
             if len(history) > 1:
                 history.pop()
+                actions.pop()
                 return True
             print("There is no move to take back.")
         else:
@@ -98,6 +127,7 @@ def _take_turn(history: list[Game]) -> bool:
                 continue
             history.append(history[-1].copy())
             history[-1].play(action)
+            actions.append(action)
             return True
 
 

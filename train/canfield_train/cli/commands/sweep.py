@@ -9,6 +9,7 @@ import click
 
 from canfield_env.support import extras
 from canfield_train.cli import options, terminal
+from canfield_train.cli.outputs import stdout_reserved
 from canfield_train.cli.reports import plus_minus
 from canfield_train.runs.config import read_config
 from canfield_train.sweeps.plan import Plan
@@ -41,7 +42,7 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
     folder = Path(out) if out else Path("sweeps", Path(config).stem)
     try:
-        with options.open_workers(flags) as pool:
+        with stdout_reserved(as_json), options.open_workers(flags) as pool:
             summary = run_sweep(folder, plan, pool)
     except KeyboardInterrupt:
         terminal.say(
@@ -63,13 +64,18 @@ def _report(summary: dict[str, Any]) -> None:
             "Best:", ", ".join(f"{key} = {value}" for key, value in summary["best"].items()), "\n"
         )
     rows = [
-        (f"seed {run['seed']}", f"{run['win_rate']:.2%}", f"{run['mean_cards']:.2f}")
+        (
+            f"seed {run['seed']}",
+            f"{run['steps']:,}",
+            f"{run['win_rate']:.2%}",
+            f"{run['mean_cards']:.2f}",
+        )
         if "win_rate" in run
-        else (f"seed {run['seed']}", "failed", "")
+        else (f"seed {run['seed']}", "failed", "", "")
         for run in summary["seeds"]
     ]
     means = plus_minus(summary, "win_rate", ".2%"), plus_minus(summary, "mean_cards", ".2f")
     terminal.print_table(
-        ("validation deals", "wins", "cards"), [*rows, ("across seeds (95%)", *means)]
+        ("validation deals", "steps", "wins", "cards"), [*rows, ("across seeds (95%)", "", *means)]
     )
     print(f"\nTrain these settings with: canfield train --config {shlex.quote(summary['config'])}")
