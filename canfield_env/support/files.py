@@ -19,30 +19,34 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
     given = Path(path)
     stream = _standard_stream(given)
     if stream or (given.exists() and not given.is_file()):  # these cannot be replaced
-        with open(os.dup(stream) if stream else given, mode, **options) as file:
+        with _named(given), open(os.dup(stream) if stream else given, mode, **options) as file:
             yield file
         return
     target = given.resolve()
     partial = draft_of(target)
     try:
-        if target.exists() and not os.access(target, os.W_OK):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        with open(partial, mode, **options) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        if (
-            error.errno is None
-            or error.errno == errno.EPIPE
-            or error.filename not in (None, str(partial))
-        ):
-            raise
-        raise OSError(error.errno, error.strerror, str(given)) from None
+        with _named(given, partial):
+            if target.exists() and not os.access(target, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+            with open(partial, mode, **options) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, target)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def _named(path: Path, draft: Path | None = None) -> Iterator[None]:
+    """Make the system's errors about this file name it, and not its draft or nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (None, errno.EPIPE) or error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:

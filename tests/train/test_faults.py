@@ -36,7 +36,7 @@ COMMANDS = {
         ["old.txt"],
         10,
     ),
-    "watch": ("watch greedy --deal 1 --gif old.gif", ["old.gif"], 2),
+    "watch": ("watch greedy --deal 1 --passes 1 --gif old.gif", ["old.gif"], 4),
     "train": ("train --config run.toml --out run", ["run/weights.npz", "run/best.npz"], 10),
     "sweep": ("sweep --config sweep.toml --out sweep", ["sweep/summary.json"], 10),
 }

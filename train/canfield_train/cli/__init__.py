@@ -1,6 +1,5 @@
 """The `canfield` command. Each subcommand is a module, imported only when it is used."""
 
-import errno
 import importlib
 import os
 import signal
@@ -80,7 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("canfield: interrupted", file=sys.stderr)
         return _INTERRUPTED
     except OSError as error:
-        if error.errno == errno.ENOSPC and error.filename is None:
+        try:
+            sys.stdout.flush()
+        except OSError:
             _drop_output()
         where = f"{error.filename}: " if error.filename else ""
         return _refuse(where + (error.strerror or str(error)), error)
