@@ -9,6 +9,7 @@ from canfield_env.deals.files import read_deals
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.envs.vector import CanfieldVectorEnv
 from canfield_env.game import Game, Outcome
+from canfield_env.games import Games
 from canfield_env.observations import encode
 from canfield_env.piles import Piles, split_piles
 from canfield_env.rules import ENV_IDS as _ENV_IDS
@@ -23,6 +24,7 @@ __all__ = [
     "CanfieldVectorEnv",
     "Deal",
     "Game",
+    "Games",
     "Outcome",
     "Payout",
     "Piles",

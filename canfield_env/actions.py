@@ -1,6 +1,9 @@
 """The actions, for people."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from canfield_env.engine.rules import actions as ids
 from canfield_env.engine.rules.actions import (
@@ -51,3 +54,13 @@ def action_name(action: int) -> str:
 def illegal_message(action: int, legal: list[int]) -> str:
     options = ", ".join(f"{each} ({MOVES[each]})" for each in legal)
     return f"action {action} ({MOVES[action]}) is illegal; the legal ones are {options}"
+
+
+def checked_actions(actions: Any, rows: int) -> NDArray[np.int64]:
+    """One integer for each row, as the kernels take them. Their range is for those to check."""
+    given = np.asarray(actions)
+    if given.shape != (rows,):
+        raise ValueError(f"actions must have shape ({rows},), not {given.shape}")
+    if given.dtype.kind not in "iu" and rows:
+        raise ValueError(f"actions must be integers, not {given.dtype}")
+    return given.astype(np.int64)

@@ -1,30 +1,49 @@
 """Many episodes at once, without Gymnasium: the common part of every env and of evaluation."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.actions import action_count, illegal_message
+from canfield_env.actions import action_count, checked_actions, illegal_message
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine import episodes as engine
 from canfield_env.engine.rules.cards import DECK, FACE_DOWN
-from canfield_env.engine.rules.state import GAME, RESERVE, TALON, WON, Array
-from canfield_env.game import Game, Outcome, game_from_records
-from canfield_env.observations import Encoder
+from canfield_env.engine.rules.state import GAME, RESERVE, TALON, Array
+from canfield_env.game import Game, game_from_records
+from canfield_env.observations import Encoder, revealed
 from canfield_env.piles import blank_games, rebuild_games
-from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules
+from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
 
 MAX_ENVS = 2**20
 REWARDS = ("cards", "win", "money")
 SCORES = ("is_success", "foundation_cards", "points", "money", "outcome", "deal_number")
+_SCORE_KEYS = (*SCORES, *(f"_{key}" for key in SCORES))
 _IF_ENDED = {"refuse": engine.REFUSE, "restart": engine.RESTART, "rest": engine.REST}
 _KEPT = ("stream", "deal_code", "paid", "ended")
 _ANY_DEAL = DealList(np.zeros(0, np.int64))
+
+
+class StepArrays:
+    """Where a step puts its rewards, and which rows ended and had their action masked."""
+
+    def __init__(self, size: int) -> None:
+        self.rewards, self.flags = np.empty(size), np.empty((2, size), np.bool_)
+        self.ended, self.masked = self.flags[0], self.flags[1]
+
+
+class ScoreArrays:
+    """Where scores go. `info` has each of SCORES, and as `_key` which rows have it."""
+
+    def __init__(self, size: int) -> None:
+        counts, money = np.empty((4, size), np.int64), np.empty(size)
+        flags = np.empty((1 + len(SCORES), size), np.bool_)
+        self.arrays = counts, money, flags
+        values = flags[0], counts[0], counts[1], money, counts[2], counts[3], *flags[1:]
+        self.info = dict(zip(_SCORE_KEYS, values, strict=True))
 
 
 class Batch:
@@ -33,16 +52,18 @@ class Batch:
     def __init__(
         self,
         size: int,
-        rules: Rules | str = "classic",
+        rules: RulesLike = "classic",
         observation: str = "features",
         reward: str = "cards",
         auto_draw: bool = False,
         on_illegal: str = "fallback",
         deals: Deals | None = None,
+        memory: bool = True,
+        threads: int = 1,
     ) -> None:
         self.size = checks.integer("num_envs", size, 1, MAX_ENVS)
         self.rules = as_rules(rules)
-        self.encoder = Encoder(observation, self.rules)
+        self.encoder = Encoder(observation, self.rules, memory, threads)
         self.actions = action_count(self.rules)
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
@@ -55,9 +76,7 @@ class Batch:
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
         self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw)
-        self.episodes["stream"] = _streams(None, self.size)
         self.started = False
-        self._warned = False
         self.set_deals(deals)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -70,69 +89,71 @@ class Batch:
     def scale_rewards(self, factor: float) -> None:
         self.returns = self.returns * factor
 
-    def reset(
+    def check_seeds(self, seeds: Sequence[int | None]) -> list[int | None]:
+        if len(seeds) != self.size:
+            raise ValueError(f"a list of seeds must have {self.size} entries, not {len(seeds)}")
+        return [None if each is None else check_seed(each) for each in seeds]
+
+    def seed(
         self,
-        seed: int | Sequence[int | None] | None = None,
-        deals: DealList | None = None,
+        seed: int | None,
+        own_seeds: Sequence[int | None] | None = None,
         rows: NDArray[np.intp] | None = None,
     ) -> None:
-        """Start new games in these rows, or in all: the given deals, or else the streams' next.
+        """Start the streams of these rows, or of all, from a row's own seed or from `seed`."""
+        if seed is None and own_seeds is None:
+            return
+        streams = self.episodes["stream"].copy() if seed is None else _streams(seed, self.size)
+        for row, each in enumerate(own_seeds or ()):
+            if each is not None:
+                streams[row] = _streams(each, 1)[0]
+        chosen = slice(None) if rows is None else rows
+        self.episodes["stream"][chosen] = streams[chosen]
 
-        `seed`, if a sequence, and `deals` have one entry for every row of the batch.
+    def reset(
+        self,
+        deals: DealList | None = None,
+        rows: NDArray[np.intp] | None = None,
+        games: Array | None = None,
+    ) -> None:
+        """Start these rows anew, or all: from the given games or deals, or the streams' next.
+
+        `deals` and `games` have one entry for every row of the batch.
         """
         if rows is None:
             rows = np.arange(self.size)
-        elif not self.started:
-            raise RuntimeError("the first reset must reset every row")
-        if seed is not None:
-            self.episodes["stream"][rows] = self._seeded_streams(seed)[rows]
-        source = self.pool if deals is None else deals
-        codes = source.codes if deals is None else source.codes[rows]
-        engine.start(self.games, self.episodes, rows, codes, source.written, deals is not None)
+        if games is not None:
+            engine.take_up(self.games, self.episodes, rows, games[rows], self.returns)
+        else:
+            source = self.pool if deals is None else deals
+            codes = source.codes if deals is None else source.codes[rows]
+            engine.start(self.games, self.episodes, rows, codes, source.written, deals is not None)
         self.started = True
 
-    def _seeded_streams(self, seed: Any) -> NDArray[np.int64]:
-        if np.ndim(seed) == 0:
-            return _streams(check_seed(seed), self.size)
-        if len(seed) != self.size:
-            raise ValueError(f"a list of seeds must have {self.size} entries, not {len(seed)}")
-        streams: NDArray[np.int64] = self.episodes["stream"].copy()
-        for row, each in enumerate(seed):
-            if each is not None:
-                streams[row] = _streams(check_seed(each), 1)[0]
-        return streams
-
-    def step(
-        self, actions: Any, if_ended: str = "refuse"
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+    def step(self, actions: Any, if_ended: str, out: "StepArrays") -> int:
         """Play one action in each row. A row that has ended will "refuse", "restart" or "rest".
 
-        Gives the rewards, the rows that ended, and those whose action was masked.
+        Fills the rewards and flags of `out`, and gives the number of actions that were masked.
         """
         self.require_start()
-        mode = _IF_ENDED[if_ended]
-        actions = self._check_actions(actions, mode)
-        rewards, flags = np.empty(self.size), np.empty((2, self.size), np.bool_)
-        inputs = actions, self.returns, self.pool.codes, self.pool.written
-        if engine.step(self.games, self.episodes, *inputs, rewards, flags, mode):
-            self.note_fallback()
-        return rewards, flags[0], flags[1]
-
-    def _check_actions(self, actions: Any, if_ended: int) -> NDArray[np.int64]:
-        given = np.asarray(actions)
-        if given.shape != (self.size,):
-            raise ValueError(f"actions must have shape ({self.size},), not {given.shape}")
-        if given.dtype.kind not in "iu":
-            raise ValueError(f"actions must be integers, not {given.dtype}")
-        checked = given.astype(np.int64)
-        row, why = engine.find_refusal(self.episodes, checked, self.actions, self.strict, if_ended)
+        mode, checked = _IF_ENDED[if_ended], checked_actions(actions, self.size)
+        row, why = engine.find_refusal(self.episodes, checked, self.actions, self.strict, mode)
         if why == engine.ENDED:
             raise RuntimeError(f"the game in row {row} is over: reset it before the next step")
         if why == engine.OUT_OF_RANGE:
-            checks.integer(f"the action in row {row}", int(given[row]), 0, self.actions - 1)
+            given = int(np.asarray(actions)[row])
+            checks.integer(f"the action in row {row}", given, 0, self.actions - 1)
         if why == engine.MASKED:
             raise ValueError(f"row {row}: {self.illegal_message(row, checked[row])}")
-        return checked
+        inputs = checked, self.returns, self.pool.codes, self.pool.written
+        return engine.step(self.games, self.episodes, *inputs, out.rewards, out.flags, mode)
+
+    def ended(self) -> NDArray[np.bool_]:
+        return np.array(self.episodes["ended"])
+
+    def cut_short(self, rows: NDArray[np.bool_]) -> None:
+        """End these rows' episodes, though their games are not over."""
+        self.episodes["ended"] |= rows
 
     def illegal_message(self, row: int, action: int) -> str:
         return illegal_message(action, np.flatnonzero(self.masks()[row]).tolist())
@@ -141,46 +162,31 @@ class Batch:
         if not self.started:
             raise RuntimeError("there is no game yet: call reset() first")
 
-    def note_fallback(self) -> None:
-        if not self._warned:
-            self._warned = True
-            warnings.warn(
-                "A masked action was replaced by the lowest-numbered legal one. Use the action "
-                'mask, or see info["illegal_action"]. This env will not warn again.',
-                stacklevel=4,
-            )
+    def observe(self, out: Array | None = None) -> Array:
+        return self.encoder(self.games, out)
 
-    def observe(self) -> NDArray[Any]:
-        return self.encoder(self.games)
+    def state(self) -> Array:
+        """`piles` with every card shown."""
+        return Encoder("piles", self.rules)(revealed(self.games))
 
-    def masks(self) -> NDArray[np.int8]:
+    def masks(self, out: Array | None = None) -> NDArray[np.int8]:
         self.require_start()
-        masks = np.empty((self.size, self.actions), np.int8)
+        masks = np.empty((self.size, self.actions), np.int8) if out is None else out
         engine.write_masks(self.episodes, masks)
         return masks
 
-    def scores(self) -> dict[str, Array]:
-        """The last info of each episode that has ended, as arrays with zeros in the other rows."""
-        counts, money = np.zeros((3, self.size), np.int64), np.zeros(self.size)
-        engine.write_scores(self.games, self.episodes, self.money, counts, money)
-        cards, outcome = counts[0], counts[1]
-        return {
-            "is_success": outcome == WON,
-            "foundation_cards": cards,
-            "points": cards * POINTS_PER_CARD,
-            "money": money,
-            "outcome": outcome,
-            "deal_number": counts[2],
-        }
+    def write_scores(self, out: "ScoreArrays", running_too: bool = False) -> bool:
+        """Score the games that have ended, or all. Says whether there is any."""
+        return engine.write_scores(self.games, self.episodes, self.money, running_too, *out.arrays)
+
+    def scores(self, running_too: bool = False) -> dict[str, Array]:
+        """The last info of each game that has ended, as arrays with zeros in the other rows."""
+        out = ScoreArrays(self.size)
+        self.write_scores(out, running_too)
+        return {key: out.info[key] for key in SCORES}
 
     def rewards_so_far(self) -> NDArray[np.float64]:
         return np.array(self.episodes["paid"])
-
-    def last_infos(self, rows: NDArray[np.intp] | list[int]) -> list[dict[str, Any]]:
-        """`scores` for these rows, in Python's own types."""
-        columns = {key: values[rows].tolist() for key, values in self.scores().items()}
-        columns["outcome"] = [Outcome(outcome) for outcome in columns["outcome"]]
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def all_actions(self, chosen: Sequence[Array]) -> list[list[int]]:
         """Each game's actions with its automatic draws, from the legal ones that ended them all."""
@@ -228,6 +234,6 @@ def check_seed(seed: object) -> int:
     return checks.integer("seed", seed, 0, 2**128 - 1)
 
 
-def _streams(seed: int | None, count: int) -> NDArray[np.int64]:
+def _streams(seed: int, count: int) -> NDArray[np.int64]:
     """Unrelated random states. NumPy keeps what a SeedSequence gives the same in all versions."""
     return np.random.SeedSequence(seed).generate_state(count, np.uint64).view(np.int64)

@@ -11,14 +11,14 @@ from canfield_env.actions import action_count, illegal_message
 from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, card_name
 from canfield_env.deals.deal import DealLike
 from canfield_env.deals.deal_list import DealList
-from canfield_env.engine import single
+from canfield_env.engine import games as engine
 from canfield_env.engine.rules import state
 from canfield_env.engine.rules.actions import SPLIT
 from canfield_env.engine.rules.cards import FACE_DOWN
 from canfield_env.engine.rules.state import GAME
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
-from canfield_env.rules import POINTS_PER_CARD, Rules, as_rules
+from canfield_env.rules import POINTS_PER_CARD, Rules, RulesLike, as_rules
 from canfield_env.support import checks
 
 
@@ -40,16 +40,16 @@ class Game:
 
     __slots__ = ("_records", "_rules")
 
-    def __init__(self, deal: DealLike, rules: Rules | str = "classic") -> None:
+    def __init__(self, deal: DealLike, rules: RulesLike = "classic") -> None:
         """Lay out a deal, given as its number, its text or a `Deal`."""
         self._rules = as_rules(rules)
         self._records = blank_games(self._rules, 1)
-        single.deal_one(self._records, DealList.of([deal]).decks()[0])
+        engine.deal(self._records, DealList.of([deal]).decks())
 
     @staticmethod
     def from_piles(
         piles: ArrayLike,
-        rules: Rules | str = "classic",
+        rules: RulesLike = "classic",
         rng: np.random.Generator | int | None = None,
     ) -> "Game":
         """A game that looks like this `piles` observation, with the unseen cards shuffled."""
@@ -57,16 +57,14 @@ class Game:
         records = rebuild_games(piles, rules)
         if np.ndim(piles) != 1:
             raise ValueError(f"from_piles takes one observation, not shape {np.shape(piles)}")
-        if rng is not None and not isinstance(rng, np.random.Generator):
-            rng = checks.integer("rng, unless it is a Generator,", rng, 0, 2**64 - 1)
-        single.determinize_one(records, int(np.random.default_rng(rng).integers(2**63)))
+        engine.shuffle_unseen(records, random_state(rng))
         return game_from_records(records, rules)
 
     def legal_moves(self) -> list[int]:
         """The legal action ids, in order; none once the game is over."""
         if self.is_over:
             return []
-        moves, splits = single.legal_in_one(self._records)
+        moves, splits = engine.legal_in_one(self._records)
         return _members(moves | splits << SPLIT)
 
     def play(self, action: int) -> None:
@@ -75,7 +73,7 @@ class Game:
         legal = self.legal_moves()
         if action not in legal:
             raise ValueError(illegal_message(action, legal) if legal else "the game is over")
-        single.play_one(self._records, action)
+        engine.play_one(self._records, action)
 
     def copy(self) -> "Game":
         """An independent copy, hidden cards included."""
@@ -90,9 +88,9 @@ class Game:
             records["passes"] = 0
         return records.tobytes()
 
-    def observe(self, observation: str = "piles") -> NDArray[Any]:
+    def observe(self, observation: str = "piles", memory: bool = True) -> NDArray[Any]:
         """What the player knows, as the env's observation of that name."""
-        row: NDArray[Any] = Encoder(observation, self._rules)(self._records)[0]
+        row: NDArray[Any] = Encoder(observation, self._rules, memory)(self._records)[0]
         return row
 
     @property
@@ -162,6 +160,13 @@ class Game:
 
     def __repr__(self) -> str:
         return f"<Game of {self._rules}, {self.foundation_cards} up, {self.outcome.name.lower()}>"
+
+
+def random_state(rng: np.random.Generator | int | None) -> int:
+    """A state for the engine's random numbers, from a generator, a seed, or the system."""
+    if rng is not None and not isinstance(rng, np.random.Generator):
+        rng = checks.integer("rng, unless it is a Generator,", rng, 0, 2**64 - 1)
+    return int(np.random.default_rng(rng).integers(2**63))
 
 
 def game_from_records(records: state.Array, rules: Rules) -> Game:

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.actions import action_count
-from canfield_env.engine.observe import features, lookahead
+from canfield_env.engine.games import copy_forgetting, copy_revealing
+from canfield_env.engine.observe import card_rows, features, lookahead
 from canfield_env.engine.observe import piles as piles_layout
+from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.state import GAME
 from canfield_env.piles import rebuild_games
-from canfield_env.rules import Rules, as_rules
+from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
 from canfield_env.support.arrays import Array
+from canfield_env.support.threads import share_rows
 
 
 @dataclass(frozen=True)
@@ -48,38 +51,66 @@ OBSERVATIONS = {
     "lookahead": Observation(
         lambda actions: (features.FEATURES + lookahead.PER_ACTION * actions,), _write_lookahead
     ),
+    "cards": Observation(lambda _: (DECK, card_rows.WIDTH), card_rows.write_card_rows),
 }
+MAX_THREADS = 256
 
 
 class Encoder:
     """Turns game records into one kind of observation, under one set of rules."""
 
-    def __init__(self, observation: str, rules: Rules) -> None:
+    def __init__(
+        self, observation: str, rules: Rules, memory: bool = True, threads: int = 1
+    ) -> None:
         self.name = checks.choice("observation", observation, OBSERVATIONS)
+        self.memory = checks.flag("memory", memory)
+        self._threads = checks.integer("threads", threads, 1, MAX_THREADS)
         kind = OBSERVATIONS[self.name]
         self.shape, self.dtype = kind.shape(action_count(rules)), np.dtype(kind.dtype)
         self.size = math.prod(self.shape)
-        self._write, self._rules = kind.write, rules
+        self._rules, self._write = rules, kind.write if memory else _without_memory(kind.write)
 
     @property
     def high(self) -> Array:
         return np.full(self.shape, OBSERVATIONS[self.name].high, self.dtype)
 
-    def __call__(self, games: Array) -> Array:
-        out = np.empty((len(games), *self.shape), self.dtype)
-        self._write(games, out)
-        return out
+    def __call__(self, games: Array, out: Array | None = None) -> Array:
+        """The observations, (n, *shape), in `out` if that is given."""
+        seen = np.empty((len(games), *self.shape), self.dtype) if out is None else out
+        if self._threads == 1:
+            self._write(games, seen)
+        else:
+            share_rows(lambda rows: self._write(games[rows], seen[rows]), len(games), self._threads)
+        return seen
 
     def __reduce__(self) -> tuple[Any, ...]:  # a pickled kernel would be compiled anew
-        return Encoder, (self.name, self._rules)
+        return Encoder, (self.name, self._rules, self.memory, self._threads)
 
 
-def encode(piles: ArrayLike, rules: Rules | str, observation: str = "features") -> NDArray[Any]:
+def _without_memory(write: Callable[[Array, Array], None]) -> Callable[[Array, Array], None]:
+    def write_forgetting(games: Array, out: Array) -> None:
+        copies = np.empty_like(games)
+        copy_forgetting(games, copies)
+        write(copies, out)
+
+    return write_forgetting
+
+
+def revealed(games: Array) -> Array:
+    """Copies of the games with every card face up."""
+    copies = np.empty_like(games)
+    copy_revealing(games, copies)
+    return copies
+
+
+def encode(
+    piles: ArrayLike, rules: RulesLike, observation: str = "features", memory: bool = True
+) -> NDArray[Any]:
     """The observation of that name for one `piles` observation, or for a batch of them.
 
     Raises:
         ValueError: if `piles` is not a possible game under these rules.
     """
     rules = as_rules(rules)
-    encoder = Encoder(observation, rules)
+    encoder = Encoder(observation, rules, memory)
     return encoder(rebuild_games(piles, rules)).reshape(*np.shape(piles)[:-1], *encoder.shape)

@@ -69,7 +69,8 @@ def check_piles(piles: Any) -> NDArray[np.uint8]:
     wrong = (array < 0) | (array > HIGH)
     if wrong.any():
         at = tuple(np.argwhere(wrong)[0])
-        raise ValueError(f"entry {at[-1]} of piles must be 0 to {HIGH[at[-1]]}, not {array[at]}")
+        where = f"entry {at[-1]} of {f'row {at[-2]} of ' if len(at) > 1 else ''}piles"
+        raise ValueError(f"{where} must be 0 to {HIGH[at[-1]]}, not {array[at]}")
     return np.array(array, np.uint8, order="C")
 
 

@@ -15,6 +15,7 @@ import numba
 import numpy as np
 
 from canfield_env.deals.deal import NO_DECKS
+from canfield_env.engine.observe.card_rows import write_card_rows
 from canfield_env.engine.observe.features import write_features
 from canfield_env.engine.observe.lookahead import write_lookahead
 from canfield_env.engine.observe.piles import write_piles
@@ -66,6 +67,7 @@ _KNOWN: dict[Any, tuple[str, Callable[[], object], object]] = {
     write_piles: ("the piles observation", _observed("piles"), 1354283743),
     write_features: ("the features observation", _observed("features"), 1036598512),
     write_lookahead: ("the lookahead observation", _observed("lookahead"), 1281876946),
+    write_card_rows: ("the cards observation", _observed("cards"), 865027329),
     search: ("the solver", _verdicts, _VERDICTS),
 }
 

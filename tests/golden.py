@@ -9,7 +9,7 @@ import numpy as np
 import canfield_agents
 import canfield_env
 import canfield_train
-from canfield_env import CanfieldEnv, CanfieldVectorEnv, Deal, Game, Outcome, action_name
+from canfield_env import CanfieldEnv, CanfieldVectorEnv, Deal, Game, Games, Outcome, action_name
 from tests.helpers import OBSERVATIONS, mask_of
 
 
@@ -45,11 +45,14 @@ def members(thing):
         return list(inspect.signature(thing).parameters)
     takes_arguments = dataclasses.is_dataclass(thing) or thing in (
         Game,
+        Games,
         CanfieldEnv,
         CanfieldVectorEnv,
     )
     arguments = list(inspect.signature(thing).parameters) if takes_arguments else []
-    return arguments + sorted(n for n in vars(thing) if n[0] != "_" and n not in arguments)
+    ours = [each for each in thing.__mro__ if each.__module__.startswith("canfield")]
+    names = {name for each in ours for name in vars(each)}
+    return arguments + sorted(n for n in names if n[0] != "_" and n not in arguments)
 
 
 def promises():

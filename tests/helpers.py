@@ -13,7 +13,7 @@ from canfield_env import Game, Rules, action_name
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 IDS = ("Canfield-v0", "CanfieldCasino-v0", "CanfieldRelaxed-v0")
-OBSERVATIONS = ("piles", "features", "lookahead")
+OBSERVATIONS = ("piles", "features", "lookahead", "cards")
 RANKS, SUITS = "A23456789TJQK", "CSDH"
 DECK = [rank + suit for rank in RANKS for suit in SUITS]
 ACTIONS = {action_name(action): action for action in range(75)}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
-from canfield_env.rules import as_rules, differing
+from canfield_env.rules import RulesLike, as_rules, differing
 from canfield_env.support import checks
 
 BLOCK = 1024  # games played at once in an evaluation
@@ -51,7 +51,7 @@ class BuiltIn:
     games_at_once = BLOCK  # fewer for slow agents, so that workers share the deals evenly
     searches = False  # if it does, it plays by `rules` in its head and can play no others
 
-    def __init__(self, rules: Rules | str) -> None:
+    def __init__(self, rules: RulesLike) -> None:
         self.rules = as_rules(rules)
         self._seeds = np.zeros(0, np.int64)
 

@@ -23,7 +23,7 @@ from canfield_agents.players.search import SearchAgent
 from canfield_agents.user_code import files_of_module, import_named
 from canfield_env import Rules
 from canfield_env.observations import OBSERVATIONS
-from canfield_env.rules import as_rules
+from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
 
 BUILT_IN: dict[str, Callable[..., Agent]] = {
@@ -37,7 +37,7 @@ _WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
 
 
-def load(name: str | os.PathLike[str], rules: Rules | str = "classic", **options: Any) -> Any:
+def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: Any) -> Any:
     """An agent for these rules.
 
     Args:

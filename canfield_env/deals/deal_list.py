@@ -41,10 +41,15 @@ class DealList(Sequence[Deal]):
             _check_count(len(deals))
         codes, cards = array("q"), bytearray()
         for each in deals:
-            deal = as_deal(each) if isinstance(each, str | Deal) else None
-            if deal is None or deal.number is not None:
-                codes.append(check_number(each if deal is None else deal.number))
-            else:
+            try:
+                deal = as_deal(each) if isinstance(each, str | Deal) else None
+                number = check_number(each) if deal is None else deal.number
+            except ValueError as error:
+                is_one = isinstance(deals, Sized) and len(deals) == 1
+                raise ValueError(error if is_one else f"row {len(codes)}: {error}") from None
+            if number is not None:
+                codes.append(number)
+            elif deal is not None:
                 codes.append(~(len(cards) // DECK))
                 cards.extend(map(_INDEX.__getitem__, deal.cards))
             _check_count(len(codes))

@@ -11,7 +11,15 @@ from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_deck, next_deal_number
 from canfield_env.engine.rules.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
 from canfield_env.engine.rules.moves import lay_out, play
-from canfield_env.engine.rules.state import PLAYING, Array, Record
+from canfield_env.engine.rules.state import (
+    PLAYING,
+    POINTS_PER_CARD,
+    RESERVE,
+    TALON,
+    WON,
+    Array,
+    Record,
+)
 
 # What an env keeps beside each game.
 EPISODE = np.dtype(
@@ -48,14 +56,20 @@ def _draws_by_itself(episode: Record) -> bool:
     return forced
 
 
+@inline
+def _begin(game: Record, episode: Record, code: int) -> None:
+    episode.deal_code, episode.ended = code, False
+    episode.moves, episode.splits = legal_actions(game)
+    if _draws_by_itself(episode):
+        _advance(game, episode, DRAW)
+
+
 @compiled
 def _start(game: Record, episode: Record, code: int, written: Array) -> None:
     fill_deck(episode.deck, code, written)
     lay_out(game, episode.deck)
-    episode.deal_code, episode.paid, episode.ended = code, 0.0, False
-    episode.moves, episode.splits = legal_actions(game)
-    if _draws_by_itself(episode):
-        _advance(game, episode, DRAW)
+    episode.paid = 0.0
+    _begin(game, episode, code)
 
 
 @inline
@@ -150,12 +164,12 @@ def step(
     rewards: Array,
     flags: Array,
     if_ended: int,
-) -> bool:
-    """Step every row that has not ended. Says whether any action was masked.
+) -> int:
+    """Step every row that has not ended. Gives the number of actions that were masked.
 
     The two rows of `flags` take which episodes ended, and which actions were masked.
     """
-    ended, masked, replaced = flags[0], flags[1], False
+    ended, masked, replaced = flags[0], flags[1], 0
     for row in range(len(games)):
         game, episode = games[row], episodes[row]
         if episode.ended:
@@ -165,19 +179,59 @@ def step(
         else:
             rewards[row], masked[row] = _step(game, episode, actions[row], returns)
         ended[row] = episode.ended
-        replaced |= masked[row]
+        replaced += masked[row]
     return replaced
 
 
 @kernel
-def write_scores(games: Array, episodes: Array, pay: Array, scores: Array, money: Array) -> None:
-    """For the ended episodes, fill in the money, and the cards, outcome and deal number (3, n)."""
+def write_scores(
+    games: Array,
+    episodes: Array,
+    pay: Array,
+    running_too: bool,
+    counts: Array,
+    money: Array,
+    flags: Array,
+) -> bool:
+    """Fill in the scores of the episodes that the rules ended, and zeros in the other rows.
+
+    `counts` is (4, n): cards, points, outcome and deal number. The first row of `flags` takes the
+    wins, and each other row which rows have scores. Says whether any has.
+    """
+    has_any = False
     for row in range(len(games)):
-        if episodes[row].ended:
-            scores[0, row] = count(games[row].foundations)
-            scores[1, row] = games[row].outcome
-            scores[2, row] = max(episodes[row].deal_code, -1)
-            money[row] = pay[scores[0, row]]
+        game, episode = games[row], episodes[row]
+        outcome = game.outcome * episode.ended
+        is_shown = (outcome != PLAYING) | running_too
+        flags[0, row], flags[1, row], has_any = outcome == WON, is_shown, has_any | is_shown
+    for kind in range(len(counts)):
+        for row in range(len(games)):
+            counts[kind, row] = 0
+    for row in range(len(games)):
+        money[row] = 0
+    for kind in range(2, len(flags)):
+        for row in range(len(games)):
+            flags[kind, row] = flags[1, row]
+    for row in range(len(games)):
+        if flags[1, row]:
+            cards, outcome = count(games[row].foundations), games[row].outcome * episodes[row].ended
+            counts[0, row], counts[1, row], counts[2, row] = cards, POINTS_PER_CARD * cards, outcome
+            counts[3, row] = max(episodes[row].deal_code, -1) if outcome != PLAYING else -1
+            money[row] = pay[cards]
+    return has_any
+
+
+@kernel
+def take_up(games: Array, episodes: Array, rows: Array, given: Array, returns: Array) -> None:
+    """Start these rows' episodes from the games given, one for each. Earlier cards earn nothing."""
+    for index in range(len(rows)):
+        games[rows[index]] = given[index]
+        game, episode = games[rows[index]], episodes[rows[index]]
+        is_unplayed = (
+            game.waste_size == 0 and game.reserve_size + game.talon_size == RESERVE + TALON
+        )
+        episode.paid = 0.0 if is_unplayed else returns[count(game.foundations)]
+        _begin(game, episode, -1)
 
 
 @kernel

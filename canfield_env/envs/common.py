@@ -6,13 +6,86 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from canfield_env.batch import Batch
+from canfield_env.deals.files import Deals
+from canfield_env.envs.illegal_actions import IllegalActions
+from canfield_env.envs.layouts import LAYOUTS, Layout
+from canfield_env.games import records_under
 from canfield_env.observations import Encoder
+from canfield_env.rules import Rules
 from canfield_env.support import checks
+from canfield_env.support.arrays import Array
 
 RENDER_FPS = 4
 
 
-def observation_space(encoder: Encoder) -> spaces.Box:
+class EnvBase:
+    """The keywords and methods that the single and the vector env have in common."""
+
+    np_random: Any
+    np_random_seed: Any
+    # The defaults of what the pickles of release 1.0 lack.
+    _layout: Layout | None = None
+    _full_infos = _privileged = False
+    _max_steps: int | None = None
+    _steps = 0
+
+    def _set_up(
+        self, batch: Batch, privileged: bool, layout: str, infos: str, max_episode_steps: int | None
+    ) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+        """Gives one game's observation space and action space."""
+        self._batch, self._illegal = batch, IllegalActions()
+        self._privileged = checks.flag("privileged", privileged)
+        self._layout = LAYOUTS[checks.choice("layout", layout, LAYOUTS)]
+        self._full_infos = checks.choice("infos", infos, ("last", "full")) == "full"
+        if max_episode_steps is not None and max_episode_steps != -1:  # as gymnasium.make has it
+            self._max_steps = checks.integer("max_episode_steps", max_episode_steps, 1, 2**62)
+        self._seeded_from: np.random.Generator | None = None
+        box = box_of(batch.encoder)
+        space = box if self._layout is None else self._layout.space(box, batch.actions)
+        return space, spaces.Discrete(batch.actions)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_illegal" not in state:  # release 1.0, whose streams go on as they are
+            self._illegal, self._seeded_from = IllegalActions(), self.np_random
+
+    @property
+    def rules(self) -> Rules:
+        return self._batch.rules
+
+    @property
+    def memory(self) -> bool:
+        return self._batch.encoder.memory
+
+    @property
+    def auto_draw(self) -> bool:
+        return bool(self._batch.episodes["auto_draw"][0])
+
+    def set_deals(self, deals: Deals | None) -> None:
+        """Draw later games from these deals or this file; None means all training deals again."""
+        self._batch.set_deals(deals)
+
+    def _seed_from_np_random(self) -> int | None:
+        """The seed of a reset that was given none, or None if the streams go on."""
+        if self.np_random_seed == -1:  # the user has assigned a generator
+            return int(self.np_random.integers(2**63))
+        is_new, self._seeded_from = self.np_random is not self._seeded_from, self.np_random
+        return self.np_random_seed if is_new else None
+
+    def _given_games(self, options: Mapping[str, Any]) -> Array | None:
+        """The records of `options["game"]`, one for each row."""
+        if options.get("game") is None:
+            return None
+        if options.get("deal") is not None:
+            raise ValueError("give the reset option deal or game, not both")
+        records, size = records_under(self.rules, options["game"]), self._batch.size
+        if len(records) not in (1, size):
+            raise ValueError(f"the option game must hold {size} game(s), not {len(records)}")
+        return np.resize(records, size)
+
+
+def box_of(encoder: Encoder) -> spaces.Box:
     return spaces.Box(np.zeros_like(encoder.high), encoder.high, dtype=encoder.dtype.type)
 
 

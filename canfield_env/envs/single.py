@@ -10,61 +10,65 @@ from canfield_env.batch import Batch, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
 from canfield_env.engine.episodes import step_one
-from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
-from canfield_env.game import Game
+from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
+from canfield_env.game import Game, Outcome
 from canfield_env.render.viewer import MODES, Viewer
-from canfield_env.rules import Rules
+from canfield_env.rules import RulesLike
 from canfield_env.support import checks
 
-Observation = NDArray[Any]
 
-
-class CanfieldEnv(gymnasium.Env[Observation, int]):
+class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
     """One game of Canfield at a time.
 
     Args:
-        rules: a `Rules`, or `"classic"`, `"casino"` or `"relaxed"`.
-        observation: `"piles"`, `"features"` or `"lookahead"`.
+        rules: a `Rules`, its `to_dict()`, or `"classic"`, `"casino"` or `"relaxed"`.
+        observation: `"piles"`, `"features"`, `"lookahead"` or `"cards"`.
         reward: `"cards"`, `"win"` or `"money"`.
         auto_draw: make every draw that is the only legal action.
         on_illegal: `"fallback"` plays the lowest legal action for a masked one; `"raise"` raises.
         deals: draw from these deals, or from this deal file, instead of from all training deals.
         render_mode: `"ansi"`, `"rgb_array"`, `"human"` or None.
+        memory: if False, observations show only the cards that lie face up now.
+        privileged: put `piles` with every card shown into `info["state"]`.
+        layout: `"array"`; or `"dict"`, `"rllib"` or `"tianshou"`, for a Dict with the mask.
+        infos: `"last"` has the scores in a game's last info only, and `"full"` in every one.
+        max_episode_steps: truncate an episode after so many steps.
 
     A copy or pickle of the env knows the hidden cards.
     """
 
     metadata: dict[str, Any] = {"render_modes": [*MODES], "render_fps": RENDER_FPS}  # noqa: RUF012
 
+    _age = 0  # steps in this episode, counted only if there is a limit
+    _is_plain = True  # it uses none of the keywords that add to a step's result
+
     def __init__(
         self,
-        rules: Rules | str = "classic",
+        rules: RulesLike = "classic",
         observation: str = "features",
         reward: str = "cards",
         auto_draw: bool = False,
         on_illegal: str = "fallback",
         deals: Deals | None = None,
         render_mode: str | None = None,
+        memory: bool = True,
+        privileged: bool = False,
+        layout: str = "array",
+        infos: str = "last",
+        max_episode_steps: int | None = None,
     ) -> None:
-        self._batch = Batch(1, rules, observation, reward, auto_draw, on_illegal, deals)
+        batch = Batch(1, rules, observation, reward, auto_draw, on_illegal, deals, memory)
+        spaces = self._set_up(batch, privileged, layout, infos, max_episode_steps)
+        self.observation_space, self.action_space = spaces
+        self._is_plain = not (self._layout or self._full_infos or privileged or self._max_steps)
         self._viewer = None if render_mode is None else Viewer(render_mode, self.rules, RENDER_FPS)
         self._running = False
         self.render_mode = render_mode
-        self.observation_space = observation_space(self._batch.encoder)
-        self.action_space = gymnasium.spaces.Discrete(self._batch.actions)  # type: ignore[assignment]
-
-    @property
-    def rules(self) -> Rules:
-        return self._batch.rules
 
     @property
     def game(self) -> Game:
         """A copy of the game in play. It knows the hidden cards, so it is not for fair agents."""
         return self._batch.game(0)
-
-    def set_deals(self, deals: Deals | None) -> None:
-        """Draw later games from these deals or this file; None means all training deals again."""
-        self._batch.set_deals(deals)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Which actions are legal, as MaskablePPO asks for it."""
@@ -73,19 +77,25 @@ class CanfieldEnv(gymnasium.Env[Observation, int]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
-        """Deal the stream's next game, or `options["deal"]`: a number, a text or a `Deal`."""
-        batch, deal = self._batch, check_options(options, ("deal",)).get("deal")
-        deals = None if deal is None else DealList.of([deal])
+    ) -> tuple[Any, dict[str, Any]]:
+        """Deal the stream's next game, or `options["deal"]`, or start from `options["game"]`.
+
+        A deal is a number, a text or a `Deal`. A game is a `Game`, which is left as it is.
+        """
+        batch, given = self._batch, check_options(options, ("deal", "game"))
+        games = self._given_games(given)
+        deals = None if given.get("deal") is None else DealList.of([given["deal"]])
         if seed is not None:
             super().reset(seed=check_seed(seed))
-        batch.reset(seed, deals)
-        self._running = True
+        batch.seed(self._seed_from_np_random())
+        batch.reset(deals, games=games)
+        self._running, self._age = True, 0
         if self._viewer:
             self._viewer.follow(batch.games, moved=False)
-        return batch.observe()[0], {"action_mask": batch.masks()[0], "illegal_action": False}
+        info = {"action_mask": batch.masks()[0], "illegal_action": False}
+        return self._extended(batch.observe()[0], info), info
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         batch = self._batch
         if not self._running:
             batch.require_start()
@@ -98,15 +108,30 @@ class CanfieldEnv(gymnasium.Env[Observation, int]):
             raise ValueError(batch.illegal_message(0, action))
         mask = np.empty(batch.actions, np.int8)
         reward, ended, masked = step_one(batch.games, batch.episodes, action, batch.returns, mask)
-        info = {"action_mask": mask, "illegal_action": masked}
+        info: dict[str, Any] = {"action_mask": mask, "illegal_action": masked}
+        self._steps += 1
         if ended:
             self._running = False
-            info.update(batch.last_infos([0])[0])
+            info |= {key: values.item() for key, values in batch.scores().items()}
+            info["outcome"] = Outcome(info["outcome"])
         if masked:
-            batch.note_fallback()
+            self._illegal.add(1, self._steps)
         if self._viewer:
             self._viewer.follow(batch.games, moved=True)
-        return batch.encoder(batch.games)[0], reward, ended, False, info
+        if self._is_plain:
+            return batch.encoder(batch.games)[0], reward, ended, False, info
+        self._age += 1
+        truncated = self._max_steps is not None and self._age >= self._max_steps
+        return self._extended(batch.observe()[0], info), reward, ended, truncated, info
+
+    def _extended(self, observation: NDArray[Any], info: dict[str, Any]) -> Any:
+        """Add to the info what the keywords ask for, and give the observation in its layout."""
+        if self._full_infos:
+            info["illegal_action"] = np.bool_(info["illegal_action"])
+            info |= {key: each[0] for key, each in self._batch.scores(running_too=True).items()}
+        if self._privileged:
+            info["state"] = self._batch.state()[0]
+        return self._layout.wrap(observation, info["action_mask"]) if self._layout else observation
 
     def render(self) -> Any:
         """Text for `ansi`, a uint8 (height, width, 3) array for `rgb_array`, else None."""
@@ -117,5 +142,6 @@ class CanfieldEnv(gymnasium.Env[Observation, int]):
         return self._viewer.render(0)
 
     def close(self) -> None:
+        self._illegal.report(self._steps)
         if self._viewer:
             self._viewer.close()

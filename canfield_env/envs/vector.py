@@ -9,19 +9,39 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from canfield_env.batch import Batch
+from canfield_env.batch import Batch, ScoreArrays, StepArrays, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
-from canfield_env.envs.common import RENDER_FPS, check_options, observation_space
+from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
 from canfield_env.render.viewer import Viewer
-from canfield_env.rules import Rules
+from canfield_env.rules import RulesLike
 from canfield_env.support import checks
 from canfield_env.support.arrays import Array
 
 _RENDER_MODES = ("ansi", "rgb_array")
 
 
-class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
+class _Outputs(StepArrays):
+    """One set of the arrays that a step gives out."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch.size)
+        self.observations = np.empty((batch.size, *batch.encoder.shape), batch.encoder.dtype)
+        self.masks = np.empty((batch.size, batch.actions), np.int8)
+        self.truncated, self.rows = (
+            np.empty(batch.size, np.bool_),
+            np.empty((2, batch.size), np.bool_),
+        )
+        self.scores = ScoreArrays(batch.size)
+        self.info = {
+            "action_mask": self.masks,
+            "_action_mask": self.rows[0],
+            "illegal_action": self.masked,
+            "_illegal_action": self.rows[1],
+        }
+
+
+class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
     """Many games, stepped by one compiled loop.
 
     It takes the arguments of `CanfieldEnv`, and:
@@ -29,6 +49,8 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
     Args:
         num_envs: the number of rows.
         autoreset_mode: an `AutoresetMode`, or `"next-step"`, `"same-step"` or `"disabled"`.
+        threads: share the rows' observations among so many threads. Results do not depend on it.
+        copy: if False, each step reuses the arrays that the last one gave out.
     """
 
     metadata: dict[str, Any] = {  # noqa: RUF012
@@ -37,10 +59,13 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
+    _copy = True
+    _kept: _Outputs | None = None
+
     def __init__(
         self,
         num_envs: int = 1,
-        rules: Rules | str = "classic",
+        rules: RulesLike = "classic",
         observation: str = "features",
         reward: str = "cards",
         auto_draw: bool = False,
@@ -48,9 +73,18 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         deals: Deals | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        memory: bool = True,
+        privileged: bool = False,
+        layout: str = "array",
+        infos: str = "last",
+        max_episode_steps: int | None = None,
+        threads: int = 1,
+        copy: bool = True,
     ) -> None:
         self._viewer = None
-        self._batch = Batch(num_envs, rules, observation, reward, auto_draw, on_illegal, deals)
+        game = rules, observation, reward, auto_draw, on_illegal, deals, memory, threads
+        spaces = self._set_up(Batch(num_envs, *game), privileged, layout, infos, max_episode_steps)
+        self._copy = checks.flag("copy", copy)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         if render_mode is not None:
@@ -58,24 +92,18 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
             self._viewer = Viewer(mode, self.rules, RENDER_FPS)
         self.render_mode = render_mode
         self.num_envs = self._batch.size
-        self.single_observation_space = observation_space(self._batch.encoder)
-        self.single_action_space = gymnasium.spaces.Discrete(self._batch.actions)
+        self.single_observation_space, self.single_action_space = spaces
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._every_row = np.ones(self.num_envs, np.bool_)
+        self._ages = np.zeros(self.num_envs, np.int64)  # counted only if there is a limit
 
-    @property
-    def rules(self) -> Rules:
-        return self._batch.rules
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_kept": None}  # a copy's views would no longer share their memory
 
     @property
     def batch(self) -> Batch:
         """The games themselves, for our own training to save and restore. It is not public."""
         return self._batch
-
-    def set_deals(self, deals: Deals | None) -> None:
-        """Draw later games from these deals or this file; None means all training deals again."""
-        self._batch.set_deals(deals)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Which actions are legal: bool, (num_envs, actions)."""
@@ -86,34 +114,58 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[Array, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         """Deal every row anew, or those of `options["reset_mask"]`.
 
         An integer seed gives each row an unrelated stream; a list of seeds gives those of single
         envs. `options["deal"]` is one deal for all rows, or a sequence with one for each.
+        `options["game"]` is likewise a `Game` or a `Games` to start from.
         """
-        given = check_options(options, ("deal", "reset_mask"))
+        given = check_options(options, ("deal", "game", "reset_mask"))
         chosen = self._check_reset_mask(given.get("reset_mask"))
+        deals, games = self._check_deals(given.get("deal")), self._given_games(given)
         rows = None if chosen.all() else np.flatnonzero(chosen)
-        self._batch.reset(seed, self._check_deals(given.get("deal")), rows)
-        if isinstance(seed, int | np.integer):
-            super().reset(seed=int(seed))
+        if rows is not None and not self._batch.started:
+            raise RuntimeError("the first reset must reset every row")
+        seeds = None if np.ndim(seed) == 0 else self._batch.check_seeds(seed)  # type: ignore[arg-type]
+        if seed is not None and seeds is None:
+            super().reset(seed=check_seed(seed))
+        self._batch.seed(self._seed_from_np_random(), seeds, rows)
+        self._batch.reset(deals, rows, games)
+        if self._max_steps:
+            self._ages[chosen] = 0
         self._show(moved=False)
-        return self._batch.observe(), self._info(chosen, np.zeros(self.num_envs, np.bool_))
+        out = self._outputs()
+        out.masked[:] = False
+        return self._observed(out), self._only(chosen, self._info(out, with_scores=False))
 
-    def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        batch, mode = self._batch, self.autoreset_mode
-        rewards, ended, masked = batch.step(
-            actions, "restart" if mode is AutoresetMode.NEXT_STEP else "refuse"
-        )
-        if not np.count_nonzero(ended):
-            info = self._info(self._every_row, masked)
-        elif mode is AutoresetMode.SAME_STEP:
-            info = self._restart(ended, masked)
+    def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        batch, out = self._batch, self._outputs()
+        restarts = self.autoreset_mode is AutoresetMode.NEXT_STEP
+        starting = batch.ended() if self._max_steps else None
+        masked = batch.step(actions, "restart" if restarts else "refuse", out)
+        self._steps += batch.size
+        if masked:
+            self._illegal.add(masked, self._steps)
+        if starting is None:
+            out.truncated.fill(False)
         else:
-            info = self._info(self._every_row, masked) | self._scores(ended)
-        self._show(moved=~ended if mode is AutoresetMode.SAME_STEP else True)
-        return batch.observe(), rewards, ended, np.zeros(self.num_envs, np.bool_), info
+            self._ages = (self._ages + 1) * ~starting
+            np.greater_equal(self._ages, self._max_steps or 0, out=out.truncated)
+            batch.cut_short(out.truncated)
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            done = out.ended | out.truncated
+            final = self._restart(done, out) if done.any() else {}
+            self._show(moved=~done)
+            info = self._info(out, with_scores=False) | final
+        else:
+            self._show(moved=True)
+            info = self._info(out, with_scores=True)
+        return self._observed(out), out.rewards, out.ended, out.truncated, info
+
+    def close_extras(self, **_: Any) -> None:
+        if self._steps:
+            self._illegal.report(self._steps)
 
     def render(self) -> tuple[Any, ...] | None:
         """One frame for each row."""
@@ -127,39 +179,57 @@ class CanfieldVectorEnv(VectorEnv[Array, Array, Array]):
         if self._viewer:
             self._viewer.follow(self._batch.games, moved)
 
-    def _info(self, rows: Array, masked: Array) -> dict[str, Any]:
-        masks = self._batch.masks()
-        if rows is not self._every_row:
-            masks[~rows] = 0
-        return {
-            "action_mask": masks,
-            "_action_mask": rows.copy(),
-            "illegal_action": masked,
-            "_illegal_action": rows.copy(),
-        }
+    def _outputs(self) -> _Outputs:
+        if self._copy:
+            return _Outputs(self._batch)
+        self._kept = self._kept or _Outputs(self._batch)
+        return self._kept
 
-    def _scores(self, ended: Array) -> dict[str, Any]:
-        scores = self._batch.scores()
-        return scores | {f"_{key}": ended.copy() for key in scores}
+    def _observed(self, out: _Outputs) -> Any:
+        observations = self._batch.observe(out.observations)
+        return (
+            self._layout.wrap(observations, self._batch.masks()) if self._layout else observations
+        )
 
-    def _restart(self, ended: Array, masked: Array) -> dict[str, Any]:
-        """Deal the ended rows anew, and give the info that holds how they ended."""
-        rows = np.flatnonzero(ended)
+    def _info(self, out: _Outputs, with_scores: bool) -> dict[str, Any]:
+        batch, info = self._batch, out.info.copy()
+        batch.masks(out.masks)
+        out.rows.fill(True)
+        if (with_scores or self._full_infos) and batch.write_scores(out.scores, self._full_infos):
+            info |= out.scores.info
+        if self._privileged:
+            info["state"], info["_state"] = batch.state(), np.ones(batch.size, np.bool_)
+        return info
+
+    @staticmethod
+    def _only(rows: Array, info: dict[str, Any]) -> dict[str, Any]:
+        """The info with nothing in the other rows, as Gymnasium's vector envs give it."""
+        others = np.flatnonzero(~rows)
+        for values in info.values():
+            values[others] = 0
+        return info
+
+    def _restart(self, done: Array, out: _Outputs) -> dict[str, Any]:
+        """Deal these rows anew, and give the entries of the info that hold how they ended."""
+        batch, rows, last = self._batch, np.flatnonzero(done), _Outputs(self._batch)
+        last.masked[:], out.masked[rows] = out.masked, False
+        final_info = self._only(done, self._info(last, with_scores=True))
         final_obs = np.full(self.num_envs, None, object)
-        for row, last in zip(rows, self._batch.encoder(self._batch.games[rows]), strict=True):
-            final_obs[row] = last
-        final_info = self._info(ended, masked & ended) | self._scores(ended)
-        self._batch.reset(rows=rows)
-        return self._info(self._every_row, masked & ~ended) | {
+        for row, seen in zip(rows, batch.encoder(batch.games[rows]), strict=True):
+            final_obs[row] = self._layout.wrap(seen, last.masks[row]) if self._layout else seen
+        batch.reset(rows=rows)
+        if self._max_steps:
+            self._ages[rows] = 0
+        return {
             "final_obs": final_obs,
-            "_final_obs": ended.copy(),
+            "_final_obs": done,
             "final_info": final_info,
-            "_final_info": ended.copy(),
+            "_final_info": done.copy(),
         }
 
     def _check_reset_mask(self, mask: Any) -> Array:
         if mask is None:
-            return self._every_row
+            return np.ones(self.num_envs, np.bool_)
         mask = np.asarray(mask)
         if mask.shape != (self.num_envs,) or mask.dtype != np.bool_:
             raise ValueError(

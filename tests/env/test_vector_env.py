@@ -26,7 +26,11 @@ def assert_same_info(ours, theirs):
 
 def assert_same(ours, theirs):
     for our_part, their_part in zip(ours[:-1], theirs[:-1], strict=True):
-        np.testing.assert_array_equal(our_part, their_part, strict=True)
+        parts = (part if isinstance(part, dict) else {0: part} for part in (our_part, their_part))
+        our_arrays, their_arrays = parts
+        assert our_arrays.keys() == their_arrays.keys()
+        for key, array in our_arrays.items():
+            np.testing.assert_array_equal(array, their_arrays[key], strict=True)
     assert_same_info(ours[-1], theirs[-1])
 
 

@@ -10,10 +10,10 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecVideoRecorder
 
 from canfield_agents import evaluate, load
-from canfield_env import CanfieldEnv
+from canfield_env import CanfieldEnv, Game
 from canfield_train import Settings, from_sb3, make_sb3_env
 from canfield_train.ppo.model import has_bfloat16, model_arguments, quick_model
 from tests.helpers import IDS, OBSERVATIONS, random_legal
@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 torch.set_num_threads(1)
 
 
+@pytest.mark.filterwarnings("ignore:Your observation.*unconventional shape")  # of `cards`
 @pytest.mark.filterwarnings("error::UserWarning:stable_baselines3")
 @pytest.mark.parametrize("observation", OBSERVATIONS)
 @pytest.mark.parametrize("env_id", IDS)
@@ -51,12 +52,20 @@ def test_stock_maskable_ppo_finds_the_masks(make):
     env.close()
 
 
-def test_vec_env_equals_dummy_vec_env():
-    ours = make_sb3_env("Canfield-v0", 1, reward="money")
-    theirs = DummyVecEnv([lambda: Monitor(CanfieldEnv(reward="money"))])
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"reward": "money"},
+        {"layout": "dict", "infos": "full", "max_episode_steps": 50},
+        {"observation": "cards", "memory": False, "privileged": True, "max_episode_steps": 70},
+    ],
+)
+def test_vec_env_equals_dummy_vec_env(keywords):
+    ours = make_sb3_env("Canfield-v0", 1, copy=False, **keywords)
+    theirs = DummyVecEnv([lambda: Monitor(CanfieldEnv(**keywords))])
     for env in (ours, theirs):
         env.seed(4)
-    np.testing.assert_array_equal(ours.reset(), theirs.reset())
+    last = [ours.reset(), theirs.reset()]
     rng, endings = np.random.default_rng(0), 0
     for _ in range(400):
         masks = [np.stack(env.env_method("action_masks")) for env in (ours, theirs)]
@@ -64,11 +73,34 @@ def test_vec_env_equals_dummy_vec_env():
         actions = random_legal(rng, masks[0])
         (*mine, (info,)), (*expected, (their_info,)) = ours.step(actions), theirs.step(actions)
         np.testing.assert_equal(mine, expected)
-        their_info.get("episode", {}).pop("t", None)
-        np.testing.assert_equal(info, {key: their_info[key] for key in info})
-        assert ("terminal_observation" in info) == mine[2][0]
+        np.testing.assert_equal(*last)  # which this step must have left alone
+        last = mine[0], expected[0]
+        if "episode" in their_info:
+            their_info["episode"]["t"] = info["episode"]["t"]
+        else:
+            assert their_info.pop("TimeLimit.truncated") is False
+        for each in (their_info, theirs.reset_infos[0]):
+            each.pop("action_mask", None)
+        np.testing.assert_equal([info, ours.reset_infos], [their_info, theirs.reset_infos])
         endings += mine[2][0]
     assert endings > 2
+
+
+def test_vec_env_answers_as_dummy_vec_env_does(tmp_path):
+    def answers(env):
+        np.random.seed(0)
+        seed, *_ = env.seed()
+        env.set_options({"game": Game(3)})
+        env.reset()
+        recorder = VecVideoRecorder(env, str(tmp_path), lambda step: False)
+        frames = env.env_method("render"), env.env_method("render", indices=1), env.render()
+        wrappers = [env.env_is_wrapped(each) for each in (Monitor, gymnasium.wrappers.TimeLimit)]
+        return seed, recorder.frames_per_sec, frames, wrappers
+
+    theirs = DummyVecEnv([lambda: Monitor(CanfieldEnv(render_mode="rgb_array"))] * 2)
+    np.testing.assert_equal(
+        answers(make_sb3_env(num_envs=2, render_mode="rgb_array")), answers(theirs)
+    )
 
 
 def test_vec_env_seeds_the_next_reset_only_and_reuses_no_array():

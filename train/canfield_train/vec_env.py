@@ -1,14 +1,17 @@
 """The native Stable-Baselines3 VecEnv."""
 
+import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from canfield_env import CanfieldVectorEnv, Outcome
+from canfield_env import CanfieldVectorEnv, Games, Outcome
 from canfield_env.batch import SCORES, Batch, check_seed
 from canfield_env.rules import ENV_IDS
 from canfield_env.support import checks
@@ -21,15 +24,18 @@ class CanfieldVecEnv(VecEnv):
     A game's last info has `terminal_observation` and, as from SB3's Monitor, `episode`.
     """
 
-    _keeps_games = False
+    _keeps_games = _is_full = False
+    _started = time.time()
 
-    def __init__(self, env: CanfieldVectorEnv) -> None:
-        self._env = env
+    def __init__(self, env: CanfieldVectorEnv, has_full_infos: bool = False) -> None:
+        self._is_full = has_full_infos
+        self._env, self._started = env, time.time()
         self._actions: Any = None
         self._seed: int | None = None
         self._lengths = np.zeros(env.num_envs, np.int64)
         self._returns = np.zeros(env.num_envs)
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+        self.metadata["render_fps"] = env.metadata["render_fps"]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -46,43 +52,57 @@ class CanfieldVecEnv(VecEnv):
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seed the next reset. Every row gets an unrelated stream."""
-        self._seed = None if seed is None else check_seed(seed)
+        self._seed = check_seed(super().seed(None)[0] if seed is None else seed)
         return [self._seed] * self.num_envs
 
-    def reset(self) -> Array:
+    def reset(self) -> Any:
         if self._keeps_games:
             self._keeps_games, self._seed = False, None
-            return self.batch.observe()
-        options = dict(self._options[0])
-        if any(each.keys() != options.keys() for each in self._options):
-            raise ValueError("give the same reset options for every row")
-        rows = {key: [each[key] for each in self._options] for key in options}
-        observations, _ = self._env.reset(seed=self._seed, options=rows)
+            no_row = np.zeros(self.num_envs, np.bool_)
+            return self._env.reset(options={"reset_mask": no_row})[0]
+        observations, info = self._env.reset(seed=self._seed, options=self._reset_options_by_key())
         self._seed, self._lengths[:], self._returns[:] = None, 0, 0
-        self._reset_options()
+        self.reset_infos = _rows_of(info, slice(None), self._is_full)
+        self.set_options(None)
         return observations
+
+    def _reset_options_by_key(self) -> dict[str, Any]:
+        keys = self._options[0].keys()
+        if any(each.keys() != keys for each in self._options):
+            raise ValueError("give the same reset options for every row")
+        options: dict[str, Any] = {key: [each[key] for each in self._options] for key in keys}
+        if "game" in options:  # a Games for all rows, or a Game for each
+            games = Games(range(self.num_envs), self._env.rules)
+            for row, given in enumerate(options["game"]):
+                games[row] = given[row] if isinstance(given, Games) else given
+            options["game"] = games
+        return options
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, ended, _, info = self._env.step(self._actions)
+        observations, rewards, terminated, truncated, info = self._env.step(self._actions)
         self._lengths += 1
         self._returns += rewards
-        infos = [{"illegal_action": each} for each in info["illegal_action"].tolist()]
-        rows = np.flatnonzero(ended)
-        if len(rows):
-            final = info["final_info"]
-            columns = {key: final[key][rows].tolist() for key in ("illegal_action", *SCORES)}
-            for at, row in enumerate(rows.tolist()):
-                infos[row] = {key: values[at] for key, values in columns.items()} | {
-                    "outcome": Outcome(columns["outcome"][at]),
-                    "terminal_observation": info["final_obs"][row],
-                    "TimeLimit.truncated": False,
-                    "episode": {"r": float(self._returns[row]), "l": int(self._lengths[row])},
-                }
-            self._lengths[rows], self._returns[rows] = 0, 0
-        return observations, rewards.astype(np.float32), ended, infos
+        done = terminated | truncated
+        infos, rows = _rows_of(info, slice(None), self._is_full), np.flatnonzero(done)
+        lasts = _rows_of(info["final_info"], rows, self._is_full) if len(rows) else []
+        for row, last in zip(rows.tolist(), lasts, strict=True):
+            if type(last.get("outcome")) is int:
+                last["outcome"] = Outcome(last["outcome"])
+            self.reset_infos[row] = infos[row]
+            infos[row] = last | {
+                "terminal_observation": info["final_obs"][row],
+                "TimeLimit.truncated": not terminated[row],
+                "episode": {
+                    "r": float(self._returns[row]),
+                    "l": int(self._lengths[row]),
+                    "t": round(time.time() - self._started, 6),
+                },
+            }
+        self._lengths[rows], self._returns[rows] = 0, 0
+        return observations, rewards.astype(np.float32), done, infos
 
     def action_masks(self) -> Array:
         """Which actions are legal: bool, (num_envs, actions)."""
@@ -93,7 +113,12 @@ class CanfieldVecEnv(VecEnv):
         self._env.set_deals(deals)
 
     def get_images(self) -> Sequence[Array | None]:
-        return self._env.render() or [None] * self.num_envs
+        if self.render_mode != "rgb_array":
+            warnings.warn(
+                f"images need render_mode rgb_array, not {self.render_mode}", stacklevel=2
+            )
+            return [None] * self.num_envs
+        return list(self._env.render() or ())
 
     def close(self) -> None:
         self._env.close()
@@ -112,6 +137,9 @@ class CanfieldVecEnv(VecEnv):
         if method_name == "action_masks":
             masks = self.action_masks()
             return masks if indices is None else masks[list(self._get_indices(indices))]
+        if method_name == "render":
+            frames = self._env.render() or [None] * self.num_envs
+            return [frames[row] for row in self._get_indices(indices)]
         self._require_all_rows(indices, f"call {method_name}")
         return [getattr(self._env, method_name)(*args, **kwargs)] * self.num_envs
 
@@ -120,16 +148,33 @@ class CanfieldVecEnv(VecEnv):
         wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]],
         indices: VecEnvIndices = None,
     ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """It does a Monitor's work, so SB3 need not warn that there is none."""
+        return [issubclass(Monitor, wrapper_class) for _ in self._get_indices(indices)]
 
     def _require_all_rows(self, indices: VecEnvIndices, what: str) -> None:
         if sorted(self._get_indices(indices)) != list(range(self.num_envs)):
             raise ValueError(f"the rows are one env, so you cannot {what} for only some of them")
 
 
+def _rows_of(info: dict[str, Any], rows: Array | slice, is_full: bool) -> list[dict[str, Any]]:
+    """A vector env's info as a dict for each of these rows, without the masks."""
+    flags = info["illegal_action"][rows]
+    infos = [{"illegal_action": each} for each in (flags if is_full else flags.tolist())]
+    for key in (key for key in (*SCORES, "state") if key in info):
+        values = info[key][rows]
+        entries = values if is_full or key == "state" else values.tolist()
+        for each, entry, is_there in zip(infos, entries, info[f"_{key}"][rows], strict=True):
+            if is_there:
+                each[key] = entry
+    return infos
+
+
 def make_sb3_env(env_id: str = "Canfield-v0", num_envs: int = 1, **kwargs: Any) -> CanfieldVecEnv:
-    """A Stable-Baselines3 VecEnv with action masks. It takes the keywords of `gymnasium.make`."""
+    """A Stable-Baselines3 VecEnv with action masks. It takes the keywords of the vector env."""
     name = env_id.removeprefix("canfield_env:") if isinstance(env_id, str) else env_id
     preset = ENV_IDS[checks.choice("env_id", name, ENV_IDS)]
     keywords = {"rules": preset, **kwargs}
-    return CanfieldVecEnv(CanfieldVectorEnv(num_envs, autoreset_mode="same-step", **keywords))
+    if not checks.flag("copy", keywords.get("copy", True)):
+        keywords["copy"] = True  # SB3 stores an observation only after the next step
+    env = CanfieldVectorEnv(num_envs, autoreset_mode="same-step", **keywords)
+    return CanfieldVecEnv(env, keywords.get("infos") == "full")

@@ -17,10 +17,10 @@ from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import check_agent, load, name_of
 from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Rules
-from canfield_env.batch import Batch, check_seed
+from canfield_env.batch import Batch, StepArrays, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
-from canfield_env.rules import as_rules
+from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support.arrays import Array
 
 Progress = Callable[[int], object]
@@ -28,7 +28,7 @@ Progress = Callable[[int], object]
 
 def evaluate(
     agent: Agent | str | os.PathLike[str],
-    rules: Rules | str | None = None,
+    rules: RulesLike | None = None,
     deals: Deals = range(10_000),
     seed: int = 0,
     *,
@@ -105,7 +105,8 @@ def start_block(
 ) -> Batch:
     """Deal a block of games, and make the agent ready for them."""
     observation = getattr(agent, "observation", "piles")
-    batch = Batch(len(deals), rules, observation, auto_draw=bool(auto_draw), on_illegal="raise")
+    memory = getattr(agent, "memory", True) is not False  # agents keep other things by that name
+    batch = Batch(len(deals), rules, observation, "cards", bool(auto_draw), "raise", memory=memory)
     batch.reset(deals=deals)
     if hasattr(agent, "reset"):
         call_agent(name, agent.reset, deals.seeds(seed))
@@ -116,11 +117,12 @@ def start_block(
 
 def play_steps(agent: Agent, name: str, batch: Batch) -> Iterator[Array]:
     """Play a block to its end, and give the actions after each step. Finished rows stay in it."""
-    ended = np.zeros(batch.size, np.bool_)
-    while not ended.all():
+    out = StepArrays(batch.size)
+    out.ended[:] = False
+    while not out.ended.all():
         actions = call_agent(name, agent.act, batch.observe(), batch.masks().view(np.bool_))
         try:
-            _, ended, _ = batch.step(actions, "rest")
+            batch.step(actions, "rest", out)
         except (ValueError, TypeError, RuntimeError) as error:  # as from a tensor on a GPU
             raise ValueError(f"the agent {name} gave a bad action: {error}") from None
         yield np.asarray(actions)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions
 from canfield_agents.players.baselines import GreedyAgent
-from canfield_env import Rules, solve
+from canfield_env import solve
 from canfield_env.deals.deal import DealLike
+from canfield_env.rules import RulesLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 
 
@@ -22,7 +23,7 @@ class OracleAgent(GreedyAgent):
     fair = False
     searches = True
 
-    def __init__(self, rules: Rules | str, max_nodes: int = DEFAULT_NODES) -> None:
+    def __init__(self, rules: RulesLike, max_nodes: int = DEFAULT_NODES) -> None:
         super().__init__(rules)
         self._max_nodes = check_nodes(max_nodes)
         self._lines: list[Iterator[int]] = []

@@ -15,7 +15,7 @@ from canfield_agents.agent import Actions, BuiltIn
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
-from canfield_env.rules import ENV_VERSION, PRESETS, as_rules, differing
+from canfield_env.rules import ENV_VERSION, PRESETS, RulesLike, as_rules, differing
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.support.files import atomic
 
@@ -98,7 +98,7 @@ class PolicyAgent(BuiltIn):
         training: the settings, steps and seconds of the run that made the weights.
     """
 
-    def __init__(self, weights: Weights, rules: Rules | str, name: str = "policy") -> None:
+    def __init__(self, weights: Weights, rules: RulesLike, name: str = "policy") -> None:
         super().__init__(rules)
         self.name, self.observation, self.training = name, weights.observation, weights.training
         self._layers = weights.layers
@@ -130,7 +130,7 @@ class PolicyAgent(BuiltIn):
         return actions
 
 
-def shipped_ppo(rules: Rules | str) -> PolicyAgent:
+def shipped_ppo(rules: RulesLike) -> PolicyAgent:
     """The shipped policy of the preset whose columns move as in these rules."""
     rules = as_rules(rules)
     name = next(name for name in PRESETS if PRESETS[name].column_moves == rules.column_moves)

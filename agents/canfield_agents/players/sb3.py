@@ -23,7 +23,7 @@ from canfield_agents.players.sb3_inputs import (
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import OBSERVATIONS, Encoder
-from canfield_env.rules import PRESETS, as_rules
+from canfield_env.rules import PRESETS, RulesLike, as_rules
 from canfield_env.support import checks, extras
 from canfield_env.support.archive import DamagedFileError
 
@@ -40,7 +40,7 @@ class SB3Agent(BuiltIn):
     _normaliser: Any = None
     _stack: Any = None
 
-    def __init__(self, policy: Any, rules: Rules | str | None, name: str, normaliser: Any) -> None:
+    def __init__(self, policy: Any, rules: RulesLike | None, name: str, normaliser: Any) -> None:
         actions = getattr(policy.action_space, "n", None)
         if rules is None:
             rules = next((r for r in PRESETS.values() if action_count(r) == actions), "classic")
@@ -74,7 +74,8 @@ class SB3Agent(BuiltIn):
         if normaliser is not None and normalised_shapes(normaliser) == shapes_of(seen):
             seen, normaliser = normaliser.normalize_obs(seen), None
         if self._inputs.frames > 1 or self._inputs.has_frame_axis:
-            seen = self._stack = self._inputs.stacked(self._stack, seen)
+            space = self._policy.observation_space
+            seen = self._stack = self._inputs.stacked(self._stack, seen, space)
         if normaliser is None:
             return seen
         if normalised_shapes(normaliser) != shapes_of(seen):
@@ -103,7 +104,7 @@ class SB3Agent(BuiltIn):
 
 def from_sb3(
     model: Any,
-    rules: Rules | str | None = None,
+    rules: RulesLike | None = None,
     *,
     normalize: str | os.PathLike[str] | None = None,
     memory: bool | None = None,
@@ -173,13 +174,7 @@ def load_sb3_zip(
         policy.load_state_dict(parameters["policy"])
     except Exception as error:  # unpickling can raise anything
         raise DamagedFileError(path, "Stable-Baselines3", checks.brief(error)) from error
-    files = (
-        [Path(str(normalize))]
-        if normalize
-        else [statistics_beside(path)]
-        if was_normalised(data)
-        else []
-    )
+    files = [Path(str(normalize))] if normalize else statistics_beside(path, data)
     agent = SB3Agent(policy, rules, str(path), load_statistics(files[0]) if files else None)
     agent.files = tuple(files)
     return agent.played_with(memory, auto_draw)

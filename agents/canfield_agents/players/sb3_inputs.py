@@ -51,10 +51,11 @@ class Inputs:
                 return Inputs(name, layout, theirs[-1] // ours[-1])
         return None
 
-    def stacked(self, earlier: Any, frame: Any) -> Any:
+    def stacked(self, earlier: Any, frame: Any, space: Any) -> Any:
         """The stack with this frame added. `earlier` is None at the start of the games."""
         if isinstance(frame, dict):
-            return {key: self.stacked(earlier and earlier[key], frame[key]) for key in frame}
+            return {k: self.stacked(earlier and earlier[k], frame[k], space[k]) for k in frame}
+        frame = frame.astype(space.dtype, copy=False)  # as the wrappers do, even to scaled ones
         if self.has_frame_axis:
             new = frame[:, None]
             kept = new.repeat(self.frames - 1, axis=1) if earlier is None else earlier[:, 1:]
@@ -96,8 +97,10 @@ def was_normalised(saved: Mapping[str, Any]) -> bool:
     return any((part < 0).any() for part in parts)
 
 
-def statistics_beside(path: Path) -> Path:
-    """The VecNormalize file of a zip, where SB3's CheckpointCallback or SB3 Zoo saves it."""
+def statistics_beside(path: Path, saved: Mapping[str, Any]) -> list[Path]:
+    """A zip's VecNormalize file, if it has one: where CheckpointCallback or SB3 Zoo saves it."""
+    if saved["_last_original_obs"] is None:
+        return []
     checkpoint = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", path.stem) + ".pkl"
     named = [path.with_name(checkpoint), path.with_suffix("") / _ZOO_NAME]
     found = [each for each in named if each.is_file() and "vecnormalize" in each.name]
@@ -105,12 +108,12 @@ def statistics_beside(path: Path) -> Path:
         found = list(path.parent.glob(f"*/{_ZOO_NAME}"))
     if not found and len(list(path.parent.glob("*.zip"))) == 1:
         found = list(path.parent.glob(_ZOO_NAME))
-    if len(found) != 1:
+    if len(found) != 1 and was_normalised(saved):
         raise ValueError(
             f"{path} was trained behind VecNormalize, and its statistics are missing: name the "
             f"file that VecNormalize.save wrote, as in {path}:normalize={_ZOO_NAME}"
         )
-    return found[0]
+    return found if len(found) == 1 else []
 
 
 def load_statistics(path: Path) -> Any:

@@ -29,10 +29,13 @@ from canfield_env.engine.rules.cards import (
 from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
     dead_end,
-    drawing_may_help,
     first_space,
     legal_actions,
+    places_of,
+    playable_cards,
     reserve_top,
+    tops_next_pass,
+    tops_this_pass,
     waste_top,
 )
 from canfield_env.engine.rules.moves import is_won
@@ -136,10 +139,9 @@ def _fault_in_cards(game: Record) -> int:
         return _NOT_REFILLED
     if game.waste_size > game.talon_size:
         return _WASTE_SIZE
-    turned = game.talon_size if game.passes > 0 else game.waste_size
     if (
         max(waste_top(game), reserve_top(game)) >= FACE_DOWN
-        or (game.visibility == FAN and _face_down(game.talon, turned) > 0)
+        or (game.visibility == FAN and _face_down(game.talon, game.waste_size) > 0)
         or (game.visibility == ALL and unseen > 0)
     ):
         return _HIDDEN
@@ -157,7 +159,9 @@ def _fault_in_counters(game: Record, outcome: int) -> int:
     game.outcome = PLAYING
     moves, splits = legal_actions(game)
     game.outcome = outcome
-    is_dead = ((moves & ~ONLY_DRAW) | splits) == 0 and not drawing_may_help(game)
+    # Unseen cards do not count against a dead end: a player without memory may have seen them.
+    playable = places_of(game, playable_cards(game)) & (tops_this_pass(game) | tops_next_pass(game))
+    is_dead = ((moves & ~ONLY_DRAW) | splits | playable) == 0
     if is_won(game) or outcome == WON:
         matches = is_won(game) and outcome == WON
     elif outcome == STUCK:

@@ -22,6 +22,7 @@ UNLIMITED = 255  # max_passes; the stall rule ends every game within 200 passes
 
 MAX_IDLE_PASSES = 2
 MAX_PART_MOVES = 32
+POINTS_PER_CARD = 5
 
 GAME = np.dtype(
     [

@@ -1,5 +1,7 @@
 """The face-down cards of a game: shuffling (determinization), showing and blanking them."""
 
+import numpy as np
+
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.lanes import cards_in_slots, write_capped
@@ -12,6 +14,8 @@ from canfield_env.engine.rules.cards import (
     face_up,
 )
 from canfield_env.engine.rules.state import (
+    ALL,
+    FAN,
     RESERVE_SLOTS,
     TALON_SLOTS,
     Array,
@@ -61,3 +65,16 @@ def blank_unseen(game: Record) -> None:
     """Put a card that fits nowhere in place of each unseen one."""
     write_capped(game.reserve, 0, RESERVE_SLOTS, game.reserve, UNSEEN)
     write_capped(game.talon, 0, TALON_SLOTS, game.talon, UNSEEN)
+
+
+@inline
+def forget_buried(game: Record) -> None:
+    """Turn down every card that does not lie face up now, as for a player without memory."""
+    if game.visibility == ALL:
+        return
+    for slot in range(game.reserve_size - 1):
+        game.reserve[slot] |= FACE_DOWN
+    first_shown = 0 if game.visibility == FAN else game.waste_size - 1
+    for slot in range(np.int64(game.talon_size)):
+        if not first_shown <= slot < game.waste_size:
+            game.talon[slot] |= FACE_DOWN
