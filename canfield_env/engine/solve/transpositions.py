@@ -10,7 +10,7 @@ import numpy as np
 from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.random_numbers import scramble
 from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import DECK, EVEN_SUITS, SUITS, bottom_of, other_colour
+from canfield_env.engine.rules.cards import DECK, EVEN_SUITS, SUITS, UNSEEN, bottom_of, other_colour
 from canfield_env.engine.rules.legality import may_move_parts
 from canfield_env.engine.rules.macros import (
     reachable_places,
@@ -20,6 +20,7 @@ from canfield_env.engine.rules.state import UNLIMITED, Array, Record
 # `tried` holds the talon places whose moves have been searched from this position.
 ENTRY = np.dtype([("key", np.int64, (3,)), ("tried", np.int64)])
 KNOWN = -1  # all that can be done here has been searched
+_ABOVE_CARDS = UNSEEN + 1  # the first bit that no column uses, even with a blank in it
 
 
 @inline
@@ -40,8 +41,8 @@ def _key(game: Record) -> tuple[int, int, int]:
         on_odd = 0
     first, second = bottoms | on_odd, cards & ~on_odd
     if game.max_passes != UNLIMITED:
-        first |= game.waste_size << DECK
-        second |= game.passes << DECK
+        first |= game.waste_size << _ABOVE_CARDS
+        second |= game.passes << _ABOVE_CARDS
     return first, second, game.foundations | game.reserve_size << DECK
 
 
@@ -85,3 +86,14 @@ def copy_entries(old: Array, new: Array) -> None:
         entry = old[index]
         if entry.key[2]:
             _store(new, entry.key[0], entry.key[1], entry.key[2], entry.tried)
+
+
+@inline
+def clear_for(memory: Array, positions: int) -> int:
+    """Empty a table for about so many positions at the start of a larger one. Gives its size."""
+    entries = 2
+    while entries < min(positions, len(memory)):
+        entries *= 2
+    for index in range(entries):
+        memory[index].key[2] = 0
+    return entries

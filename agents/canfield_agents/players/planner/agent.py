@@ -1,0 +1,103 @@
+"""The planner as an agent."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from canfield_agents.agent import Actions, BuiltIn
+from canfield_agents.players.planner.plans import PLAN, choose, value_actions
+from canfield_agents.players.planner.tree import MAX_NODES, make_tree
+from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
+from canfield_env import Rules
+from canfield_env.actions import action_count
+from canfield_env.piles import rebuild_games
+from canfield_env.rules import as_rules, differing
+from canfield_env.support import checks
+
+DEFAULT_NODES = 512
+_NODES_A_CALL = 200_000  # Ctrl-C waits for a compiled call to return
+
+
+class PlannerAgent(BuiltIn):
+    """Plays the line over the seen cards that ends in the position that its network likes best.
+
+    It works from `piles` alone and draws no random numbers. It keeps each row's plan, and checks
+    it against the position at every call, so the rows may change between calls.
+
+    Args:
+        weights: the network.
+        rules: the rules that it plays.
+        name: what to call it in results.
+        nodes: the positions that one search may value.
+
+    Attributes:
+        training: the settings, games and seconds of the run that made the weights.
+    """
+
+    searches = True
+
+    def __init__(
+        self,
+        weights: PlannerWeights,
+        rules: Rules | str,
+        name: str = "planner",
+        nodes: int = DEFAULT_NODES,
+    ) -> None:
+        super().__init__(rules)
+        self.name, self.training, self._network = name, weights.training, weights.network
+        self._nodes = checks.integer("nodes", nodes, 1, MAX_NODES)
+        self._plans = np.zeros(0, PLAN)
+        if set(differing(weights.rules, self.rules)) - {"payout"}:
+            warnings.warn(
+                f"{name} uses weights that were trained under other rules, {weights.rules}; "
+                f"it may play {self.rules} less well",
+                stacklevel=2,
+            )
+
+    def reset(self, seeds: ArrayLike) -> None:
+        """Forget the plans. The seeds make no difference."""
+        super().reset(seeds)
+        self._plans = np.zeros(0, PLAN)
+
+    def values(self, observations: ArrayLike) -> NDArray[np.float64]:
+        """Each legal action's expected foundation cards at the end: (n, actions), NaN if illegal.
+
+        Each action gets a search of its own, so this takes several times as long as `act`.
+        """
+        games = rebuild_games(observations, self.rules)
+        tree = make_tree(self._network, self._nodes)
+        values = np.full((len(games), action_count(self.rules)), np.nan)
+        for rows in _slices(len(games), 4 * self._nodes):
+            value_actions(tree, games[rows], self._nodes, values[rows])
+        return values
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        games = rebuild_games(observations, self.rules)
+        tree = make_tree(self._network, self._nodes)
+        if len(self._plans) != len(games):
+            self._plans = np.zeros(len(games), PLAN)
+        actions = np.zeros(len(games), np.int64)
+        for rows in _slices(len(games), self._nodes):
+            choose(tree, games[rows], self._plans[rows], self._nodes, actions[rows])
+        return actions
+
+
+def _slices(rows: int, nodes_a_row: int) -> Iterator[slice]:
+    step = max(_NODES_A_CALL // nodes_a_row, 1)
+    return (slice(first, first + step) for first in range(0, rows, step))
+
+
+def shipped_planner(rules: Rules | str, nodes: int = DEFAULT_NODES) -> PlannerAgent:
+    """The planner with the shipped weights that are nearest to these rules."""
+    return PlannerAgent(shipped_weights(as_rules(rules)), rules, nodes=nodes)
+
+
+def load_planner(
+    path: str | os.PathLike[str], rules: Rules | str, name: str, nodes: int = DEFAULT_NODES
+) -> PlannerAgent:
+    """The planner with the weights in a file."""
+    return PlannerAgent(PlannerWeights.load(path), rules, name, nodes)
