@@ -17,6 +17,12 @@ from canfield_agents.agent import Agent, games_at_once
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
 from canfield_agents.players.oracle import OracleAgent
+from canfield_agents.players.planner import (
+    PLANNER_FILE,
+    is_planner_file,
+    load_planner,
+    shipped_planner,
+)
 from canfield_agents.players.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
 from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.players.search import SearchAgent
@@ -30,6 +36,7 @@ BUILT_IN: dict[str, Callable[..., Agent]] = {
     "random": RandomAgent,
     "greedy": GreedyAgent,
     "ppo": shipped_ppo,
+    "planner": shipped_planner,
     "search": SearchAgent,
     "oracle": OracleAgent,
 }
@@ -41,7 +48,7 @@ def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: 
     """An agent for these rules.
 
     Args:
-        name: `"random"`, `"greedy"`, `"ppo"`, `"search"` or `"oracle"`; the path of a run folder,
+        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"` or `"oracle"`; the path of a run folder,
             a weights file or a Stable-Baselines3 zip; or `"module:factory"`. Options may follow any
             of them: `"search:budget=100"`. Loading a zip or a module runs its code.
         rules: the rules that it will play.
@@ -109,11 +116,16 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
 
 def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
     file, name = path / WEIGHTS_FILE if path.is_dir() else path, str(path)
+    if path.is_dir() and (path / PLANNER_FILE).exists():
+        file = path / PLANNER_FILE
     if not file.exists():
         raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
     if is_sb3_zip(file):
         agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
         return Found(agent, (file, *agent.files))
+    if is_planner_file(file):
+        _bound(shipped_planner, name, rules, options)  # it takes the same options
+        return Found(load_planner(file, rules, name, **options), (file,))
     weights = Weights.load(file)
     return Found(
         _bound(lambda rules: PolicyAgent(weights, rules, name), name, rules, options)(), (file,)

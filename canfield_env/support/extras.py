@@ -14,6 +14,7 @@ _MODULES = {
     "sweep": ("optuna",),
     "ray": ("ray", "grpc"),
     "plot": ("matplotlib",),
+    "minari": ("minari", "h5py"),
     "human": ("pygame",),
 }
 

@@ -13,6 +13,7 @@ from canfield_train.cli.names import printable
 
 _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
+    "train-planner": "Train the planner's value network into a run folder.",
     "evaluate": "Compare agents on the same deals.",
     "solve": "Decide which deals can be won with all cards known.",
     "watch": "Watch an agent play one deal.",

@@ -44,8 +44,8 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Play each AGENT on the same deals (10,000 by default), and compare it with the first.
 
-    An AGENT is random, greedy, ppo, search or oracle, with options as in search:budget=100; a run
-    folder or weights file; a Stable-Baselines3 zip; or module:factory. With none, it compares
+    An AGENT is random, greedy, ppo, planner, search or oracle, with options as in
+    search:budget=100; a run folder or weights file; a Stable-Baselines3 zip; or module:factory. With none, it compares
     random, greedy and ppo.
 
     Loading a zip runs code that is stored in it. Load only zips that you trust.
