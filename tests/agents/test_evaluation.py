@@ -1,8 +1,15 @@
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
-from canfield_agents.evaluation.intervals import mean_entries, student_quantile, wilson
+from canfield_agents.evaluation.intervals import (
+    mean_entries,
+    share_entries,
+    student_quantile,
+    wilson,
+)
 from canfield_env import Deal, Game, Rules
 
 
@@ -100,3 +107,27 @@ def test_intervals_match_the_tables():
     quantiles = [student_quantile(freedom) for freedom in (2, 5, 10, 100)]
     assert quantiles == pytest.approx([4.303, 2.571, 2.228, 1.984], abs=1e-3)
     assert mean_entries("x", np.array([3])) == {"x": 3, "x_ci": None}
+
+
+@pytest.mark.parametrize("seed_spread", [0, 0.05, 0.5])
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+def test_intervals_over_seeds_and_deals_cover_the_true_mean(seeds, seed_spread):
+    """A game is won if the deal's ease, the seed's skill and luck add up to more than a bar."""
+    rng, trials, deals = np.random.default_rng(0), 400, 400
+    chance = NormalDist(0, (2 + seed_spread**2) ** 0.5).cdf
+
+    def sweep(ease, bar):
+        return ease + rng.normal(0, seed_spread, (seeds, 1)) + rng.normal(size=(seeds, deals)) > bar
+
+    covered = np.zeros(3)
+    for _ in range(trials):
+        ease = rng.normal(size=deals)
+        ours, theirs = sweep(ease, 1), sweep(ease, 0.5)
+        intervals = [
+            (share_entries("x", ours), chance(-1)),
+            (mean_entries("x", ours, baseline=theirs), chance(-1) - chance(-0.5)),
+            (mean_entries("x", ours, baseline=ease > 0), chance(-1) - 0.5),
+        ]
+        covered += [each["x_ci"][0] <= truth <= each["x_ci"][1] for each, truth in intervals]
+    assert covered.min() / trials > 0.92
+    assert seeds < 10 or covered[1:].max() / trials < 0.99  # and so they are not merely wide

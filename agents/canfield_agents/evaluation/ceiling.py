@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.evaluation.intervals import wilson
+from canfield_agents.evaluation.intervals import share_entries, wilson
 from canfield_agents.evaluation.journal import Part
 from canfield_agents.evaluation.results import Results
 from canfield_agents.workers.pool import Pool
@@ -59,9 +59,7 @@ class Ceiling:
 
     def share_won(self, results: Results) -> dict[str, Any]:
         """How many of the deals known to be winnable an agent won."""
-        winnable = self.winnable
-        won, deals = int((results.won & winnable).sum()), int(winnable.sum())
-        return {
-            "winnable_won": won / deals if deals else None,
-            "winnable_won_ci": list(wilson(won, deals)) if deals else None,
-        }
+        won = results.won[..., self.winnable]
+        if won.size == 0:
+            return {"winnable_won": None, "winnable_won_ci": None}
+        return share_entries("winnable_won", won)

@@ -21,21 +21,44 @@ def wilson(successes: float, trials: int) -> Interval:
 
 
 def mean_entries(
-    key: str, values: NDArray[Any], bounds: Interval = (-math.inf, math.inf)
+    key: str,
+    values: NDArray[Any],
+    bounds: Interval = (-math.inf, math.inf),
+    baseline: NDArray[Any] | None = None,
 ) -> dict[str, Any]:
-    """The mean as `key`, and its Student interval as `key_ci`, which is None for a single value.
+    """The mean as `key`, and its interval as `key_ci`, which is None for a single deal.
 
-    The interval is cut to the bounds of what the mean can be, which costs it no coverage.
+    `values` is (deals,), or (seeds, deals). With a `baseline` of the same deals, the mean is the
+    paired difference. The interval is cut to the mean's bounds, which costs it no coverage.
     """
-    mean, count = float(np.mean(values)), len(values)
+    mean = float(np.mean(values)) - (0 if baseline is None else float(np.mean(baseline)))
+    count = values.shape[-1]
     if count < 2:
         return {key: mean, f"{key}_ci": None}
-    spread = student_quantile(count - 1) * float(np.std(values, ddof=1)) / math.sqrt(count)
-    return {key: mean, f"{key}_ci": around(mean, spread, bounds)}
+    if values.ndim > 1 or (baseline is not None and baseline.ndim > 1):
+        spread = spread_over_seeds(values, baseline)
+    else:
+        gaps = values if baseline is None else values - baseline
+        spread = student_quantile(count - 1) * float(np.std(gaps, ddof=1)) / math.sqrt(count)
+    ends = max(mean - spread, bounds[0]), min(mean + spread, bounds[1])
+    return {key: mean, f"{key}_ci": [float(end) for end in ends]}
 
 
-def around(mean: float, spread: float, bounds: Interval) -> list[float]:
-    return [float(max(mean - spread, bounds[0])), float(min(mean + spread, bounds[1]))]
+def rate_entries(key: str, rate: float, trials: int, across: list[float] | None) -> dict[str, Any]:
+    """A share with Wilson's interval, widened to the one `across` seeds if there are any.
+
+    Seeds that happen to agree are still no surer than their deals.
+    """
+    low, high = wilson(rate * trials, trials)
+    ends = [min(low, across[0]), max(high, across[1])] if across else [low, high]
+    return {key: rate, f"{key}_ci": ends}
+
+
+def share_entries(key: str, successes: NDArray[np.bool_]) -> dict[str, Any]:
+    """The share of successes, (deals,) or (seeds, deals), with its interval."""
+    across = mean_entries(key, successes, (0, 1))[f"{key}_ci"] if successes.ndim > 1 else None
+    rate = int(np.count_nonzero(successes)) / successes.size
+    return rate_entries(key, rate, successes.shape[-1], across)
 
 
 def student_quantile(freedom: int) -> float:
@@ -50,3 +73,22 @@ def student_quantile(freedom: int) -> float:
         (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
     )
     return _Z + sum(term / freedom**power for power, term in enumerate(terms, start=1))
+
+
+def spread_over_seeds(ours: NDArray[Any], theirs: NDArray[Any] | None = None) -> float:
+    """Half the interval of a mean, or of a difference of two, over both seeds and deals.
+
+    Each is (seeds, deals), on the same deals; two sweeps have unrelated seeds. The seeds' part has
+    Student's quantile. The deals' part is the variance of their means, less the noise of single
+    games that the seeds' part holds already. The parts add in squares (Banerjee, 1961).
+    """
+    tables = [np.atleast_2d(each).astype(float) for each in (ours, theirs) if each is not None]
+    deals, square = tables[0].shape[1], 0.0
+    deal_means = tables[0].mean(axis=0) - (tables[1].mean(axis=0) if theirs is not None else 0)
+    variance = deal_means.var(ddof=1)
+    for table in (table for table in tables if len(table) > 1):
+        seeds, seed_means = len(table), table.mean(axis=1)
+        square += student_quantile(seeds - 1) ** 2 * seed_means.var(ddof=1) / seeds
+        noise = table - table.mean(axis=0) - seed_means[:, None] + table.mean()
+        variance -= (noise**2).sum() / (seeds - 1) / (deals - 1) / seeds
+    return math.sqrt(square + student_quantile(deals - 1) ** 2 * max(variance, 0) / deals)

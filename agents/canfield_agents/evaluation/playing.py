@@ -13,8 +13,8 @@ from canfield_agents.agent import Agent, games_at_once, is_fair
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.evaluation.journal import Part
 from canfield_agents.evaluation.records import record_line
-from canfield_agents.evaluation.results import Results
-from canfield_agents.loading import check_agent, load, name_of
+from canfield_agents.evaluation.results import Results, together
+from canfield_agents.loading import check_agent, find_seeds, is_sweep, load, name_of
 from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Rules
 from canfield_env.batch import Batch, StepArrays, check_seed
@@ -38,7 +38,7 @@ def evaluate(
     """Play each deal exactly once.
 
     Args:
-        agent: an agent, or anything that `load` takes.
+        agent: an agent, anything that `load` takes, or a sweep's folder for its seeds together.
         rules: if None, the agent's own `rules`, or else `"classic"`.
         deals: deal numbers, texts or `Deal`s, or a deal file's path.
         seed: with each deal, it decides that game's entry in `agent.reset(seeds)`.
@@ -46,12 +46,16 @@ def evaluate(
         ray: the address of a Ray cluster to use instead.
     """
     rules = as_rules(getattr(agent, "rules", "classic") if rules is None else rules)
-    if isinstance(agent, str | os.PathLike):
-        agent = load(agent, rules)
-    check_agent(agent, rules)
     chosen, seed = as_deals(deals), check_seed(seed)
+    if is_sweep(agent):
+        players = [found.agent for _, found in find_seeds(str(agent), rules)]
+    else:
+        players = [load(agent, rules) if isinstance(agent, str | os.PathLike) else agent]
+    for player in players:
+        check_agent(player, rules)
     with unwrapped(), open_pool(workers, ray) as pool:
-        return evaluate_on(pool, agent, name_of(agent), rules, chosen, seed)
+        each = [evaluate_on(pool, one, name_of(one), rules, chosen, seed) for one in players]
+    return together(str(agent), each) if is_sweep(agent) else each[0]
 
 
 def evaluate_on(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.evaluation.intervals import Interval, mean_entries, wilson
+from canfield_agents.evaluation.intervals import Interval, mean_entries, share_entries
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
 from canfield_env.rules import POINTS_PER_CARD
@@ -25,6 +25,8 @@ class Results:
         foundation_cards: 1 to 52.
         outcome: `Outcome` values.
         seconds: the time spent playing, summed over the workers.
+        seeds: for a sweep, each seed's results. Its own arrays are then (seeds, deals), and its
+            intervals are over both.
     """
 
     name: str
@@ -35,12 +37,16 @@ class Results:
     outcome: NDArray[np.int8]
     seconds: float
 
+    seeds: tuple["Results", ...] = ()
+
     def __post_init__(self) -> None:
-        played = int(np.count_nonzero(self.outcome))
-        if not played == len(self.deals) == len(self.outcome) == len(self.foundation_cards):
+        played, games = (
+            int(np.count_nonzero(self.outcome)),
+            len(self.deals) * (len(self.seeds) or 1),
+        )
+        if not played == games == np.size(self.outcome) == np.size(self.foundation_cards):
             raise ValueError(
-                f"there are no results for {self.name}, which finished {played:,} of "
-                f"{len(self.deals):,} deals"
+                f"{self.name} has no results, as it finished {played:,} of {games:,} deals"
             )
 
     @property
@@ -60,17 +66,16 @@ class Results:
     def summary(self) -> dict[str, Any]:
         """`win_rate`, `mean_cards`, `mean_points` and `mean_money`, each with its 95% `_ci`."""
         bounds = score_bounds(self.rules)
-        wins, games = int(np.count_nonzero(self.won)), len(self.deals)
         return {
             "name": self.name,
             "fair": self.fair,
-            "wins": wins,
-            "win_rate": wins / games,
-            "win_rate_ci": list(wilson(wins, games)),
+            "wins": int(np.count_nonzero(self.won)),
+            **share_entries("win_rate", self.won),
             **mean_entries("mean_cards", self.foundation_cards, bounds["mean_cards"]),
             **mean_entries("mean_points", self.points, bounds["mean_points"]),
             **mean_entries("mean_money", self.money, bounds["mean_money"]),
             "seconds": self.seconds,
+            **({"seeds": [each.summary for each in self.seeds]} if self.seeds else {}),
         }
 
     def difference(self, baseline: "Results") -> dict[str, Any]:
@@ -81,8 +86,16 @@ class Results:
         ours, theirs = score_bounds(self.rules), score_bounds(baseline.rules)
         for key, score in SCORES.items():
             bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]
-            entries |= mean_entries(key, score(self) - score(baseline), bounds)
+            entries |= mean_entries(key, score(self), bounds, score(baseline))
         return entries
+
+
+def together(name: str, seeds: Sequence[Results]) -> Results:
+    """The results of a sweep, from those of its seeds on the same deals."""
+    cards = np.stack([each.foundation_cards for each in seeds])
+    outcome, seconds = np.stack([each.outcome for each in seeds]), sum(e.seconds for e in seeds)
+    fair, first = all(each.fair for each in seeds), seeds[0]
+    return Results(name, fair, first.rules, first.deals, cards, outcome, seconds, tuple(seeds))
 
 
 # Each mean of a summary, and the value of each deal that it is the mean of.

@@ -29,7 +29,7 @@ def plot_evaluation(
         style: dict[str, Any] = {"color": f"C{row % 10}", **hatch}
         wins.barh(row, rate, 0.6, xerr=[[rate - low], [high - rate]], capsize=3, **style)
         wins.annotate(f"{rate:.1%}", (high, row), (5, 0), textcoords="offset points", va="center")
-        shares = np.histogram(results.foundation_cards, _CARD_BINS)[0] / len(results.deals)
+        shares = np.histogram(results.foundation_cards, _CARD_BINS)[0] / results.outcome.size
         offset = 0.8 * ((row + 0.5) / count - 0.5)
         cards.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **style)
     if ceiling is not None:

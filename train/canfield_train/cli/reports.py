@@ -49,7 +49,7 @@ def score_table(all_results: Sequence[Results], summaries: list[Summary]) -> Tab
             label(results),
             _share(summary["win_rate"], summary["win_rate_ci"]),
             *(plus_minus(summary, key, form) for key, form in _MEANS),
-            f"{1000 * results.seconds / len(results.deals):.2f}",
+            f"{1000 * results.seconds / results.outcome.size:.2f}",
         )
         for results, summary in zip(all_results, summaries, strict=True)
     ]
@@ -84,7 +84,7 @@ def write_csv(file: IO[str], all_results: Sequence[Results], ceiling: Ceiling | 
     table = csv.writer(file)
     table.writerow(_CSV_COLUMNS + ("verdict",) * (ceiling is not None))
     outcomes = [outcome.name.lower() for outcome in Outcome]
-    for results in all_results:
+    for results in (each for whole in all_results for each in whole.seeds or [whole]):
         deals, lead = DealList.of(results.deals), (csv_cell(results.name), int(results.fair))
         numbers = results.won.view("u1"), results.foundation_cards, results.points, results.money
         for first in range(0, len(deals), _CSV_BLOCK):

@@ -13,7 +13,8 @@ import canfield_env
 from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import Ceiling
 from canfield_agents.evaluation.playing import evaluate_on
-from canfield_agents.loading import Found, find_agent
+from canfield_agents.evaluation.results import together
+from canfield_agents.loading import Found, find_agent, find_seeds, is_sweep
 from canfield_env import Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import extras
@@ -25,6 +26,8 @@ from canfield_train.cli.outputs import check_outputs, stdout_reserved
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
 PLOT_FORMATS = ("png", "svg", "pdf")
+
+Seeds = list[tuple[str, Found]]  # the named agents of a sweep, or just one
 
 
 @click.command("evaluate")
@@ -45,10 +48,11 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Play each AGENT on the same deals (10,000 by default), and compare it with the first.
 
     An AGENT is random, greedy, ppo, planner, search or oracle, with options as in
-    search:budget=100; a run folder or weights file; a Stable-Baselines3 zip; or module:factory. With none, it compares
-    random, greedy and ppo.
+    search:budget=100; a run folder or weights file; a sweep's folder, for its seeds together; a
+    Stable-Baselines3 zip; or module:factory. With none, it compares random, greedy and ppo.
 
-    Loading a zip runs code that is stored in it. Load only zips that you trust.
+    Loading a zip runs code that is stored in it, and the weights of a user's own network import
+    that network's module. Load only files that you trust.
     """
     deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
     rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
@@ -56,14 +60,20 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     names, budgets = agents or QUICK_AGENTS, {"oracle": {"max_nodes": flags["max_nodes"]}}
     is_piped = bool(as_json or csv or games)
     with stdout_reserved(is_piped):
-        found = [find_agent(name, rules, **budgets.get(name, {})) for name in names]
-    inputs = [deal_file, flags["out"], *names, *(file for each in found for file in each.files)]
+        players = [
+            find_seeds(name, rules)
+            if is_sweep(name)
+            else [(name, find_agent(name, rules, **budgets.get(name, {})))]
+            for name in names
+        ]
+    files = [file for seeds in players for _, found in seeds for file in found.files]
+    inputs = [deal_file, flags["out"], *names, *files]
     check_outputs({"--csv": csv, "--plot": plot, "--games": games}, inputs)
     report = _Report(rules, deals, flags["seed"], as_json)
     with report.printed(), contextlib.ExitStack() as stack:
         records = stack.enter_context(atomic(games, "w")) if games else None
         with stdout_reserved(is_piped):
-            _play(report, list(zip(names, found, strict=True)), records, flags)
+            _play(report, list(zip(names, players, strict=True)), records, flags)
         if csv:
             with atomic(csv, "w") as file:
                 reports.write_csv(file, report.all_results, report.ceiling)
@@ -116,21 +126,25 @@ class _Report:
 
 
 def _play(
-    report: _Report, players: list[tuple[str, Found]], records: IO[str] | None, flags: options.Flags
+    report: _Report, players: list[tuple[str, Seeds]], records: IO[str] | None, flags: options.Flags
 ) -> None:
     rules, deals, seed, max_nodes = report.rules, report.deals, report.seed, flags["max_nodes"]
     names = [name for name, _ in players]
     job = {"command": "evaluate", "agents": names, "seed": seed, "max_nodes": max_nodes}
     with options.open_job(flags["out"], rules, deals, **job, games=bool(records)) as journal:
-        parts = [journal.part(name, found.fingerprint) for name, found in players]
+        parts = {
+            n: journal.part(n, found.fingerprint) for _, seeds in players for n, found in seeds
+        }
         with options.open_workers(flags) as pool:
-            for (name, found), part in zip(players, parts, strict=True):
+
+            def play(name: str, found: Found) -> Results:
                 with terminal.progress_bar(name, len(deals)) as show:
-                    report.all_results.append(
-                        evaluate_on(
-                            pool, found.agent, name, rules, deals, seed, show, part, records
-                        )
-                    )
+                    keeping = show, parts[name], records
+                    return evaluate_on(pool, found.agent, name, rules, deals, seed, *keeping)
+
+            for name, seeds in players:
+                each = [play(*one) for one in seeds]
+                report.all_results.append(together(name, each) if is_sweep(name) else each[0])
             if flags["ceiling"]:
                 solutions = solve_with_progress(pool, journal, deals, rules, max_nodes)
                 report.ceiling = Ceiling.of(each.verdict for each in solutions)
