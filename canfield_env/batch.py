@@ -165,9 +165,9 @@ class Batch:
     def observe(self, out: Array | None = None) -> Array:
         return self.encoder(self.games, out)
 
-    def state(self) -> Array:
-        """`piles` with every card shown."""
-        return Encoder("piles", self.rules)(revealed(self.games))
+    def state(self, observation: str = "piles") -> Array:
+        """An observation with every card shown."""
+        return Encoder(observation, self.rules)(revealed(self.games))
 
     def masks(self, out: Array | None = None) -> NDArray[np.int8]:
         self.require_start()

@@ -102,7 +102,7 @@ class Games:
         return len(self._records)
 
     @overload
-    def __getitem__(self, index: int | np.integer[Any]) -> Game: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, index: int | np.integer[Any]) -> Game: ...
     @overload
     def __getitem__(self, index: slice | ArrayLike) -> "Games": ...
     def __getitem__(self, index: Any) -> "Game | Games":

@@ -65,6 +65,9 @@ def test_links_lead_somewhere(page):
         ("examples/stock_maskable_ppo.py 512", r"After 512 steps: \d+\.\d% won"),
         ("examples/vector_loop.py", r"1024 games: 0\.\d% won, [67]\.\d\d cards"),
         ("examples/own_agent.py", r"ppo: 2\d\.\d% won; mine is -\d"),
+        ("examples/own_network.py 16384", r"runs.*: \d+\.\d% won\ngreedy"),
+        ("examples/tree_search.py 100", r"It gets \+\d.* more cards"),
+        ("examples/trainers/masked_ppo.py 16384", r"After 16,384 steps: \d+\.\d% won"),
         ("examples/planner.py", r"Deal 4: (won|stuck|stalled) with \d+ cards"),
         (
             "train/train_ppo.py --steps 2048 --num-envs 64 --test-deals 50",
@@ -75,6 +78,7 @@ def test_links_lead_somewhere(page):
 def test_example_runs(command, expected, tmp_path, monkeypatch, capsys):
     script, *arguments = command.split()
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend((ROOT / script).parent)
     monkeypatch.setattr(sys, "argv", [script, *arguments])
     runpy.run_path(str(ROOT / script), run_name="__main__")
     assert re.search(expected, capsys.readouterr().out)

@@ -4,12 +4,13 @@ import ast
 import functools
 import hashlib
 import inspect
+import json
 import os
 import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import canfield_env
@@ -23,14 +24,16 @@ from canfield_agents.players.planner import (
     load_planner,
     shipped_planner,
 )
-from canfield_agents.players.policy import WEIGHTS_FILE, PolicyAgent, Weights, shipped_ppo
+from canfield_agents.players.policy import agent_of, shipped_ppo
 from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.players.search import SearchAgent
+from canfield_agents.players.weights import WEIGHTS_FILE, Weights
 from canfield_agents.user_code import files_of_module, import_named
 from canfield_env import Rules
 from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
+from canfield_env.support.archive import DamagedFileError
 
 BUILT_IN: dict[str, Callable[..., Agent]] = {
     "random": RandomAgent,
@@ -40,6 +43,8 @@ BUILT_IN: dict[str, Callable[..., Agent]] = {
     "search": SearchAgent,
     "oracle": OracleAgent,
 }
+_SWEEP_PLAN, _SWEEP_SUMMARY = "sweep.toml", "summary.json"
+_FREE_IN_A_SWEEP = {"seed", "threads", "device", "checkpoint_seconds"}
 _WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
 
@@ -48,9 +53,10 @@ def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: 
     """An agent for these rules.
 
     Args:
-        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"` or `"oracle"`; the path of a run folder,
-            a weights file or a Stable-Baselines3 zip; or `"module:factory"`. Options may follow any
-            of them: `"search:budget=100"`. Loading a zip or a module runs its code.
+        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"` or `"oracle"`; the path
+            of a run folder, a weights file or a Stable-Baselines3 zip; or `"module:factory"`.
+            Options may follow any of them: `"search:budget=100"`. Loading a zip or a module runs
+            its code, and so do the weights of a user's own network.
         rules: the rules that it will play.
         options: the same options, as keywords.
     """
@@ -82,14 +88,14 @@ def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) ->
     if isinstance(name, str) and head in BUILT_IN:
         if os.path.exists(Path(text, WEIGHTS_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=3)
-        return Found(_bound(BUILT_IN[head], head, rules, _parse_options(tail) | options)())
+        return Found(_bound(BUILT_IN[head], head, rules, parse_options(tail) | options)())
     if os.path.exists(text):
         return _from_path(Path(text), rules, options)
     if (found := _WITH_OPTIONS.fullmatch(text)) and os.path.exists(found["path"]):
-        return _from_path(Path(found["path"]), rules, _parse_options(found["options"]) | options)
+        return _from_path(Path(found["path"]), rules, parse_options(found["options"]) | options)
     if found := _FACTORY.fullmatch(text):
         factory = import_named(found["module"], found["name"], functools.partial(call_agent, text))
-        options = _parse_options(found["options"] or "") | options
+        options = parse_options(found["options"] or "") | options
         agent = call_agent(text, _bound(factory, text, rules, options))
         check_agent(agent, rules, text)
         return Found(agent, files_of_module(found["module"]))
@@ -118,6 +124,8 @@ def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
     file, name = path / WEIGHTS_FILE if path.is_dir() else path, str(path)
     if path.is_dir() and (path / PLANNER_FILE).exists():
         file = path / PLANNER_FILE
+    if is_sweep(path):
+        raise ValueError(f"{path} is a sweep, with an agent for each seed: name one seed's folder")
     if not file.exists():
         raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
     if is_sb3_zip(file):
@@ -127,12 +135,42 @@ def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
         _bound(shipped_planner, name, rules, options)  # it takes the same options
         return Found(load_planner(file, rules, name, **options), (file,))
     weights = Weights.load(file)
-    return Found(
-        _bound(lambda rules: PolicyAgent(weights, rules, name), name, rules, options)(), (file,)
-    )
+    agent = _bound(lambda rules: agent_of(weights, rules, name), name, rules, options)()
+    module, is_users, _ = weights.policy.partition(":")
+    return Found(agent, (file, *(files_of_module(module) if is_users else ())))
 
 
-def _parse_options(text: str) -> dict[str, Any]:
+def is_sweep(name: object) -> bool:
+    is_path = isinstance(name, os.PathLike) or (isinstance(name, str) and name not in BUILT_IN)
+    return is_path and os.path.isfile(os.path.join(name, _SWEEP_PLAN))  # type: ignore[call-overload]
+
+
+def find_seeds(name: str | os.PathLike[str], rules: Rules) -> list[tuple[str, Found]]:
+    """The runs of a finished sweep's seeds, each with its name."""
+    path = Path(name, _SWEEP_SUMMARY)
+    if not path.exists():
+        raise ValueError(f"the sweep in {name} has not finished: run it again to continue")
+    try:
+        runs = json.loads(path.read_bytes())["seeds"]
+        names = [
+            str(Path(name, PureWindowsPath(run["run"]).name)) for run in runs if "error" not in run
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedFileError(path, "sweep summary", error) from None
+    if len(names) < len(runs):
+        warnings.warn(
+            f"{len(runs) - len(names)} seed(s) of {name} failed, and are left out", stacklevel=3
+        )
+    seeds = [(each, find_agent(Path(each), rules)) for each in names]
+    settings = [getattr(found.agent, "training", {}).get("settings", {}) for _, found in seeds]
+    for (each, _), own in zip(seeds, settings, strict=True):
+        for key in (own.keys() & settings[0].keys() | {"steps", "minutes"}) - _FREE_IN_A_SWEEP:
+            if own.get(key) != settings[0].get(key):
+                raise ValueError(f"{each} differs from {names[0]} in {key}, not only in its seed")
+    return seeds
+
+
+def parse_options(text: str) -> dict[str, Any]:
     options = {}
     for option in filter(None, text.split(",")):
         key, equals, value = (part.strip() for part in option.partition("="))

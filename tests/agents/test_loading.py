@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
-from canfield_agents.players import policy
-from canfield_agents.players.policy import Weights
+from canfield_agents.players import weights
+from canfield_agents.players.weights import Weights
 from canfield_env import Rules
 
-WEIGHTS = Weights(((np.zeros((27, 328), "f"), np.arange(27, dtype="f")),), "features", Rules())
+WEIGHTS = Weights(
+    {"weight0": np.zeros((27, 328), "f"), "bias0": np.arange(27, dtype="f")}, "features", Rules()
+)
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def test_weights_refuse_rules_that_they_cannot_play_and_warn_of_others(path):
 )
 def test_weights_from_the_future_are_refused(path, monkeypatch, constant, cause):
     with monkeypatch.context() as patch:
-        patch.setattr(policy, constant, 7)
+        patch.setattr(weights, constant, 7)
         WEIGHTS.save(path)
     with pytest.raises(ValueError, match=cause):
         load(path)

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,9 @@ from canfield_env.support import checks
 DEFAULT_MINUTES = 3.0
 MAX_ROLLOUT_BYTES = 2**32
 MAX_LAYERS, MAX_WIDTH = 8, 4096
+DEVICES = ("cpu", "cuda", "mps", "auto")
+PATHS = ("deal_file", "init_from")  # the settings that name a file
+_POLICY = re.compile(r"mlp|cards|lstm|[^\W\d][\w.]*:[^\W\d]\w*")
 
 
 def _about(text: str, *allowed: Any) -> dict[str, Any]:
@@ -88,6 +92,26 @@ class Settings:
         default=10.0, metadata=_about("Time between checkpoints.", 0.0, 15.0)
     )
 
+    policy: str = field(
+        default="mlp",
+        metadata=_about(
+            "The network: mlp, cards, lstm, or module:Class. Playing the weights of your own class "
+            "imports its module."
+        ),
+    )
+    policy_kwargs: dict[str, Any] = field(
+        default_factory=dict, hash=False, metadata=_about("Its keywords: JSON, or name=value,...")
+    )
+    memory: bool = field(default=True, metadata=_about("The env remembers buried cards."))
+    privileged: bool = field(default=False, metadata=_about("The critic sees all cards."))
+    device: str = field(default="cpu", metadata=_about("Where torch trains.", *DEVICES))
+    init_from: str | None = field(
+        default=None, metadata=_about("Start from these weights, or from this run's.")
+    )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"policy_kwargs": {}, **state})  # which the pickles of release 1.0 lack
+
     def __post_init__(self) -> None:
         for each in dataclasses.fields(self):
             value = getattr(self, each.name)
@@ -104,6 +128,14 @@ class Settings:
             raise ValueError(
                 f"a rollout of num_envs * n_steps = {self.rollout:,} steps would take more than "
                 f"the limit of {MAX_ROLLOUT_BYTES // 2**30} GiB"
+            )
+        if self.policy == "cards" and self.observation != "cards":
+            raise ValueError('the policy cards needs observation = "cards" (--observation cards)')
+        if self.policy == "mlp" and self.policy_kwargs:
+            raise ValueError("the policy mlp takes no policy_kwargs: set policy_layers instead")
+        if self.policy == "lstm" and self.batch_size % self.n_steps:
+            raise ValueError(
+                "the policy lstm learns from whole rows, so n_steps must divide batch_size"
             )
 
     @property
@@ -171,6 +203,16 @@ def _checked(about: dataclasses.Field[Any], value: Any) -> Any:
     name, allowed = about.name, about.metadata["allowed"]
     if name == "rules":
         return parse_rules(value)
+    if name == "policy":
+        if not isinstance(value, str) or not _POLICY.fullmatch(value):
+            raise ValueError(
+                f"policy must be mlp, cards, lstm or module:Class, not {checks.brief(value)}"
+            )
+        return value
+    if name == "policy_kwargs":
+        if not isinstance(value, Mapping):
+            raise ValueError(f"policy_kwargs must be a table, not {checks.brief(value)}")
+        return _storable(value)
     if about.type is bool:
         return checks.flag(name, value)
     if about.type is str:
@@ -194,6 +236,20 @@ def _checked(about: dataclasses.Field[Any], value: Any) -> Any:
     if not value or not (isinstance(value, str) or hasattr(value, "__fspath__")):
         raise ValueError(f"{name} must be a path, not {checks.brief(value)}")
     return str(value)
+
+
+def _storable(value: Any) -> Any:
+    """A copy in the types that TOML and JSON both hold, so that it reads back as it is."""
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _storable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(each) for each in value]
+    if type(value) not in (bool, int, float, str):
+        raise ValueError(
+            f"policy_kwargs are stored as text, so they hold only numbers, strings, true or false, "
+            f"lists and tables; not {checks.brief(value)}"
+        )
+    return value
 
 
 def whole(value: Any) -> Any:

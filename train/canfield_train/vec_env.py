@@ -45,9 +45,18 @@ class CanfieldVecEnv(VecEnv):
     def batch(self) -> Batch:
         return self._env.batch
 
+    def at_start(self) -> Array:
+        """Which rows are at the first step of a game."""
+        starts: Array = self._lengths == 0
+        return starts
+
+    def snapshot(self) -> dict[str, Array]:
+        return self.batch.snapshot() | {"lengths": self._lengths.copy()}
+
     def go_on_from(self, snapshot: dict[str, Array]) -> None:
-        """Have the next `reset` give these games, from `batch.snapshot()`, and deal no new ones."""
+        """Have the next `reset` give these games, from `snapshot`, and deal no new ones."""
         self.batch.restore(snapshot)
+        self._lengths[:] = snapshot.get("lengths", 0)
         self._keeps_games, self._returns = True, self.batch.rewards_so_far()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:

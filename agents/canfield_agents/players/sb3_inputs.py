@@ -79,8 +79,8 @@ def normalised_shapes(normaliser: Any) -> Any:
 
 def detached(normaliser: Any) -> Any:
     """A copy of a VecNormalize without its env, which can still be pickled for a worker."""
-    clone = type(normaliser).__new__(type(normaliser))
-    shared = {"venv": None, "class_attributes": {}, "returns": None}
+    clone = object.__new__(type(normaliser))
+    shared: dict[str, Any] = {"venv": None, "class_attributes": {}, "returns": None}
     vars(clone).update(copy.deepcopy(vars(normaliser) | shared))
     return clone
 

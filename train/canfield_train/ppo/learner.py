@@ -1,39 +1,49 @@
 """A model in training, with all that it needs to go on exactly where it was."""
 
-from typing import IO, Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, cast
 
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.callbacks import CallbackList
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from canfield_agents.players.policy import Layer
+from canfield_agents.players.networks.making import arrays_of, load_arrays
+from canfield_agents.players.weights import MLP, Weights
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support.arrays import Array
+from canfield_train.ppo.callbacks import Relay
 from canfield_train.ppo.model import model_arguments, quick_model
+from canfield_train.ppo.policies import QuickPolicy
 from canfield_train.settings import Settings
-from canfield_train.vec_env import make_sb3_env
+from canfield_train.vec_env import CanfieldVecEnv, make_sb3_env
 
 LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "explained_variance")
 
 
 class Learner:
-    def __init__(self, settings: Settings, deals: DealList | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        deals: DealList | None = None,
+        callbacks: Sequence[BaseCallback] = (),
+    ) -> None:
         torch.set_num_threads(settings.threads)
         self._settings = settings
         self._env = self._make_env(settings.num_envs, deals)
         self._env.batch.scale_rewards(settings.reward_scale)
         self._env.seed(settings.seed)
+        self._env.reset()
+        self._env.go_on_from(self._env.snapshot())
         self._generator = torch.Generator().manual_seed(settings.seed)
         self.model = quick_model(settings, self._env, self._generator)
         self.model.set_logger(Logger(None, []))
-        # SB3 would make one for each update, in a reference cycle with that update's observations.
-        self._callback = CallbackList([])
-        self._env.reset()
-        self._env.go_on_from(self._env.batch.snapshot())
+        self._policy = cast(QuickPolicy, self.model.policy)
+        self.callbacks = Relay(callbacks, settings.steps, settings.reward_scale)
 
-    def _make_env(self, rows: int, deals: DealList | None = None) -> Any:
-        names = ("rules", "observation", "reward", "auto_draw")
+    def _make_env(self, rows: int, deals: DealList | None = None) -> CanfieldVecEnv:
+        names = ("rules", "observation", "reward", "auto_draw", "memory")
         keywords = {name: getattr(self._settings, name) for name in names}
         return make_sb3_env(num_envs=rows, deals=deals, **keywords)
 
@@ -41,41 +51,63 @@ class Learner:
         """One rollout and one update. Gives the losses."""
         self.model.lr_schedule = lambda _: learning_rate
         steps = self._settings.rollout
-        self.model.learn(steps, self._callback, log_interval=2, reset_num_timesteps=False)
+        with torch.random.fork_rng(devices=[]):  # so that a user's dropout repeats after a resume
+            torch.manual_seed(self._settings.seed + 2**32 * (self.model.num_timesteps // steps))
+            self.model.learn(steps, self.callbacks, log_interval=2, reset_num_timesteps=False)
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}
-        if not all(torch.isfinite(each).all() for each in self.model.policy.parameters()):
+        if not all(torch.isfinite(each).all() for each in self._policy.parameters()):
             raise FloatingPointError("training diverged: lower learning_rate or reward_scale")
         return losses
 
-    def layers(self) -> tuple[Layer, ...]:
+    def export(self) -> dict[str, Array]:
         """A copy of the policy's weights."""
-        policy = self.model.policy
-        return tuple(
-            (layer.weight.detach().numpy().copy(), layer.bias.detach().numpy().copy())
-            for layer in (*policy.mlp_extractor.policy_net, policy.action_net)
-            if isinstance(layer, torch.nn.Linear)
-        )
+        return self._policy.export()
+
+    def start_from(self, path: Path) -> None:
+        """Take the policy's weights from this file, which must be of the same kind of policy."""
+        weights, settings = Weights.load(path), self._settings
+        for key in ("policy", "observation"):
+            if getattr(weights, key) != getattr(settings, key):
+                raise ValueError(
+                    f"init_from has the {key} {getattr(weights, key)}, not {getattr(settings, key)}"
+                )
+        widths = [len(bias) for _, bias in weights.layers[:-1]] if weights.policy == MLP else None
+        if widths not in (None, list(settings.policy_layers)):
+            raise ValueError(f"init_from needs policy_layers = {widths}")
+        self._policy.start_from(weights.arrays, "init_from")
 
     def state(self) -> dict[str, Array]:
-        """The weights, the optimiser, the generator and the games in play."""
-        policy = self.model.policy
-        state = {f"games/{key}": array for key, array in self._env.batch.snapshot().items()}
+        """The weights, the optimiser, the generator, the games in play and what is kept of them."""
+        policy = self._policy
+        state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
+        state |= {f"network/{key}": array for key, array in arrays_of(policy).items()}
         state["generator"] = self._generator.get_state().numpy()
+        if policy.side.state is not None:
+            state["recurrent"] = policy.side.state.cpu().numpy()
         for name, parameter in policy.named_parameters():
-            state[f"network/{name}"] = parameter.detach().numpy()
             for moment, value in policy.optimizer.state.get(parameter, {}).items():
-                state[f"adam/{name}/{moment}"] = value.numpy()
+                state[f"adam/{name}/{moment}"] = value.cpu().numpy()
         return state
 
     def restore(self, state: dict[str, Array], steps: int) -> None:
-        policy = self.model.policy
-        policy.load_state_dict(_tensors(under("network/", state)))
+        policy, device = self._policy, self.model.device
+        load_arrays(policy, under("network/", state), "the checkpoint")
         for name, parameter in policy.named_parameters():
-            policy.optimizer.state[parameter] = _tensors(under(f"adam/{name}/", state))
+            moments = under(f"adam/{name}/", state).items()
+            policy.optimizer.state[parameter] = {
+                k: torch.tensor(m, device=device) for k, m in moments
+            }
         self._generator.set_state(torch.tensor(state["generator"]))
+        if "recurrent" in state:
+            policy.side.state = torch.tensor(state["recurrent"], device=device)
         self._env.go_on_from(under("games/", state))
         self.model.num_timesteps = steps
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether a stock MaskablePPO has the same networks."""
+        return self._settings.policy == MLP and not self._settings.privileged
 
     def save_stock_model(self, file: IO[bytes]) -> None:
         """Write a zip that `MaskablePPO.load` opens without any class of ours."""
@@ -92,7 +124,3 @@ class Learner:
 
 def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
-
-
-def _tensors(arrays: dict[str, Array]) -> dict[str, torch.Tensor]:
-    return {key: torch.tensor(array) for key, array in arrays.items()}

@@ -1,6 +1,7 @@
-"""sb3-contrib's MaskablePPO, with a quicker policy and buffer that compute the same things."""
+"""sb3-contrib's MaskablePPO, with a quicker buffer, and set up as the settings say."""
 
-from collections.abc import Generator
+import functools
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import llvmlite.binding
@@ -8,55 +9,24 @@ import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableRolloutBufferSamples
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.buffers import BaseBuffer
 
+from canfield_agents.players.networks import making
+from canfield_agents.players.weights import MLP
+from canfield_train.ppo.policies import NetworkPolicy, QuickPolicy
+from canfield_train.ppo.side_inputs import Inputs, SideInputs, hidden_features
 from canfield_train.settings import Settings
-
-_MASKED = -1e8  # as in sb3-contrib
-
-
-class QuickPolicy(MaskableActorCriticPolicy):
-    """The stock MLP policy with one masked log-softmax in place of three distribution objects."""
-
-    generator: torch.Generator
-    use_bfloat16 = False
-
-    def _heads(self, obs: Any, action_masks: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """The log-probability of every action, and the value."""
-        signal = obs.to(torch.bfloat16 if self.use_bfloat16 else torch.float32)
-        with torch.autocast("cpu", torch.bfloat16, self.use_bfloat16):
-            actor, critic = self.mlp_extractor(signal)
-        legal = torch.as_tensor(action_masks, dtype=torch.bool)
-        logits = torch.where(legal, self.action_net(actor.float()), _MASKED)
-        return logits.log_softmax(1), self.value_net(critic.float())
-
-    def forward(
-        self, obs: torch.Tensor, deterministic: bool = False, action_masks: Any = None
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        log_probs, values = self._heads(obs, action_masks)
-        if deterministic:
-            actions = log_probs.argmax(1, keepdim=True)
-        else:  # the first action whose cumulative probability reaches a draw from (0, total]
-            reached = log_probs.softmax(1).cumsum(1)
-            draws = (1 - torch.rand(len(obs), 1, generator=self.generator)) * reached[:, -1:]
-            actions = torch.searchsorted(reached, draws)
-        return actions[:, 0], values, log_probs.gather(1, actions)[:, 0]
-
-    def evaluate_actions(
-        self, obs: torch.Tensor, actions: torch.Tensor, action_masks: Any = None
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        log_probs, values = self._heads(obs, action_masks)
-        entropy = -(log_probs.softmax(1) * log_probs).sum(1)
-        return values, log_probs.gather(1, actions[:, None])[:, 0], entropy
 
 
 class QuickBuffer(MaskableRolloutBuffer):
     """The stock buffer, less its copies of the rollout, and shuffled by a generator of its own."""
 
     generator: torch.Generator
+    side: SideInputs
 
     def reset(self) -> None:
+        if hasattr(self, "side"):
+            self.side.begin_rollout()
         if hasattr(self, "observations"):
             BaseBuffer.reset(self)  # a rollout overwrites every entry
         else:
@@ -68,9 +38,23 @@ class QuickBuffer(MaskableRolloutBuffer):
         parts = (self.observations, self.actions, self.values, self.log_probs)
         parts += (self.advantages, self.returns, self.action_masks)  # type: ignore[assignment]
         flat = [torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in parts]
-        order = torch.randperm(len(flat[0]), generator=self.generator)
-        for rows in order.split(batch_size or len(order)):  # type: ignore[no-untyped-call]
-            yield MaskableRolloutBufferSamples(*(part.index_select(0, rows) for part in flat))
+        kept = self.side.rollout()
+        for rows, games in self._minibatches(batch_size or len(flat[0]), kept.state is not None):
+            seen, *rest = (part.index_select(0, rows).to(self.device) for part in flat)
+            inputs = Inputs(seen, None if kept.hidden is None else kept.hidden[rows])
+            if kept.starts is not None and kept.state is not None:
+                steps = torch.unflatten(seen, 0, (self.buffer_size, -1))
+                inputs = Inputs(steps, inputs.hidden, kept.starts[:, games], kept.state[:, games])
+            yield MaskableRolloutBufferSamples(inputs, *rest)  # type: ignore[arg-type]
+
+    def _minibatches(self, size: int, whole_rows: bool) -> Iterator[tuple[Any, Any]]:
+        """Indices into the flattened rollout; for a recurrent policy, all steps of some games."""
+        if not whole_rows:
+            order: Any = torch.randperm(self.buffer_size * self.n_envs, generator=self.generator)
+            return ((rows, None) for rows in order.split(size))
+        order = torch.randperm(self.n_envs, generator=self.generator)
+        firsts = torch.arange(self.buffer_size)[:, None] * self.n_envs
+        return (((firsts + games).flatten(), games) for games in order.split(size // len(firsts)))
 
 
 def model_arguments(settings: Settings) -> dict[str, Any]:
@@ -87,16 +71,48 @@ def model_arguments(settings: Settings) -> dict[str, Any]:
 
 def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> MaskablePPO:
     """A model whose only source of randomness after its first weights is the generator."""
+    device = find_device(settings.device)
     arguments = model_arguments(settings)
-    arguments["policy_kwargs"]["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
+    arguments.update(device=device, rollout_buffer_class=QuickBuffer)
+    keywords = arguments["policy_kwargs"]
+    keywords["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}
+    if settings.privileged:
+        keywords["hidden_size"] = hidden_features(env).shape[1]
+        keywords["critic_layers"] = settings.value_layers
+    if settings.policy != MLP:
+        network = settings.policy, settings.policy_kwargs, settings.observation, settings.game
+        keywords["make"] = functools.partial(making.make_network, *network)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        model = MaskablePPO(QuickPolicy, env, rollout_buffer_class=QuickBuffer, **arguments)
-    assert isinstance(model.policy, QuickPolicy)
-    assert isinstance(model.rollout_buffer, QuickBuffer)
-    model.policy.generator = model.rollout_buffer.generator = generator
-    model.policy.use_bfloat16 = settings.bfloat16 and has_bfloat16()
+        model = MaskablePPO(
+            QuickPolicy if settings.policy == MLP else NetworkPolicy, env, **arguments
+        )
+    policy, buffer = model.policy, model.rollout_buffer
+    assert isinstance(policy, QuickPolicy)
+    assert isinstance(buffer, QuickBuffer)
+    policy.generator = buffer.generator = generator
+    policy.side = buffer.side = SideInputs(
+        env, settings.privileged, policy.blank_state(env.num_envs)
+    )
+    # Users' own networks stay in float32: not every operation has a bfloat16 form.
+    is_ours = settings.policy in (MLP, *making.BUILT_IN)
+    policy.use_bfloat16 = settings.bfloat16 and is_ours and device == "cpu" and has_bfloat16()
     return model
+
+
+def find_device(name: str) -> str:
+    """The device of that name, or for "auto" the best. SB3 would take the CPU for an absent one."""
+    if name == "cpu":
+        return name
+    there = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    if name == "auto":
+        return next((each for each in there if there[each]), "cpu")
+    if not there[name]:
+        raise ValueError(
+            f"the device {name} is not available to torch {torch.__version__} on this machine: "
+            "use --device cpu or auto"
+        )
+    return name
 
 
 def has_bfloat16() -> bool:

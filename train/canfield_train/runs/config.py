@@ -9,7 +9,7 @@ from typing import Any
 from canfield_env.support import checks
 from canfield_env.support.files import atomic
 from canfield_env.support.text_files import read_text
-from canfield_train.settings import KEYS, RULE_KEYS, Settings, check_key
+from canfield_train.settings import KEYS, PATHS, RULE_KEYS, Settings, check_key
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**20
@@ -31,8 +31,9 @@ def read_config(path: str | os.PathLike[str]) -> tuple[Settings, dict[str, Any]]
         sweep = table.pop("sweep", {})
         if not isinstance(sweep, dict):
             raise ValueError("sweep must be a table")
-        if isinstance(table.get("deal_file"), str) and table["deal_file"]:
-            table["deal_file"] = str(Path(path).parent / table["deal_file"])
+        for key in PATHS:
+            if isinstance(table.get(key), str) and table[key]:
+                table[key] = str(Path(path).parent / table[key])
         return Settings().changed(table), sweep
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: {error}") from None

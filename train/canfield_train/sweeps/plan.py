@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from canfield_env.support import checks
-from canfield_train.settings import KEYS, Settings, check_key, check_value, whole
+from canfield_train.settings import KEYS, PATHS, Settings, check_key, check_value, whole
 
 MAX_SEEDS = 1000
 MAX_TRIALS = 100_000
-_FIXED = ("rules", "seed", "deal_file", "steps", "minutes", "validation_deals", "validation_steps")
+_FIXED = (*PATHS, "rules", "seed", "steps", "minutes", "validation_deals", "validation_steps")
 
 
 @dataclass(frozen=True)

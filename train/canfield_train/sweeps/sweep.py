@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.evaluation.intervals import mean_entries, wilson
+from canfield_agents.evaluation.intervals import mean_entries, rate_entries
 from canfield_agents.evaluation.results import score_bounds
 from canfield_agents.workers.pool import Pool
-from canfield_env import read_deals
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import locked, new_folder
 from canfield_train.runs.config import read_config, write_config
-from canfield_train.runs.run import keep_deals, with_kept_deals
+from canfield_train.runs.inputs import inputs_digest, keep_deals, with_kept_deals
+from canfield_train.runs.run import check_trainable
 from canfield_train.settings import Settings
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
@@ -27,6 +27,14 @@ SUMMARY_FILE = "summary.json"
 
 def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
     """Start the sweep or go on with it, and give its summary."""
+    if not plan.space.keys() & {
+        "policy",
+        "policy_kwargs",
+        "policy_layers",
+        "observation",
+        "device",
+    }:
+        check_trainable(plan.settings)
     if not (folder / PLAN_FILE).exists():
         with new_folder(folder, "it is not a sweep's folder; choose another") as draft:
             write_config(draft / PLAN_FILE, keep_deals(draft, plan.settings), plan.table())
@@ -68,8 +76,7 @@ def _stored_plan(folder: Path, given: Plan) -> Plan:
 
 
 def _identity(plan: Plan) -> tuple[object, ...]:
-    file = plan.settings.deal_file
-    return with_kept_deals(plan.settings), plan.space, file and read_deals(file)
+    return with_kept_deals(plan.settings), plan.space, inputs_digest(plan.settings)
 
 
 def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
@@ -98,8 +105,7 @@ def _across_seeds(runs: list[dict[str, Any]], settings: Settings) -> dict[str, A
         raise ValueError(f"every seed of the sweep failed; the last with {runs[-1]['error']}")
     wins, cards = (np.array([run[key] for run in finished]) for key in ("win_rate", "mean_cards"))
     bounds = score_bounds(settings.game)
-    summary = mean_entries("win_rate", wins, bounds["win_rate"])
-    if across := summary["win_rate_ci"]:  # seeds that agree are still no surer than their deals
-        low, high = wilson(wins.mean() * settings.validation_deals, settings.validation_deals)
-        summary["win_rate_ci"] = [min(across[0], low), max(across[1], high)]
+    across = mean_entries("win_rate", wins, bounds["win_rate"])["win_rate_ci"]
+    summary = rate_entries("win_rate", float(wins.mean()), settings.validation_deals, across)
+    summary["win_rate_ci"] = across and summary["win_rate_ci"]  # one seed says nothing of others
     return summary | mean_entries("mean_cards", cards, bounds["mean_cards"])

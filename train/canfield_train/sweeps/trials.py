@@ -4,14 +4,13 @@ import logging
 from collections.abc import Generator
 from pathlib import Path
 
-from canfield_env.deals.files import as_deals
 from canfield_train.runs.curves import Point, read_curve
+from canfield_train.runs.inputs import inputs_digest, with_kept_deals
 from canfield_train.runs.run import (
     SETTINGS_FILE,
     changed_keys,
     create_run,
     read_settings,
-    with_kept_deals,
 )
 from canfield_train.settings import Settings
 from canfield_train.sweeps.stages import Stage
@@ -45,9 +44,8 @@ def _check_run(folder: Path, settings: Settings) -> None:
         f"its {key} is {getattr(found, key)}, not {getattr(wanted, key)}"
         for key in changed_keys(found, wanted)
     ]
-    if found.deal_file and settings.deal_file:
-        is_same = as_deals(folder / found.deal_file) == as_deals(Path(settings.deal_file))
-        problems += [] if is_same else ["its deals differ"]
+    if not problems and inputs_digest(found, folder) != inputs_digest(settings):
+        problems.append("its deals or its initial weights differ")
     if problems:
         raise ForeignRunError(
             f"{folder} holds a run with other settings than the sweep's ({problems[0]}): "

@@ -1,17 +1,19 @@
 """`canfield train`."""
 
 import dataclasses
+import json
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from canfield_agents.loading import BUILT_IN
+from canfield_agents.loading import BUILT_IN, parse_options
+from canfield_agents.user_code import import_named
 from canfield_env.support.folders import fresh_name
 from canfield_train.cli import options, terminal
 from canfield_train.runs.config import read_config
-from canfield_train.runs.run import advance_run, create_run, read_settings
+from canfield_train.runs.run import advance_run, checked_callbacks, create_run, read_settings
 from canfield_train.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,11 +24,27 @@ def _widths(text: str) -> list[int]:
     return [int(width) for width in text.split(",")]
 
 
+def _keywords(text: str) -> Any:
+    return json.loads(text) if text.lstrip().startswith("{") else parse_options(text)
+
+
+def _callback(text: str) -> Any:
+    module, colon, name = text.partition(":")
+    if not (module and colon and name):
+        raise ValueError(f"--callback takes module:factory, not {text!r}")
+    return import_named(module, name)()
+
+
 def _flag(field: dataclasses.Field[Any]) -> Any:
     """The flag for one of the settings."""
     name, allowed = field.name.replace("_", "-"), field.metadata["allowed"]
     shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-    about = field.metadata["help"] + ("" if shown is None else f"  [default: {shown}]")
+    has_default = shown not in (None, dataclasses.MISSING)
+    about = field.metadata["help"] + (f"  [default: {shown}]" if has_default else "")
+    if field.name == "policy":
+        return click.option("--policy", metavar="NAME", help=about)
+    if field.name == "policy_kwargs":
+        return click.option(f"--{name}", type=_keywords, metavar="TEXT", help=about)
     if field.type is bool:
         return click.option(f"--{name}/--no-{name}", default=None, help=about)
     if field.type == tuple[int, ...]:
@@ -42,14 +60,17 @@ def _flag(field: dataclasses.Field[Any]) -> Any:
 @click.option("--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]")
 @click.option("--config", type=options.PathText(), help="A TOML settings file; flags go on top.")
 @click.option("--resume", type=options.PathText(), help="Continue the run in this folder.")
+@click.option("--callback", multiple=True, metavar="MODULE:FACTORY", help="Add an SB3 callback.")
 @options.rule_flags
 @options.together(*(_flag(each) for each in dataclasses.fields(Settings) if each.name != "rules"))
 @terminal.notices()
 def command(out: str | None, config: str | None, resume: str | None, **flags: Any) -> int:
     """Train MaskablePPO into a run folder, and print that folder's path.
 
-    Ctrl-C saves and stops. With --resume, --steps or --minutes gives the run's new total length.
+    Ctrl-C saves and stops. With --resume, --steps or --minutes gives the run's new total length,
+    and --device moves it.
     """
+    callbacks = checked_callbacks([_callback(each) for each in flags.pop("callback")])
     with terminal.StopRequest() as stop:
         if resume is None:
             folder, length = Path(out) if out else fresh_name("runs"), {}
@@ -65,15 +86,17 @@ def command(out: str | None, config: str | None, resume: str | None, **flags: An
                 return not stop.status
 
             try:
-                status = advance_run(folder, length, go_on)
+                status = advance_run(folder, length, go_on, callbacks)
             except OSError as error:
                 if error.errno is not None:
                     error.add_note(f"(The last checkpoint is safe. {again})")
                 raise
     if status.share < 1:
         terminal.say(f"Stopped and saved at {status.steps:,} steps. {again}")
-        return stop.status
-    terminal.say(f"Finished: {_describe(status)}")
+        if stop.status:  # and not a callback's wish
+            return stop.status
+    else:
+        terminal.say(f"Finished: {_describe(status)}")
     print(f"./{folder}" if str(folder) in BUILT_IN else folder)
     return 0
 
@@ -90,7 +113,7 @@ def _new_settings(config: str | None, flags: options.Flags) -> Settings:
 
 def _new_length(flags: options.Flags) -> options.Flags:
     for name in _given(flags):
-        if name not in ("steps", "minutes"):
+        if name not in ("steps", "minutes", "device"):
             flag = name.replace("_", "-")
             raise ValueError(f"--resume keeps the run's own settings, so it takes no --{flag}")
     return _given(flags)

@@ -1,0 +1,1 @@
+"""The policies that need torch: `cards`, `lstm`, and users' own networks."""

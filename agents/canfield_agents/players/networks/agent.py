@@ -1,0 +1,59 @@
+"""Playing a torch network, on the CPU wherever it was trained."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from canfield_agents.agent import Actions
+from canfield_agents.players.networks.making import is_recurrent, load_arrays, make_network
+from canfield_agents.players.policy import PolicyAgent
+from canfield_agents.players.weights import Weights
+from canfield_env.rules import RulesLike
+
+
+class NetworkAgent(PolicyAgent):
+    """Plays the network's favourite legal action. `reset` clears a recurrent one's state."""
+
+    def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
+        super().__init__(weights, rules, name)
+        with torch.random.fork_rng(devices=[]):
+            self._network: Any = make_network(
+                weights.policy, weights.policy_kwargs, weights.observation, weights.rules
+            )
+        load_arrays(self._network.eval(), weights.arrays, name)
+        self._state: torch.Tensor | None = None
+        if is_recurrent(self._network):  # it must be shown the same steps as in training
+            self.auto_draw = weights.auto_draw
+
+    def reset(self, seeds: ArrayLike) -> None:
+        super().reset(seeds)
+        self._state = None
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        actions: Actions = masks.argmax(axis=1)
+        rows = np.flatnonzero(np.count_nonzero(masks, axis=1) > 1)
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # one thread sums in one order, in every worker
+        try:
+            logits = self._logits(observations, rows)
+        finally:
+            torch.set_num_threads(threads)
+        if np.isnan(logits).any():
+            raise ValueError(f"the network of {self.name} gives logits that are not numbers")
+        actions[rows] = np.where(masks[rows], logits.clip(min=-1e30), -np.inf).argmax(axis=1)
+        return actions
+
+    @torch.no_grad()
+    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
+        """Of these rows. A recurrent network sees the others too."""
+        if not is_recurrent(self._network):
+            seen = torch.tensor(observations[rows], dtype=torch.float32)
+            return self._network(seen)[0].numpy() if len(rows) else np.zeros((0, 1))
+        size = len(observations)
+        if self._state is None or self._state.shape[1] != size:
+            self._state = self._network.blank_state(size)
+        seen, starts = torch.tensor(observations[None]).float(), torch.zeros(1, size).bool()
+        logits, _, self._state = self._network(seen, starts, self._state)
+        return logits.numpy()[rows]

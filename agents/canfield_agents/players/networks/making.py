@@ -1,0 +1,101 @@
+"""From a policy's name to a network whose `forward` gives logits and values."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+
+from canfield_agents.players.networks.cards import CardsNetwork
+from canfield_agents.players.networks.lstm import LstmNetwork
+from canfield_agents.user_code import import_named
+from canfield_env import Games, Rules
+from canfield_env.actions import action_count
+from canfield_env.envs.common import box_of
+from canfield_env.observations import Encoder
+from canfield_env.support import checks
+from canfield_env.support.arrays import Array
+
+BUILT_IN: dict[str, type[nn.Module]] = {"cards": CardsNetwork, "lstm": LstmNetwork}
+_TRIAL_ROWS = 3
+_HEAD_WIDTH = 64
+
+
+def relu_layers(widths: Sequence[int]) -> nn.Sequential:
+    """Linear layers from the first width to the last, with ReLU between them."""
+    layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+class _WithHeads(nn.Module):
+    """An SB3 features extractor, under an actor and a critic."""
+
+    def __init__(self, extractor: BaseFeaturesExtractor, actions: int) -> None:
+        super().__init__()
+        self.extractor = extractor
+        self.actor = relu_layers([extractor.features_dim, _HEAD_WIDTH, actions])
+        self.critic = relu_layers([extractor.features_dim, _HEAD_WIDTH, 1])
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.extractor(observations)
+        return self.actor(features), self.critic(features)
+
+
+def make_network(
+    policy: str, keywords: Mapping[str, Any], observation: str, rules: Rules
+) -> nn.Module:
+    """Raises ValueError if the class is missing, fails, or gives the wrong shapes."""
+    kind = BUILT_IN.get(policy) or import_named(*policy.partition(":")[::2])
+    if not (inspect.isclass(kind) and issubclass(kind, nn.Module)):
+        raise ValueError(f"the policy {policy} must be a subclass of torch.nn.Module")
+    space, actions = box_of(Encoder(observation, rules)), action_count(rules)
+    try:
+        if issubclass(kind, BaseFeaturesExtractor):
+            network: nn.Module = _WithHeads(kind(space, **keywords), actions)
+        else:
+            network = kind(space, spaces.Discrete(actions), **keywords)
+        if is_recurrent(network):
+            return network
+        seen = torch.as_tensor(Games(range(_TRIAL_ROWS), rules).observe(observation)).float()
+        with torch.no_grad():
+            outputs = network.eval()(seen)
+    except Exception as error:
+        raise ValueError(
+            f"the policy {policy} fails on {observation!r} observations of shape {space.shape}, "
+            f"with policy_kwargs {dict(keywords)}: {type(error).__name__}: {error}"
+        ) from error
+    _check_outputs(policy, outputs, actions)
+    return network
+
+
+def is_recurrent(network: nn.Module) -> bool:
+    return isinstance(network, LstmNetwork)
+
+
+def _check_outputs(policy: str, outputs: Any, actions: int) -> None:
+    parts = outputs if isinstance(outputs, tuple | list) else [outputs]
+    shapes = [tuple(part.shape) if torch.is_tensor(part) else checks.brief(part) for part in parts]
+    logits, values = (_TRIAL_ROWS, actions), (_TRIAL_ROWS,)
+    if shapes not in ([logits, values], [logits, (*values, 1)]):
+        raise ValueError(
+            f"the policy {policy} must give (logits, values): for {_TRIAL_ROWS} observations, of "
+            f"shapes {logits} and {values}, but it gives {', '.join(map(str, shapes))}"
+        )
+
+
+def arrays_of(module: nn.Module) -> dict[str, Array]:
+    """A copy of its `state_dict`."""
+    return {key: each.detach().cpu().numpy().copy() for key, each in module.state_dict().items()}
+
+
+def load_arrays(module: nn.Module, arrays: Mapping[str, Array], what: str) -> None:
+    try:
+        module.load_state_dict({key: torch.tensor(each) for key, each in arrays.items()})
+    except RuntimeError as error:
+        raise ValueError(
+            f"{what} does not fit the network: {' '.join(str(error).split())}"
+        ) from None

@@ -1,0 +1,98 @@
+"""The file of a trained policy: plain arrays and names, and no pickles."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from canfield_env import Rules
+from canfield_env.actions import action_count
+from canfield_env.observations import Encoder
+from canfield_env.rules import ENV_VERSION
+from canfield_env.support import checks
+from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.arrays import Array
+from canfield_env.support.files import atomic
+
+FORMAT_VERSION = 2
+WEIGHTS_FILE = "weights.npz"  # in a run folder
+MLP = "mlp"
+_SINCE_FORMAT_2 = ("policy", "policy_kwargs", "memory", "auto_draw")
+
+Layer = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A policy, and what it was trained on.
+
+    Attributes:
+        arrays: for `"mlp"`, `weight0`, `bias0`, ... with ReLU between the layers; otherwise the
+            network's `state_dict`.
+        policy: as in the settings of training, with `policy_kwargs`, `memory` and `auto_draw`.
+    """
+
+    arrays: dict[str, Array]
+    observation: str
+    rules: Rules
+    training: dict[str, Any] = field(default_factory=dict)
+    policy: str = MLP
+    policy_kwargs: dict[str, Any] = field(default_factory=dict)
+    memory: bool = True
+    auto_draw: bool = True
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """The (weight, bias) pairs of an MLP."""
+        arrays = {key: array.astype(np.float32) for key, array in self.arrays.items()}
+        return tuple((arrays[f"weight{n}"], arrays[f"bias{n}"]) for n in range(len(arrays) // 2))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        header = {
+            "env_version": ENV_VERSION,
+            "observation": self.observation,
+            "rules": self.rules.to_dict(),
+            "training": self.training,
+            **{key: getattr(self, key) for key in _SINCE_FORMAT_2},
+        }
+        lead = "" if self.policy == MLP else "network/"  # so that no name clashes with `header`
+        with atomic(path) as file:
+            arrays = {lead + key: array for key, array in self.arrays.items()}
+            write_archive(file, "weights", FORMAT_VERSION, header, arrays)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Weights":
+        header, arrays = read_archive(path, "weights", FORMAT_VERSION)
+        if header.get("env_version") != ENV_VERSION:
+            raise ValueError(
+                f"{path} is for env version {header.get('env_version')}; this is v{ENV_VERSION}"
+            )
+        try:
+            weights = Weights(
+                {key.removeprefix("network/"): array for key, array in arrays.items()},
+                header["observation"],
+                Rules.from_dict(header["rules"]),
+                header["training"],
+                **{key: header[key] for key in _SINCE_FORMAT_2 if key in header},
+            )
+            weights.check()
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedFileError(path, "weights", error) from None
+        return weights
+
+    def check(self) -> None:
+        width = Encoder(self.observation, self.rules, self.memory).size
+        if not isinstance(self.policy, str) or not isinstance(self.policy_kwargs, dict):
+            raise ValueError(f"its policy is {checks.brief(self.policy)}")
+        if self.policy != MLP:
+            return
+        for index, (weight, bias) in enumerate(self.layers):
+            if bias.ndim != 1 or weight.shape != (len(bias), width):
+                raise ValueError(f"layer {index} has the wrong shape, {weight.shape}")
+            if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+                raise ValueError(f"layer {index} holds values that are not finite")
+            width = len(bias)
+        if width != action_count(self.rules):
+            raise ValueError(f"the last layer has the wrong shape: {width} outputs")

@@ -1,0 +1,267 @@
+"""Any network gets all that the default one does."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter
+
+from canfield_agents import evaluate, load
+from canfield_agents.players.weights import Weights
+from canfield_env import Game, Games
+from canfield_train import Settings, make_sb3_env, resume, train
+from canfield_train.ppo.learner import Learner
+from canfield_train.runs.run import advance_run, create_run
+from tests.helpers import run_python
+from tests.train.tiny import TINY, TINY_TOML, outcome_of
+
+NETWORKS = """
+import torch
+from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+class Noisy(nn.Module):
+    def __init__(self, observation_space, action_space, width=8):
+        super().__init__()
+        first = nn.Linear(observation_space.shape[0], width)
+        self.body = nn.Sequential(first, nn.BatchNorm1d(width), nn.Dropout(0.2), nn.Tanh())
+        self.header = nn.Linear(width, action_space.n + 1)
+    def forward(self, observations):
+        outputs = self.header(self.body(observations))
+        return outputs[:, 1:], outputs[:, 0]
+
+class Extractor(BaseFeaturesExtractor):
+    def __init__(self, observation_space, features_dim=8):
+        super().__init__(observation_space, features_dim)
+        self.layer = nn.Linear(observation_space.shape[0], features_dim)
+    def forward(self, observations):
+        return self.layer(observations / 50)
+
+class LogitsOnly(Noisy):
+    def forward(self, observations):
+        return super().forward(observations)[0]
+
+class TooWide(Noisy):
+    def forward(self, observations):
+        return observations, observations[:, 0]
+
+def stop():
+    return StopTrainingOnMaxEpisodes(1)
+"""
+SMALL = Settings(**TINY, steps=1024)
+POLICIES = {
+    "cards": {
+        "observation": "cards",
+        "policy": "cards",
+        "policy_kwargs": {"width": 4},
+        "rules": "relaxed",
+    },
+    "lstm": {"policy": "lstm", "policy_kwargs": {"width": 8, "hidden": 4}, "memory": False},
+    "privileged lstm": {"policy": "lstm", "privileged": True, "auto_draw": False},
+    "privileged mlp": {"privileged": True, "observation": "cards"},
+    "module": {"policy": "my_networks:Noisy", "policy_kwargs": {"width": 6}},
+    "extractor": {"policy": "my_networks:Extractor", "observation": "piles"},
+}
+
+
+@pytest.fixture(autouse=True)
+def module(canfield):
+    Path("my_networks.py").write_text(NETWORKS)
+    yield
+    sys.modules.pop("my_networks", None)
+
+
+@pytest.mark.library
+@pytest.mark.parametrize("name", POLICIES)
+def test_policy_resumes_exactly_keeps_its_best_and_can_be_watched(name, canfield):
+    settings = SMALL.changed(POLICIES[name])
+    create_run(Path("stopped"), settings)
+    advance_run(Path("stopped"), {}, lambda status: status.share < 0.4)
+    whole = outcome_of(train(settings, "whole"))
+    assert outcome_of(resume("stopped", device="cpu")) == whole
+    best = evaluate("whole/best.npz", settings.game, settings.validation).summary
+    assert (best["win_rate"], best["mean_cards"]) == max(
+        (p["win_rate"], p["mean_cards"]) for p in whole[1]
+    )
+    cards = evaluate("whole", settings.game, [3]).foundation_cards[0]
+    watched = canfield("watch", "whole", "--deal", 3, "--rules", settings.game).out
+    assert f": {cards}/52 up" in watched.splitlines()[-1]
+    assert load("whole", settings.game).memory == settings.memory
+
+
+def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield):
+    Path("my.toml").write_text(
+        f"{TINY_TOML}steps = 256\npolicy = 'my_networks:Noisy'\nsweep.seeds = 2"
+    )
+    assert canfield("sweep", "--config", "my.toml", "--out", "s").status == 0
+    flags = ("--deals", 50, "--json", "--csv", "a.csv", "--plot", "a.png", "--workers", 2)
+    out = canfield("evaluate", "greedy", "s", *flags, "--ceiling", "--max-nodes", 99).out
+    _, sweep = json.loads(out)["agents"]
+    seeds = [evaluate(f"s/seed-{n}", deals=range(50)).foundation_cards for n in (0, 1)]
+    np.testing.assert_array_equal(evaluate("s", deals=range(50)).foundation_cards, seeds)
+    assert [each["mean_cards"] for each in sweep["seeds"]] == np.mean(seeds, axis=1).tolist()
+    gap = np.mean(seeds) - evaluate("greedy", deals=range(50)).foundation_cards.mean()
+    assert sweep["difference"]["mean_cards"] == pytest.approx(gap)
+    assert Path("a.csv").read_text().count("seed-1") == 50
+    assert "name one seed's folder" in canfield("watch", "s").err
+    resume("s/seed-1", steps=512)
+    assert "differs from s/seed-0 in steps" in canfield("evaluate", "s").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--policy transformer", "mlp, cards, lstm or module:Class"),
+        ("--policy absent:Net", "cannot import absent"),
+        ("--policy my_networks:Absent", "no function or class 'Absent'"),
+        ("--policy my_networks:stop", "subclass of torch.nn.Module"),
+        ("--policy my_networks:LogitsOnly", "must give (logits, values)"),
+        ("--policy my_networks:TooWide", "shapes (3, 27) and (3,), but it gives (3, 598), (3,)"),
+        ("--policy my_networks:Noisy --observation cards", "fails on 'cards' observations"),
+        ("--policy my_networks:Noisy --policy-kwargs depth=3", "depth"),
+        ("--policy lstm --policy-kwargs {width", "policy-kwargs"),
+        ("--policy cards", "--observation cards"),
+        ("--policy lstm --batch-size 8", "n_steps must divide"),
+        ("--policy-kwargs width=3", "set policy_layers"),
+        ("--device mps", "mps is not available"),
+        ("--init-from absent", "absent: No such file"),
+        ("--callback my_networks", "module:factory"),
+        ("--callback builtins:dict", "must be an SB3 BaseCallback"),
+    ],
+)
+def test_mistake_is_named_before_any_folder_is_made(canfield, monkeypatch, flags, cause):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    status, _, err = canfield("train", *flags.split())
+    assert (status, cause in err, Path("runs").exists()) == (2, True, False), err
+
+
+def test_weights_hold_no_pickle_and_name_the_module_that_they_need():
+    folder = train(SMALL.changed(POLICIES["module"]), "run")
+    with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
+        assert json.loads(arrays["header"].tobytes())["policy"] == "my_networks:Noisy"
+    Path("my_networks.py").write_text(NETWORKS.replace("self.header", "self.last"))
+    del sys.modules["my_networks"]
+    with pytest.raises(ValueError, match="does not fit the network"):
+        load(folder)
+
+
+def test_mlp_plays_without_torch_whatever_its_critic_and_observation():
+    train(SMALL.changed(POLICIES["privileged mlp"]), "run")
+    code = "import sys; sys.modules['torch'] = None; import canfield_agents as a; "
+    code += "print(a.evaluate('run', deals=range(9)).foundation_cards.sum())"
+    assert int(run_python(code)) == evaluate("run", deals=range(9)).foundation_cards.sum()
+
+
+@pytest.mark.parametrize("policy", ["mlp", "lstm", "my_networks:Noisy"])
+def test_privileged_state_reaches_the_critic_and_never_the_actor(policy):
+    shown = []
+    for seed in (0, 1):
+        learner = Learner(SMALL.changed({"policy": policy, "privileged": True, "auto_draw": False}))
+        env, network = learner.model.get_env(), learner.model.policy.eval()
+        env.reset()
+        env.set_options({"game": Games.from_piles(Games(range(16)).observe(), "classic", seed)})
+        seen = torch.tensor(env.reset())
+        with torch.no_grad():
+            shown.append(network(seen, action_masks=np.ones((16, 27))))
+    (actions, values, log_probs), (other_actions, other_values, other_log_probs) = shown
+    assert torch.equal(actions, other_actions)
+    assert torch.equal(log_probs, other_log_probs)
+    assert (values != other_values).float().mean() > 0.8
+
+
+def test_lstm_learns_from_the_states_that_it_played_with():
+    """Before any gradient step, the update's probabilities must be those of the rollout."""
+    settings = SMALL.changed({"policy": "lstm", "bfloat16": False, "n_steps": 32})
+    learner = Learner(settings)
+    learner.model.policy.network.cell.weight_hh.data *= 20
+    learner.learn(0.0)
+    learner.learn(0.0)
+    for batch in learner.model.rollout_buffer.get(128):
+        actions = batch.actions.long().flatten()
+        log_probs = learner.model.policy.evaluate_actions(
+            batch.observations, actions, batch.action_masks
+        )[1]
+        torch.testing.assert_close(log_probs, batch.old_log_prob, atol=1e-3, rtol=0)
+    starts = learner.model.policy.side.rollout().starts.numpy()
+    np.testing.assert_array_equal(starts, learner.model.rollout_buffer.episode_starts)
+    assert starts.any()
+
+
+def test_lstm_forgets_at_each_new_game_and_only_then():
+    network = Learner(SMALL.changed({"policy": "lstm"})).model.policy.network
+    seen = torch.tensor(Game(0).observe("features")).expand(3, 1, -1)
+    logits = network(seen, torch.tensor([[True], [False], [True]]), torch.ones(2, 1, 64))[0]
+    assert torch.equal(logits[0], logits[2])
+    assert not torch.equal(logits[0], logits[1])
+    agent = load(train(SMALL.changed({"policy": "lstm"}), "run"))
+    first, second = (evaluate(agent, deals=range(99)).foundation_cards for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_graph_network_treats_the_two_black_suits_alike():
+    network = Learner(SMALL.changed(POLICIES["cards"])).model.policy.network
+    seen = torch.tensor(Games(range(4), "relaxed").observe("cards"))
+    swapped = seen.unflatten(1, (13, 4))[:, :, [1, 0, 2, 3]].flatten(1, 2)
+    torch.testing.assert_close(network(seen), network(swapped))
+    assert not torch.allclose(network(seen)[0], network(seen.flip(1))[0])
+
+
+@pytest.mark.parametrize("name", ["privileged mlp", "module"])
+def test_init_from_starts_at_those_weights_and_keeps_a_copy(name):
+    settings = SMALL.changed(POLICIES[name])
+    first = Weights.load(train(settings, "first") / "weights.npz")
+    with pytest.raises(ValueError, match="init_from"):
+        train(Settings(init_from="first"), "other")
+    create_run(Path("second"), settings.changed({"init_from": "first", "seed": 5}))
+    shutil.rmtree("first")
+    advance_run(Path("second"), {}, lambda status: False)
+    np.testing.assert_equal(Weights.load("second/weights.npz").arrays, first.arrays)
+
+
+class Tracker(BaseCallback, KVWriter):
+    def __init__(self):
+        super().__init__()
+        self.events, self.logged = [], []
+
+    def _on_training_start(self):
+        self.events.append(("start", self.locals["total_timesteps"]))
+        self.logger.output_formats.append(self)
+
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        self.events.append(("end", self.num_timesteps))
+
+    def write(self, key_values, key_excluded, step=0):
+        self.logged.append(dict(key_values))
+
+
+def test_callbacks_see_one_run_with_its_figures_and_change_nothing():
+    settings, tracker = SMALL.changed(POLICIES["lstm"]), Tracker()
+    judge = MaskableEvalCallback(make_sb3_env(memory=False), n_eval_episodes=2, eval_freq=30)
+    result = outcome_of(train(settings, "tracked", callbacks=[tracker, judge]))
+    assert result == outcome_of(train(settings, "plain"))
+    assert tracker.events == [("start", 1024), ("end", 1024)]
+    logged = [
+        each["validation/mean_cards"] for each in tracker.logged if "validation/mean_cards" in each
+    ]
+    assert logged == [point["mean_cards"] for point in result[1]]
+    assert {"train/value_loss", "rollout/ep_rew_mean"} <= tracker.logged[-1].keys()
+    assert judge.last_mean_reward >= 0
+
+
+def test_callback_that_says_stop_ends_the_run_after_a_whole_update(canfield):
+    Path("my.toml").write_text(f"{TINY_TOML}steps = 4096")
+    status, out, err = canfield(
+        "train", "--config", "my.toml", "--out", "run", "--callback", "my_networks:stop"
+    )
+    assert (status, out, "Stopped and saved" in err) == (0, "run\n", True)
+    assert load("run").training["steps"] in range(128, 4096, 128)
