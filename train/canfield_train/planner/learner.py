@@ -16,9 +16,11 @@ from canfield_agents.players.planner.gradients import (
 from canfield_agents.players.planner.network import SCALE, Network
 from canfield_agents.players.planner.self_play import SIBLINGS, Examples
 from canfield_env.support.arrays import Array
+from canfield_train.planner.factors import make_factors
 from canfield_train.planner.settings import PlannerSettings
 
 _DECK = 52
+_LARGEST_SUM = 2**15 / SCALE
 _WEIGHTS, _GRADIENT, _MEAN, _SQUARE, _AVERAGE, _PARTS = range(6)
 
 
@@ -46,17 +48,19 @@ class Learner:
 
     def __init__(self, settings: PlannerSettings, start: Network | None = None) -> None:
         self._settings, width, units = settings, settings.width, settings.units
-        self._shapes = (FEATURES, width), (width, units), (units,), (units + 1,)
+        self._factors = make_factors()
+        self._shapes = (int(self._factors.max()) + 1, width), (width, units), (units,), (units + 1,)
         self.state = np.zeros((_PARTS, sum(map(math.prod, self._shapes))), np.float32)
         self.updates = 0
         rng, layers = np.random.default_rng(settings.seed), self._layers(_WEIGHTS)
         if start is None:
-            for layer, spread in zip(layers, (0.02, width**-0.5, 0, 0.05), strict=True):
+            for layer, spread in zip(layers, (0.005, width**-0.5, 0, 0.05), strict=True):
                 layer[:] = rng.normal(0, spread, layer.shape)
             layers.rows[PADDING], layers.output[-1] = 0, -0.5
         else:
-            for layer, given in zip(layers, start, strict=True):
-                layer[:] = given / SCALE if layer is layers.rows else given
+            layers.rows[:FEATURES] = start.rows / SCALE
+            for layer, given in zip(layers[1:], start[1:], strict=True):
+                layer[:] = given
         self.state[_AVERAGE] = self.state[_WEIGHTS]
 
     def _layers(self, part: int) -> Network:
@@ -64,6 +68,11 @@ class Learner:
         ends = list(itertools.accumulate(map(math.prod, self._shapes)))
         flat = np.split(self.state[part], ends[:-1])
         return Network(*map(np.reshape, flat, self._shapes))
+
+    def _first_layer(self, part: int) -> Array:
+        rows = np.zeros((FEATURES, self._settings.width), np.float32)
+        gather(self._layers(part).rows, self._factors, rows)
+        return rows
 
     def arrays(self) -> dict[str, Array]:
         """All that `restore` needs."""
@@ -76,7 +85,7 @@ class Learner:
         """The running average, as the planner takes it."""
         if not np.isfinite(self.state[_AVERAGE]).all():
             raise FloatingPointError("training has diverged: lower the learning_rate")
-        rows, *others = self._layers(_AVERAGE)
+        rows, others = self._first_layer(_AVERAGE), self._layers(_AVERAGE)[1:]
         whole = np.clip(np.rint(rows * SCALE), -(2**15), 2**15 - 1).astype(np.int16)
         return Network(whole, *(each.copy() for each in others))
 
@@ -92,12 +101,19 @@ class Learner:
             for rows in np.array_split(order, max(len(order) // settings.batch_size, 1)):
                 batch = active[rows], up[rows], targets[rows], present[rows]
                 squares[epoch] += self.backpropagate(*batch)
-                self.updates += 1
-                warm_up = math.sqrt(1 - MEMORY**self.updates)
-                averaging = max(1 / settings.average_updates, 10 / (self.updates + 10))
-                adam_step(self.state, rate * warm_up, settings.weight_decay, averaging)
+                self._step(rate)
         level, difference = np.sqrt(squares[0] / max(present.sum(), 1)).tolist()
         return {"level_error": level, "difference_error": difference}
+
+    def _step(self, rate: float) -> None:
+        """A sum of the first layer has a thousand terms, all of which move, so they move slower."""
+        settings, self.updates = self._settings, self.updates + 1
+        rate *= math.sqrt(1 - MEMORY**self.updates)
+        averaging = max(1 / settings.average_updates, 10 / (self.updates + 10))
+        border, end = math.prod(self._shapes[0]), self.state.shape[1]
+        slow_rate, decay = settings.first_layer_rate * rate, settings.weight_decay
+        adam_step(self.state, 0, border, slow_rate, decay, averaging)
+        adam_step(self.state, border, end, rate, decay, averaging)
 
     def backpropagate(
         self, active: Array, up: Array, targets: Array, present: Array
@@ -106,7 +122,12 @@ class Learner:
         net, slopes = self._layers(_WEIGHTS), self._layers(_GRADIENT)
         active = active.reshape(-1, active.shape[-1])
         sums = np.zeros((len(active), net.rows.shape[1]), np.float32)
-        gather(net.rows, active, sums)
+        gather(self._first_layer(_WEIGHTS), active, sums)
+        if not np.abs(sums).max(initial=0) < _LARGEST_SUM:
+            raise FloatingPointError(
+                "training has diverged, and the first layer's sums no longer fit its integers: "
+                "lower the learning_rate, or raise the sum_penalty"
+            )
         first = np.maximum(sums, 0)
         second = np.maximum(first @ net.hidden + net.hidden_bias, 0)
         logits = (second @ net.output[:-1] + net.output[-1]).reshape(up.shape)
@@ -121,5 +142,9 @@ class Learner:
         slopes.output[:] += np.append(by_logit @ second, by_logit.sum())
         slopes.hidden_bias[:] += by_second.sum(0)
         slopes.hidden[:] += first.T @ by_second
-        scatter(slopes.rows, active, (by_second @ net.hidden.T) * (sums > 0))
+        by_row = np.zeros((FEATURES, sums.shape[1]), np.float32)
+        by_sum = (by_second @ net.hidden.T) * (sums > 0)
+        by_sum += self._settings.sum_penalty / max(len(sums), 1) * sums  # it revives dead units
+        scatter(by_row, active, by_sum)
+        scatter(slopes.rows, self._factors, by_row)
         return float((levels**2).sum()), float((differences**2).sum())

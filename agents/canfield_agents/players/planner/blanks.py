@@ -78,6 +78,15 @@ def shows_blank(game: Record) -> bool:
     return has(cards, UNSEEN) == 1
 
 
+@compiled
+def has_turned_blank(game: Record) -> bool:
+    """Whether the line that led here has shown the player a new card."""
+    turned = 0
+    for place in range(TALON_SLOTS):
+        turned += game.talon[place] == UNSEEN
+    return turned > 0 or shows_blank(game)
+
+
 @inline
 def _turned_on_the_way(game: Record, place: int) -> int:
     """The places that show while the player draws on to this one."""
@@ -114,27 +123,16 @@ def advance_obviously(game: Record) -> None:
 
 
 @compiled
-def advance_to_choice(game: Record) -> None:
-    """In a game with real cards, make the obvious moves and look at all that is free to see."""
-    advance_obviously(game)
-    while looking_is_free(game):
-        advance(game, look_macro(game))
-        advance_obviously(game)
-
-
-@compiled
-def fill_blanks(game: Record, origin: Record) -> bool:
+def _fill_blanks(game: Record, origin: Record) -> None:
     """Give each blank its card from `origin`, the real game from which a line led here.
 
     No blank leaves the talon, and one leaves the reserve only to refill a column, where it stays.
-    Tells whether any card has now been seen that was not before.
     """
-    news, source = shows_blank(game), 0
+    source = 0
     for place in range(game.talon_size):
         if game.talon[place] >= UNSEEN:
             while origin.talon[source] < FACE_DOWN:
                 source += 1
-            news |= game.talon[place] == UNSEEN
             game.talon[place] += face_up(origin.talon[source]) - UNSEEN
             source += 1
     for slot in range(game.reserve_size):
@@ -145,4 +143,19 @@ def fill_blanks(game: Record, origin: Record) -> bool:
         if game.columns[column] == only(UNSEEN):
             game.columns[column] = only(face_up(origin.reserve[slot]))
             slot += 1
-    return news
+
+
+@compiled
+def play_on(game: Record, origin: Record) -> None:
+    """Turn the end of a line from `origin` into a real game, and play it on to its next choice.
+
+    A line that has shown no new card ends by drawing on to one, if it can.
+    """
+    must_look = not has_turned_blank(game) and unseen_ahead(game) != 0
+    _fill_blanks(game, origin)
+    if must_look:
+        advance(game, look_macro(game))
+    advance_obviously(game)
+    while looking_is_free(game):
+        advance(game, look_macro(game))
+        advance_obviously(game)

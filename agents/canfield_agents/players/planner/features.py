@@ -12,6 +12,7 @@ import numpy as np
 from canfield_agents.players.planner.blanks import HIDDEN
 from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.rules.actions import COLUMNS
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
@@ -53,10 +54,9 @@ from canfield_env.engine.rules.unseen import seen_cards
     _LIKELY_RESERVE,
     _LOCATIONS,
 ) = range(14)
-# What a card is to the two that could lie on it, by its location: gone, open, covered, in the
-# reserve's top or in reach, further off, or unseen.
-_AS_PARENT = np.array([0, 3, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 5], np.uint8)
-_PARENT_KINDS = 6
+# Each location, more roughly: up, a column's top, covered, at hand, further off, or unseen.
+_ROUGHLY = np.array([0, 3, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 5], np.uint8)
+_ROUGH = 6
 
 # A cost is a rough count of the talon moves and the luck that something takes.
 _NEVER = 40
@@ -64,16 +64,17 @@ _GRADES = 7
 _GRADE = np.searchsorted([1, 2, 4, 7, 12, 24], np.arange(256), "right").astype(np.uint8)
 _NEEDS = 6  # how a stranded card needs this one: as a parent or a grandparent, and to go up first
 _SLOT_KINDS = 12
-_RANK_PAIRS = RANKS * (RANKS + 1) // 2  # a rank, and a number that is at most that rank
+RANK_PAIRS = RANKS * (RANKS + 1) // 2  # a rank, and a number that is at most that rank
 _SHARES = 9
 
-_GROUPS = (
+# The features come in groups. Each group has a feature for every combination of a few attributes.
+GROUPS = (
     (1,),  # a row of zeros, for padding
-    (_LOCATIONS, _RANK_PAIRS),
+    (_LOCATIONS, RANK_PAIRS),
     (_LOCATIONS, _GRADES, _GRADES, _NEEDS),
-    (_LOCATIONS, _PARENT_KINDS, _PARENT_KINDS, 3),
+    (_LOCATIONS, _ROUGH, _ROUGH, 3),
     (TALON, _SLOT_KINDS, 3),
-    (_RANK_PAIRS + 2,),
+    (RANK_PAIRS + 2,),
     (RESERVE + 1, _GRADES, _GRADES),
     (RESERVE + 1, 2, COLUMNS + 1),
     (RESERVE + 1, RANKS + 1),
@@ -82,6 +83,8 @@ _GROUPS = (
     (RANKS, _SHARES),
     (2, 3, _SHARES),
     (3, 4),
+    (_ROUGH, _ROUGH, _GRADES),
+    (_GRADES, _GRADES, 4),
 )
 (
     PADDING,
@@ -98,11 +101,13 @@ _GROUPS = (
     _AT_DRAWING_ODDS,
     _AT_TABLE_ODDS,
     _AT_PASSES,
+    _AT_CHILDREN,
+    _AT_EASIEST,
     FEATURES,
-) = (sum(map(math.prod, _GROUPS[:index])) for index in range(len(_GROUPS) + 1))
+) = (sum(map(math.prod, GROUPS[:index])) for index in range(len(GROUPS) + 1))
 
 STRIDE = 8  # the list is padded to a multiple of this
-MOST_ACTIVE = 3 * DECK + TALON + 26
+MOST_ACTIVE = 256  # three for each card, one for each place of the talon, and a few more
 
 # The arrays by card have room for the blanks, and for the parents that the highest rank lacks.
 _SLOTS = 64
@@ -124,6 +129,26 @@ ENCODING = np.dtype(
 def _at(card: int) -> int:
     """A card as an index, which the compiler knows is not negative."""
     return card & (_SLOTS - 1)
+
+
+@inline
+def _put(code: Record, index: int, feature: int) -> None:
+    code.active[index & (MOST_ACTIVE - 1)] = feature
+
+
+@inline
+def _pair_kind(code: Record, first: int) -> int:
+    """Where a card and its twin of the same colour lie, roughly and in either order."""
+    one, other = _ROUGHLY[code.location[_at(first)]], _ROUGHLY[code.location[_at(first + 1)]]
+    kind: int = min(one, other) * _ROUGH + max(one, other)
+    return kind
+
+
+@inline
+def _ease(code: Record, card: int) -> int:
+    """The grade of a card's cheapest move."""
+    grade: int = _GRADE[min(code.up_cost[_at(card)], code.fit_cost[_at(card)])]
+    return grade
 
 
 @inline
@@ -206,21 +231,17 @@ def _list_cards(game: Record, code: Record, unseen: int) -> tuple[int, int]:
         height = _rank_pair(rank, foundation_size(game.foundations, card))
         costs = _GRADE[code.up_cost[card]] * _GRADES + _GRADE[code.fit_cost[card]]
         need = 4 * has(takes, card) + 2 * has(nearly_takes, card) + has(awaited, card)
-        code.active[size] = _AT_HEIGHT + location * _RANK_PAIRS + height
-        code.active[size + 1] = _AT_COSTS + (location * _GRADES**2 + costs) * _NEEDS + need
+        _put(code, size, _AT_HEIGHT + location * RANK_PAIRS + height)
+        _put(code, size + 1, _AT_COSTS + (location * _GRADES**2 + costs) * _NEEDS + need)
         size += 2
     cards = unseen | stranded
     while cards:
         card = _at(lowest(cards))
         cards &= cards - 1
-        parent = _first_parent(card)
-        one, other = _AS_PARENT[code.location[parent]], _AS_PARENT[code.location[parent + 1]]
-        pair = min(one, other) * _PARENT_KINDS + max(one, other)
+        pair = _pair_kind(code, _first_parent(card))
         twin = code.location[card ^ 1]  # it competes for the same parents
         rival = has(stranded, card ^ 1) + 2 * (twin >= _LIKELY_TALON)
-        code.active[size] = (
-            _AT_PARENTS + (code.location[card] * _PARENT_KINDS**2 + pair) * 3 + rival
-        )
+        _put(code, size, _AT_PARENTS + (code.location[card] * _ROUGH**2 + pair) * 3 + rival)
         size += 1
     return size, takes | awaited
 
@@ -234,28 +255,34 @@ def _list_talon(game: Record, code: Record, size: int, needed: int, movable: int
         up, fit = _GRADE[code.up_cost[_at(card)]], _GRADE[code.fit_cost[_at(card)]]
         soon = 0 if up == 0 else min(min(up, fit) + 1, 4)
         kind = 2 * soon + has(needed, card) if card < DECK else 10 + (card == HIDDEN)
-        code.active[size + place] = _AT_SLOT + (place * _SLOT_KINDS + kind) * 3 + min(earlier, 2)
+        _put(code, size + place, _AT_SLOT + (place * _SLOT_KINDS + kind) * 3 + min(earlier, 2))
         earlier += has(movable, place)
     end: int = size + game.talon_size
     return end
 
 
 @inline
-def _list_columns(game: Record, code: Record, size: int) -> int:
-    """Gives the number of columns that are a blank."""
-    blanks = 0
+def _list_columns(game: Record, code: Record, size: int) -> tuple[int, int]:
+    """Two for each column. Gives the number of blanks, and the ease of the easiest to move."""
+    blanks, easiest = 0, _GRADES - 1
     for index in range(COLUMNS):
         column = game.columns[index]
-        is_blank = has(column, UNSEEN)
-        span = _rank_pair(rank_of(highest(column)), rank_of(lowest(column)))
-        code.active[size + index] = _AT_COLUMN + (2 + span if column & ALL_CARDS else is_blank)
-        blanks += is_blank
-    return blanks
+        shape, takes = has(column, UNSEEN), PADDING
+        blanks += shape
+        if column & ALL_CARDS:
+            top, bottom = lowest(column), highest(column)
+            shape, ease = 2 + _rank_pair(rank_of(bottom), rank_of(top)), _ease(code, bottom)
+            pair = _pair_kind(code, _first_parent(top) - 2 * SUITS) if top >= SUITS else 0
+            takes, easiest = _AT_CHILDREN + pair * _GRADES + ease, min(easiest, ease)
+        _put(code, size + 2 * index, _AT_COLUMN + shape)
+        _put(code, size + 2 * index + 1, takes)
+    return blanks, easiest
 
 
 @compiled
 def encode(game: Record, code: Record) -> int:
     """List the features of a game with blanks in `code.active`, and give their padded number."""
+    game = local_copy(game)
     unseen, blank_places = ALL_CARDS & ~seen_cards(game), places_of(game, only(UNSEEN))
     reach, playable, in_talon = reachable_places(game), playable_cards(game), count(blank_places)
     movable = reach & places_of(game, playable)
@@ -267,15 +294,15 @@ def encode(game: Record, code: Record) -> int:
     _estimate_costs(game, code)
     size, needed = _list_cards(game, code, unseen)
     size = _list_talon(game, code, size, needed, movable)
-    blank_columns = _list_columns(game, code, size)
-    size += COLUMNS
+    blank_columns, easiest = _list_columns(game, code, size)
+    size += 2 * COLUMNS
 
     top, reserve, lowest_pile = _at(reserve_top(game)), game.reserve_size, RANKS
     for suit in range(SUITS):
         lowest_pile = min(lowest_pile, foundation_size(game.foundations, suit))
     costs = _GRADE[code.up_cost[top]] * _GRADES + _GRADE[code.fit_cost[top]]
     odds = min(16 * count(playable & unseen) // max(count(unseen), 1), _SHARES - 1)
-    blank_top = int(top == UNSEEN)
+    blank_top, top_ease = int(top == UNSEEN), _ease(code, top) if top < DECK else 0
     counters = (
         _AT_RESERVE_TOP + reserve * _GRADES**2 + costs if top < DECK else PADDING,
         _AT_BLANKS + (reserve * 2 + blank_top) * (COLUMNS + 1) + blank_columns,
@@ -285,10 +312,11 @@ def encode(game: Record, code: Record) -> int:
         _AT_DRAWING_ODDS + min(count(reach & blank_places), RANKS - 1) * _SHARES + odds,
         _AT_TABLE_ODDS + (blank_top * 3 + min(blank_columns, 2)) * _SHARES + odds,
         _AT_PASSES + game.idle_passes * 4 + min(game.max_passes - game.passes - 1, 3),
+        _AT_EASIEST + (easiest * _GRADES + top_ease) * 4 + (3 if blank_top else reserve // 5),
     )
-    for index in range(len(counters)):
-        code.active[size + index] = counters[index]
+    for index, feature in enumerate(counters):
+        _put(code, size + index, feature)
     size += len(counters)
     for index in range(STRIDE):
-        code.active[size + index] = PADDING
+        _put(code, size + index, PADDING)
     return (size + STRIDE - 1) & -STRIDE

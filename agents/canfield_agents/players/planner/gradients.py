@@ -47,12 +47,16 @@ def scatter(rows: Array, active: Array, slopes: Array) -> None:
 
 
 @kernel
-def adam_step(state: Array, rate: float, decay: float, averaging: float) -> None:
+def adam_step(
+    state: Array, first: int, end: int, rate: float, decay: float, averaging: float
+) -> None:
     """One step of AdamW, which also clears the gradient and moves the running average.
 
     `state` is float32 (5, n): the weights, their gradient, its two moments, and the average.
+    The step is for the weights from `first` to `end`.
     """
-    weights, gradient, mean, square, average = state[0], state[1], state[2], state[3], state[4]
+    weights, gradient, average = state[0][first:end], state[1][first:end], state[4][first:end]
+    mean, square = state[2][first:end], state[3][first:end]
     step, kept, share = np.float32(rate), np.float32(1 - rate * decay), np.float32(averaging)
     tiny = np.float32(1e-12)  # keeps the moments of unused rows from becoming slow denormals
     for at in range(len(weights)):

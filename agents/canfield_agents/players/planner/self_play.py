@@ -8,27 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import (
-    advance,
-    advance_obviously,
-    advance_to_choice,
-    fill_blanks,
-    look_macro,
-    shows_blank,
-    unseen_ahead,
-)
+from canfield_agents.players.planner.blanks import advance_obviously, play_on
 from canfield_agents.players.planner.network import Network
-from canfield_agents.players.planner.tree import Tree, grow, make_tree
+from canfield_agents.players.planner.tree import Tree, grow, is_settled, make_tree
 from canfield_env import Rules
 from canfield_env.deals.deal import NO_DECKS
-from canfield_env.engine.core.bits import count
-from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_deck
 from canfield_env.engine.rules.moves import lay_out
-from canfield_env.engine.rules.state import GAME, Array, Record
+from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.engine.solve.brief import Scratch, make_scratch, search_briefly
 from canfield_env.piles import blank_games
 
@@ -36,6 +27,7 @@ SIBLINGS = 4
 _MOST_SEARCHES = 64  # in one game; later ones are not used
 _CARDS_A_RESERVE_CARD = 5  # a line that digs deep into the reserve came close to a win
 _NOISE_STEPS = 1024
+_TAKEN = -1
 
 
 class Examples(NamedTuple):
@@ -70,32 +62,18 @@ def play_deals(
 @inline
 def _pick_siblings(tree: Tree, size: int, best: int, spread: float, state: int, out: Array) -> int:
     """The best node, and then the best of the rest under ever more noise. Gives their number."""
-    nodes, siblings = tree.nodes, min(size, SIBLINGS)
+    nodes, siblings, pick = tree.nodes, 0, best
     for sibling in range(SIBLINGS):
-        pick, highest = best, -np.inf
-        for index in range(size if 0 < sibling < siblings else 0):
+        out[sibling] = tree.games[best]
+    while pick != _TAKEN and siblings < SIBLINGS:
+        out[siblings], nodes[pick].best = tree.games[pick], _TAKEN
+        siblings, pick, highest = siblings + 1, _TAKEN, -np.inf
+        for index in range(size):
             state, noise = next_below(state, _NOISE_STEPS)
-            score = nodes[index].estimate + spread * sibling * (noise / _NOISE_STEPS) ** 4
-            if score > highest:
+            score = nodes[index].estimate + spread * siblings * (noise / _NOISE_STEPS) ** 4
+            if nodes[index].best != _TAKEN and score > highest:
                 pick, highest = index, score
-        out[sibling], nodes[pick].estimate = tree.games[pick], -np.inf
     return siblings
-
-
-@compiled
-def _play_to(game: Record, origin: Record) -> None:
-    """Turn the end of a line into the real game, played on to its next choice."""
-    if not fill_blanks(game, origin) and look_macro(game):
-        advance(game, look_macro(game))
-    advance_to_choice(game)
-
-
-@inline
-def _is_settled(tree: Tree, leaf: int) -> bool:
-    """Whether the best line wins, or ends the game with nothing left to see."""
-    game = tree.games[leaf]
-    is_exact: bool = tree.nodes[leaf].value == count(game.foundations)
-    return is_exact and not shows_blank(game) and unseen_ahead(game) == 0
 
 
 @kernel
@@ -119,13 +97,13 @@ def _play(
         advance_obviously(games[0])
         size, best = grow(tree, games[0], nodes)
         for turn in range(_MOST_SEARCHES):
-            if _is_settled(tree, best):
+            if is_settled(tree, best):
                 break
             positions, origin = examples.positions[row], local_copy(games[0])
             siblings = _pick_siblings(tree, size, best, spread, deal * 64 + turn, positions)
             for sibling in range(siblings - 1, -1, -1):  # the game goes on from the first
                 games[0] = positions[sibling]
-                _play_to(games[0], origin)
+                play_on(games[0], origin)
                 size, best = grow(tree, games[0], nodes)
                 examples.next_values[row, sibling] = tree.nodes[best].value
                 if solver_nodes > 0 and siblings > 1:

@@ -30,6 +30,7 @@ NODE = np.dtype(
         ("places", np.int64),  # of the talon, whose moves no other node covers
         ("estimate", np.float64),  # the network's
         ("value", np.float64),  # of a line that ends here
+        ("best", np.int64),  # the node of the highest value among this and those below it
     ]
 )
 _INDEX_BITS = 20  # an entry of the queue is an estimate in fixed point, above a node's index
@@ -89,7 +90,7 @@ def _pop(queue: Array, size: int) -> int:
 def _evaluate(tree: Tree, index: int, waiting: int) -> None:
     game, node = tree.games[index], tree.nodes[index]
     node.estimate = DECK if is_won(game) else estimate(tree.network, tree.activations, game)
-    node.value = node.estimate
+    node.value, node.best = node.estimate, index
     _push(tree.queue, waiting, int(node.estimate * 2**24) << _INDEX_BITS | index)
 
 
@@ -113,7 +114,7 @@ def grow(tree: Tree, start: Record, budget: int) -> tuple[int, int]:
         waiting -= 1
         game = games[parent]
         if is_won(game):
-            return size, parent
+            break
         if not shows_blank(game) and unseen_ahead(game) == 0:
             nodes[parent].value = count(game.foundations)
         for index in range(list_macros(game, nodes[parent].places, tree.macros)):
@@ -125,8 +126,16 @@ def grow(tree: Tree, start: Record, budget: int) -> tuple[int, int]:
             if node.places != KNOWN:
                 _evaluate(tree, size, waiting)
                 size, waiting = size + 1, waiting + 1
-    best = ROOT
-    for index in range(1, size):
-        if nodes[index].value > nodes[best].value:
-            best = index
-    return size, best
+    for index in range(size - 1, ROOT, -1):  # children come after their parents
+        node, above = nodes[index], nodes[nodes[index].parent]
+        if nodes[node.best].value > nodes[above.best].value:
+            above.best = node.best
+    return size, nodes[ROOT].best
+
+
+@inline
+def is_settled(tree: Tree, leaf: int) -> bool:
+    """Whether the line to this node wins, or ends the game with nothing left to see."""
+    game = tree.games[leaf]
+    is_exact: bool = tree.nodes[leaf].value == count(game.foundations)
+    return is_exact and not shows_blank(game) and unseen_ahead(game) == 0
