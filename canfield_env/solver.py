@@ -1,5 +1,6 @@
 """The exact solver."""
 
+import collections
 import threading
 from dataclasses import dataclass
 from typing import Literal
@@ -7,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from canfield_env.deals.deal import DealLike
-from canfield_env.engine.rules.state import GAME, Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.engine.solve import search
+from canfield_env.engine.solve.lines import Line
 from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
 from canfield_env.engine.solve.transpositions import ENTRY, copy_entries
 from canfield_env.game import Game, Outcome, records_of
@@ -27,6 +29,8 @@ _MOST_ENTRIES = 2**24
 _CACHED_ENTRIES = 2**18
 _CACHE_LINE = 64
 _kept = threading.local()
+_MOST_LINES = 16
+_FIRST_TURN = 1000  # positions; turns grow with the search
 _SLICE = 2**19  # positions between returns to Python, which is when Ctrl-C is seen
 
 
@@ -91,23 +95,30 @@ def _is_outgrown(entries: int, nodes: int) -> bool:
     return entries < _MOST_ENTRIES and nodes >= entries * (1 if entries < _CACHED_ENTRIES else 4)
 
 
+def _grown(table: Array, spare: dict[int, Array]) -> Array:
+    larger = _empty_table(4 * len(table), spare)
+    for first in range(0, len(table), _SLICE):
+        copy_entries(table[first : first + _SLICE], larger)
+    return larger
+
+
 def _search(start: Array, max_nodes: int, spare: dict[int, Array]) -> Solution:
-    games, frames = np.empty(search.MAX_DEPTH, GAME), np.empty(search.MAX_DEPTH, search.FRAME)
-    games[0] = start[0]
-    table = _empty_table(_FIRST_ENTRIES, spare)
-    relaxed, cursor = np.zeros(RELAXED_SLOTS + 1, RELAXED), np.zeros(1, search.CURSOR)
-    verdict, nodes = search.UNDECIDED, 0
-    while verdict == search.UNDECIDED and nodes < max_nodes:
+    lines, nodes = collections.deque([Line.starting_at(start[0])]), 0
+    table, relaxed = _empty_table(_FIRST_ENTRIES, spare), np.zeros(RELAXED_SLOTS + 1, RELAXED)
+    while lines and nodes < max_nodes:
         if _is_outgrown(len(table), nodes):
-            smaller, table = table, _empty_table(4 * len(table), spare)
-            for first in range(0, len(smaller), _SLICE):
-                copy_entries(smaller[first : first + _SLICE], table)
-            del smaller
-        limit = min(nodes + min(len(table), _SLICE), max_nodes)
-        verdict = search.search(games, frames, table, relaxed, cursor, limit)
-        nodes = int(cursor["nodes"][0])
-    if verdict != search.WINNABLE:
-        return Solution("unwinnable" if verdict == search.UNWINNABLE else "unknown", (), nodes)
-    actions = np.empty(search.MAX_ACTIONS, np.int64)
-    size = search.spell_out(start, frames, cursor["depth"][0], actions)
-    return Solution("winnable", tuple(actions[:size].tolist()), nodes)
+            table = _grown(table, spare)
+        line = lines.popleft()
+        turn = min(max(_FIRST_TURN, nodes // (4 * _MOST_LINES)), _SLICE, max_nodes - nodes)
+        before = line.nodes
+        verdict = search.search(line.games, line.frames, table, relaxed, line.cursor, before + turn)
+        nodes += line.nodes - before
+        if verdict == search.WINNABLE:
+            actions = np.empty(search.MAX_ACTIONS, np.int64)
+            size = search.spell_out(start, line.frames, line.depth, actions)
+            return Solution("winnable", tuple(actions[:size].tolist()), nodes)
+        if verdict == search.UNDECIDED:
+            lines.append(line)
+            if len(lines) < _MOST_LINES and (other := line.split()):
+                lines.appendleft(other)
+    return Solution("unknown" if lines else "unwinnable", (), nodes)

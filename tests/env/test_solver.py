@@ -138,6 +138,20 @@ def test_table_may_forget_without_changing_verdicts(monkeypatch):
     assert [solve(n).verdict for n in deals] == expected
 
 
+def test_lines_that_take_turns_change_no_verdict_and_find_hard_wins_sooner(monkeypatch):
+    def solved(lines, turn):
+        monkeypatch.setattr(solver, "_MOST_LINES", lines)
+        monkeypatch.setattr(solver, "_FIRST_TURN", turn)
+        return [solve(n, max_nodes=100_000) for n in range(100)]
+
+    alone, usual, hurried = solved(1, 1000), solved(16, 1000), solved(64, 20)
+    for number, solutions in enumerate(zip(alone, usual, hurried, strict=True)):
+        assert len({each.verdict for each in solutions} - {"unknown"}) <= 1
+        assert all(replays_to_a_win(Game(number), each.moves) for each in solutions if each.moves)
+    wins = [n for n in range(100) if alone[n].moves or usual[n].moves]
+    assert sum(usual[n].nodes for n in wins) < sum(alone[n].nodes for n in wins)
+
+
 def test_solver_knows_how_close_a_game_is_to_stalling():
     game = position("KH | QH | KD | QD", stock="JD KC TH JH", up="QC KS TD 9H", draw=3)
     play(game, *["draw"] * 5)

@@ -43,7 +43,7 @@ def search_briefly(scratch: Scratch, game: Record, nodes: int) -> tuple[int, int
     if game.outcome == PLAYING:
         scratch.line[0] = game
         reveal_all(scratch.line[0])
-        at.depth, at.nodes, at.untested, at.next_test = 0, 0, 0, _RELAXATION_RESTS
+        at.depth, at.nodes, at.untested, at.misses, at.next_test = 0, 0, 0, 0, _RELAXATION_RESTS
         table = scratch.table[: clear_for(scratch.table, nodes)]
         explore(scratch.line, scratch.frames, table, scratch.relaxed, at, nodes)
     return at.most_up, at.least_reserve

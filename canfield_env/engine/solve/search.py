@@ -38,12 +38,13 @@ FRAME = np.dtype(
 )
 # Where a search is: `games[depth]` is new, and the positions before `untested` are not hopeless.
 # `is_hopeless` rests until the count of positions reaches `next_test`, so it takes a bounded share.
-# The last two fields say how close to a win it has come.
-_CURSOR_FIELDS = ("depth", "nodes", "untested", "next_test", "most_up", "least_reserve")
+# `misses` grows while it proves nothing. The last two fields say how close to a win it has come.
+_CURSOR_FIELDS = ("depth", "nodes", "untested", "next_test", "misses", "most_up", "least_reserve")
 CURSOR = np.dtype([(name, np.int64) for name in _CURSOR_FIELDS])
 
 UNDECIDED, WINNABLE, UNWINNABLE = range(3)
 _PATIENCE = 64  # a position is put to `is_hopeless` once it has cost so many others
+_PATIENCE_A_MISS = 16  # and so many more for each of the cursor's `misses`
 _MOVES_A_NODE = 8  # about how many of its moves take the time of one position here
 
 
@@ -51,15 +52,17 @@ _MOVES_A_NODE = 8  # about how many of its moves take the time of one position h
 def _drop_hopeless(games: Array, frames: Array, relaxed: Array, at: Record) -> None:
     """Test the oldest untested position of the line, if it is due, and give it up if it fails."""
     if at.untested <= at.depth and at.nodes >= max(
-        frames[at.untested].reached_at + _PATIENCE, at.next_test
+        frames[at.untested].reached_at + _PATIENCE + _PATIENCE_A_MISS * at.misses, at.next_test
     ):
         hopeless, work = is_hopeless(games[at.untested], relaxed)
         at.next_test = at.nodes + work // _MOVES_A_NODE
         if hopeless:
             at.depth = at.untested
             frames[at.depth].left = 0
+            at.misses //= 4
         else:
             at.untested += 1
+            at.misses += 1
 
 
 @compiled
