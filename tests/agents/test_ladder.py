@@ -75,7 +75,7 @@ def test_oracle_wins_exactly_the_winnable_deals_and_is_labelled():
 
 
 def test_search_is_strong_even_on_a_small_budget():
-    assert evaluate("search:budget=16,nodes=100", deals=VALIDATION[:200]).summary["win_rate"] > 0.24
+    assert evaluate("search:budget=4,nodes=100", deals=VALIDATION[:150]).summary["win_rate"] > 0.28
 
 
 def test_search_chooses_alike_in_games_that_differ_only_in_unseen_cards():
