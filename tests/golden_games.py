@@ -22,7 +22,13 @@ from tests.trajectories import trajectories
 
 RECORDED = Path(__file__).with_suffix(".json")
 PRESETS = ("classic", "casino", "relaxed")
-PLAYERS = ("random", "greedy", "search:budget=16,nodes=100")
+PLAYERS = (
+    "random",
+    "greedy",
+    "planner",
+    "search:guided=true,budget=4,nodes=50",
+    "search:budget=16,nodes=100",
+)
 
 
 def _digest(value):

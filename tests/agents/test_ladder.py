@@ -39,7 +39,14 @@ def test_greedy_prefers_the_reserve_and_leaves_parts_alone():
 
 
 @pytest.mark.parametrize(
-    "name", ["random", "greedy", "search:budget=2,nodes=20", "oracle:max_nodes=200"]
+    "name",
+    [
+        "random",
+        "greedy",
+        "search:budget=2,nodes=20",
+        "search:guided=true,budget=1,nodes=5",
+        "oracle:max_nodes=200",
+    ],
 )
 def test_agent_plays_every_combination_of_rules(name):
     for number, rules in enumerate(ALL_RULES):
@@ -75,7 +82,12 @@ def test_oracle_wins_exactly_the_winnable_deals_and_is_labelled():
 
 
 def test_search_is_strong_even_on_a_small_budget():
-    assert evaluate("search:budget=4,nodes=100", deals=VALIDATION[:150]).summary["win_rate"] > 0.28
+    assert evaluate("search:budget=16,nodes=100", deals=VALIDATION[:200]).summary["win_rate"] > 0.24
+
+
+def test_guided_search_is_strong_on_a_tiny_budget():
+    results = evaluate("search:guided=true,budget=4,nodes=100", deals=VALIDATION[:100])
+    assert results.summary["win_rate"] > 0.28
 
 
 def test_search_chooses_alike_in_games_that_differ_only_in_unseen_cards():

@@ -1,4 +1,4 @@
-"""Fair search: guess the unseen cards many times, and try the planner's best lines on each."""
+"""Fair search: guess the unseen cards many times, and try each move with the solver."""
 
 import functools
 from typing import Any
@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
+from canfield_agents.players import search_guided
 from canfield_agents.players import search_kernels as kernels
 from canfield_agents.players.planner.network import Network
 from canfield_agents.players.planner.plans import NO_STEP, PLAN
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Rules
 from canfield_env.actions import action_count
-from canfield_env.engine.solve.brief import make_scratch
 from canfield_env.piles import rebuild_games
 from canfield_env.support import checks
+from canfield_env.support.arrays import Array
 
 MAX_WORK = 4_000_000  # a decision is one compiled call, during which Ctrl-C waits
 
@@ -31,24 +32,29 @@ class SearchAgent(BuiltIn):
     Args:
         rules: the rules that it plays.
         budget: the most shuffles of the unseen cards that one decision may try.
-        nodes: the solver's positions for each candidate on each shuffle.
+        nodes: the solver's positions for each move on each shuffle.
+        guided: try only the planner's best lines, which makes a small budget go much further.
     """
 
     name = "search"
-    games_at_once = 8
+    games_at_once = 4
     searches = True
-    _plans = np.zeros(0, PLAN)  # a default, since pickles of release 1.0 have none
+    _guided = False  # for pickles of release 1.0
 
-    def __init__(self, rules: Rules | str, budget: int = 128, nodes: int = 1000) -> None:
+    def __init__(
+        self, rules: Rules | str, budget: int = 128, nodes: int = 1000, guided: bool = False
+    ) -> None:
         super().__init__(rules)
         self._budget = checks.integer("budget", budget, 1, 100_000)
         self._nodes = checks.integer("nodes", nodes, 1, 100_000)
+        self._guided = checks.flag("guided", guided)
         if self._budget * self._nodes > MAX_WORK:
             raise ValueError(f"budget * nodes must be at most {MAX_WORK:,}, not {budget * nodes:,}")
+        self._intents, self._plans = np.zeros((0, 2), np.int64), np.zeros(0, PLAN)
 
     def reset(self, seeds: ArrayLike) -> None:
         super().reset(seeds)
-        self._plans = np.zeros(0, PLAN)
+        self._intents, self._plans = np.zeros((0, 2), np.int64), np.zeros(0, PLAN)
 
     def values(self, observations: ArrayLike) -> NDArray[np.float64]:
         """Each legal action's estimated foundation cards at the end: (n, actions), NaN if illegal.
@@ -56,21 +62,32 @@ class SearchAgent(BuiltIn):
         The estimates are optimistic, since each shuffle is played on with all its cards known.
         """
         games = rebuild_games(observations, self.rules)
-        scratch = make_scratch()
+        space = kernels.make_workspace(self._budget)
         values = np.full((len(games), action_count(self.rules)), np.nan)
         for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
-            kernels.estimate(scratch, games, row, seed, self._budget, self._nodes, values[row])
+            kernels.estimate(space, games, row, seed, self._nodes, values[row])
         return values
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         games = rebuild_games(observations, self.rules)
+        if self._guided:
+            return self._choose_guided(games)
+        space = kernels.make_workspace(self._budget)
+        if len(self._intents) != len(games):
+            self._intents = np.zeros((len(games), 2), np.int64)
+        actions = np.zeros(len(games), np.int64)
+        for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
+            actions[row] = kernels.choose(space, games, row, seed, self._nodes, self._intents[row])
+        return actions
+
+    def _choose_guided(self, games: Array) -> Actions:
         if len(self._plans) != len(games):
             self._plans = np.zeros(len(games), PLAN)
-        actions, seeds = np.zeros(len(games), np.int64), self._row_seeds(len(games)).tolist()
-        kernels.follow_plans(games, self._plans, actions)
+        plans, actions = self._plans, np.zeros(len(games), np.int64)
+        search_guided.follow_plans(games, plans, actions)
         if rows := np.flatnonzero(actions == NO_STEP).tolist():
-            space = kernels.make_workspace(_network(self.rules), self._budget)
+            space = search_guided.make_workspace(_network(self.rules), self._budget)
             for row in rows:
-                seed = seeds[row]
-                actions[row] = kernels.make_plan(space, games, self._plans, row, seed, self._nodes)
+                seed = int(self._row_seeds(len(games))[row])
+                actions[row] = search_guided.make_plan(space, games, plans, row, seed, self._nodes)
         return actions

@@ -5,211 +5,222 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import (
-    has_turned_blank,
-    look_macro,
-    play_on,
-    unseen_ahead,
-)
-from canfield_agents.players.planner.network import Network
-from canfield_agents.players.planner.plans import (
-    NO_STEP,
-    add_step,
-    fingerprint,
-    first_action,
-    ready_macro,
-    write_plan,
-)
-from canfield_agents.players.planner.tree import ROOT, Tree, grow, is_settled, make_tree
+from canfield_agents.players.planner.blanks import look_macro, looking_is_free, unseen_ahead
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.actions import DRAW
+from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
 from canfield_env.engine.rules.cards import DECK
-from canfield_env.engine.rules.legality import is_legal, legal_actions
-from canfield_env.engine.rules.macros import NO_PLACE, make_macro, play_macro
-from canfield_env.engine.rules.moves import draw
-from canfield_env.engine.rules.state import PLAYING, Array, Record
-from canfield_env.engine.rules.unseen import determinize, seen_cards
+from canfield_env.engine.rules.legality import (
+    first_legal,
+    has_choice,
+    is_legal,
+    legal_actions,
+)
+from canfield_env.engine.rules.macros import (
+    MAX_MACROS,
+    NO_PLACE,
+    PRIORITY,
+    draw_to,
+    follow_up,
+    list_macros,
+    macro_action,
+    macro_place,
+    make_macro,
+    obvious_macro,
+    play_macro,
+    reachable_places,
+)
+from canfield_env.engine.rules.moves import draw, move_cards
+from canfield_env.engine.rules.state import GAME, PLAYING, Array, Record
+from canfield_env.engine.rules.unseen import blank_unseen, determinize, reveal_all, seen_cards
 from canfield_env.engine.solve.brief import Scratch, make_scratch, search_briefly
+from canfield_env.engine.solve.ordering import order_macros
 
-_TREE_NODES = 1500  # positions of the search that finds the candidates
-_NEXT_NODES = 80  # of the search that follows a candidate on one shuffle
-_CANDIDATES = 8
-_ROUND = 4  # shuffles between two looks at the standings
-# A candidate's worth mixes its prior, the value of the next search and the solver's score. The
-# weights follow a regression, on validation deals, of the cards that the planner went on to get.
-_PRIOR_WEIGHT, _NEXT_WEIGHT, _SOLVER_WEIGHT = 0.15, 0.45, 0.27
-_PRIOR_SHUFFLES = 4  # at first the prior also counts as so many shuffles
-_ERRORS = 1.5  # a candidate is dropped when it is so many standard errors behind
-# These four are in foundation cards.
-_CARDS_A_RESERVE_CARD = 2  # a line that digs deep into the reserve came close to a win
-_MARGIN = 3.5  # no candidate's prior is further behind the best
-_DOUBT = 5  # counts as one more difference between two candidates, lest a few shuffles seem sure
-_NEGLIGIBLE = 0.08
-
-# A line, by its last node. Its prior is the best value that the network sees at or below that node.
-CANDIDATE = np.dtype([("node", np.int64), ("prior", np.float64), ("total", np.float64)])
+_ROUND = 16  # shuffles between two looks at the standings
+# These four are in foundation cards, and were chosen on validation deals.
+_CARDS_A_RESERVE_CARD = 5  # a line that digs deep into the reserve came close to a win
+_CARDS_A_PRIORITY = 0.05  # settles close calls by the rules of thumb that order the solver's moves
+_DOUBT = 20  # counts as one more difference between two macros, lest a few shuffles seem sure
+_NEGLIGIBLE = 0.1
+_LOOKING = 60  # the priority of drawing on to an unseen card
+_CANDIDATES = MAX_MACROS + ALL_ACTIONS
+_NOW, _DETERMINIZED, _BLANKED = range(3)
 
 
 class Workspace(NamedTuple):
     """The memory of one search."""
 
-    tree: Tree  # of the lines over the seen cards
-    next_tree: Tree  # of those that follow one of them, on one shuffle
+    copies: Array
+    macros: Array
+    scores: Array  # the score of each candidate on each shuffle
     scratch: Scratch
-    is_quiet: Array  # for each node of `tree`: whether its line shows no new card
-    candidates: Array
-    scores: Array  # of each candidate on each shuffle
 
 
-def make_workspace(network: Network, shuffles: int) -> Workspace:
-    tree = make_tree(network, _TREE_NODES)
+def make_workspace(shuffles: int) -> Workspace:
     return Workspace(
-        tree,
-        make_tree(network, _NEXT_NODES),
+        np.zeros(3, GAME),
+        np.zeros(_CANDIDATES, np.int64),
+        np.zeros((_CANDIDATES, shuffles), np.int16),
         make_scratch(),
-        np.zeros(len(tree.nodes), np.bool_),
-        np.zeros(_CANDIDATES + 1, CANDIDATE),
-        np.zeros((_CANDIDATES, shuffles), np.float64),
     )
 
 
-@inline
-def _insert(candidates: Array, size: int, node: int, prior: float) -> int:
-    """Keep the candidates sorted from the best prior down. Gives their new number."""
-    at = size
-    while at > 0 and candidates[at - 1].prior < prior:
-        candidates[at] = candidates[at - 1]
-        at -= 1
-    candidates[at].node, candidates[at].prior, candidates[at].total = node, prior, 0
-    return min(size + 1, _CANDIDATES)
-
-
 @compiled
-def _list_candidates(space: Workspace, nodes: int) -> int:
-    """The best lines that end where a new card first shows, or where the search stopped."""
-    tree, size = space.tree, 0
-    least = tree.nodes[tree.nodes[ROOT].best].value - _MARGIN
-    for index in range(nodes):
-        node, game = tree.nodes[index], tree.games[index]
-        follows_quiet = index == ROOT or space.is_quiet[node.parent]
-        space.is_quiet[index] = follows_quiet and not has_turned_blank(game)
-        prior = node.value if space.is_quiet[index] else tree.nodes[node.best].value
-        if follows_quiet and prior > least and not is_settled(tree, index):
-            size = _insert(space.candidates, size, index, prior)
-    return size
+def _score(space: Workspace, macro: int, nodes: int, penalty: int) -> int:
+    """How far the solver gets, within its nodes, after this macro on the determinization.
 
-
-@compiled
-def _score(space: Workspace, node: int, shuffled: Record, nodes: int) -> float:
-    """The solver sees far but knows too much; the next search is fair but sees one step."""
-    game = local_copy(space.tree.games[node])
-    play_on(game, shuffled)
+    That is the most cards that it gets up, less `penalty` for each that never leaves the reserve.
+    """
+    game = local_copy(space.copies[_DETERMINIZED])
+    if macro_action(macro) != DRAW:
+        play_macro(game, macro)
+    elif macro_place(macro) != NO_PLACE:
+        draw_to(game, macro_place(macro))
+    elif game.outcome == PLAYING:
+        draw(game)
     up, reserve = search_briefly(space.scratch, game, nodes)
-    best = space.next_tree.nodes[grow(space.next_tree, game, _NEXT_NODES)[1]]
-    return float(
-        _NEXT_WEIGHT * best.value + _SOLVER_WEIGHT * (up - _CARDS_A_RESERVE_CARD * reserve)
-    )
+    return up - penalty * reserve
 
 
 @inline
-def _standing(space: Workspace, index: int, shuffles: int) -> float:
-    candidate = space.candidates[index]
-    evidence = candidate.total + shuffles * _PRIOR_WEIGHT * candidate.prior
-    return float((_PRIOR_SHUFFLES * candidate.prior + evidence) / (shuffles + _PRIOR_SHUFFLES))
+def _mean(space: Workspace, candidate: int, shuffles: int) -> float:
+    total = 0
+    for shuffle in range(shuffles):
+        total += space.scores[candidate, shuffle]
+    return total / shuffles
+
+
+@inline
+def _standing(space: Workspace, candidate: int, shuffles: int) -> float:
+    priority: int = space.macros[candidate] // PRIORITY
+    return _mean(space, candidate, shuffles) + _CARDS_A_PRIORITY * priority
 
 
 @compiled
-def _is_beaten(space: Workspace, index: int, shuffles: int) -> bool:
-    """Whether a candidate is clearly behind the first."""
-    total, squares = 0.0, 0.0
+def _is_beaten(space: Workspace, candidate: int, leader: int, shuffles: int) -> bool:
+    """Whether it is about two standard errors behind the leader."""
+    total, squares = 0, 0
     for shuffle in range(shuffles):
-        gap = space.scores[0, shuffle] - space.scores[index, shuffle]
+        gap = space.scores[leader, shuffle] - space.scores[candidate, shuffle]
         total, squares = total + gap, squares + gap * gap
-    error = math.sqrt(squares - total * total / shuffles + _DOUBT**2) / (shuffles + _PRIOR_SHUFFLES)
-    lead = _standing(space, 0, shuffles) - _standing(space, index, shuffles)
-    return lead + _NEGLIGIBLE > _ERRORS * error
+    error = math.sqrt(squares - total * total / shuffles + _DOUBT**2) / shuffles
+    lead = _standing(space, leader, shuffles) - _standing(space, candidate, shuffles)
+    return lead + _NEGLIGIBLE > 2 * error
+
+
+@compiled
+def _race(space: Workspace, size: int, state: int, nodes: int, to_the_end: bool) -> int:
+    """Try the macros on the same shuffles, dropping the beaten ones; the best ends up first.
+
+    With `to_the_end`, all stay in their places, and a score is just foundation cards. Gives the
+    number of shuffles.
+    """
+    shuffles, penalty = space.scores.shape[1], 0 if to_the_end else _CARDS_A_RESERVE_CARD
+    if count(seen_cards(space.copies[_NOW])) >= DECK - 1:  # every shuffle would be the same
+        shuffles, nodes = 1, nodes * shuffles
+    done = 0
+    while done < shuffles and (size > 1 or to_the_end):
+        space.copies[_DETERMINIZED] = space.copies[_NOW]
+        state = determinize(space.copies[_DETERMINIZED], state)
+        reveal_all(space.copies[_DETERMINIZED])
+        for candidate in range(size):
+            space.scores[candidate, done] = _score(space, space.macros[candidate], nodes, penalty)
+        done += 1
+        if not to_the_end and (done % _ROUND == 0 or done == shuffles):
+            for candidate in range(1, size):
+                if _standing(space, candidate, done) > _standing(space, 0, done):
+                    _swap(space, 0, candidate, done)
+            for candidate in range(size - 1, 0, -1):
+                if _is_beaten(space, candidate, 0, done):
+                    size -= 1
+                    _swap(space, candidate, size, done)
+    return done
 
 
 @compiled
 def _swap(space: Workspace, one: int, other: int, shuffles: int) -> None:
-    kept, scores = local_copy(space.candidates[one]), space.scores
-    space.candidates[one] = space.candidates[other]
-    space.candidates[other] = kept
+    macros, scores = space.macros, space.scores
+    macros[one], macros[other] = macros[other], macros[one]
     for at in range(shuffles):
         scores[one, at], scores[other, at] = scores[other, at], scores[one, at]
 
 
+@compiled
+def _list_candidates(game: Record, macros: Array) -> int:
+    """Every macro over the seen cards, and drawing on to the next unseen one."""
+    unseen = unseen_ahead(game)
+    size = list_macros(game, reachable_places(game) & ~unseen, macros)
+    order_macros(game, macros, size)
+    if unseen:
+        macros[size] = look_macro(game) + _LOOKING * PRIORITY
+    return size + (unseen != 0)
+
+
 @inline
-def _fit_budget(game: Record, shuffles: int, nodes: int) -> tuple[int, int]:
-    """With at most one card unseen every shuffle is the same, so one gets all the nodes."""
-    return (1, shuffles * nodes) if count(seen_cards(game)) >= DECK - 1 else (shuffles, nodes)
+def _fingerprint(game: Record) -> int:
+    """A hash of all that the player knows, but for where the drawing stands."""
+    mixed = scramble(seen_cards(game)) ^ game.foundations
+    for index in range(COLUMNS):
+        mixed = scramble(mixed + game.columns[index])
+    return int(mixed)
+
+
+@inline
+def _first_action(game: Record, macro: int) -> int:
+    return macro_action(macro) if macro_place(macro) in (NO_PLACE, game.waste_size - 1) else DRAW
+
+
+@inline
+def _prepare(space: Workspace, games: Array, row: int) -> Record:
+    space.copies[_NOW] = space.copies[_BLANKED] = games[row]
+    blank_unseen(space.copies[_BLANKED])
+    return space.copies[_BLANKED]
 
 
 @compiled
-def _race(space: Workspace, game: Record, size: int, state: int, nodes: int) -> int:
-    """Try the candidates on the same shuffles, dropping the beaten ones. Gives the best's node."""
-    (shuffles, nodes), done = _fit_budget(game, space.scores.shape[1], nodes), 0
-    while done < shuffles and size > 1:
-        shuffled = local_copy(game)
-        state = determinize(shuffled, state)
-        for index in range(size):
-            candidate = space.candidates[index]
-            space.scores[index, done] = _score(space, candidate.node, shuffled, nodes)
-            candidate.total += space.scores[index, done]
-        done += 1
-        if done % _ROUND == 0 or done == shuffles:
-            for index in range(1, size):
-                if _standing(space, index, done) > _standing(space, 0, done):
-                    _swap(space, 0, index, done)
-            for index in range(size - 1, 0, -1):
-                if _is_beaten(space, index, done):
-                    size -= 1
-                    _swap(space, index, size, done)
-    winner: int = space.candidates[0].node
-    return winner
+def _decide(space: Workspace, game: Record, seed: int, nodes: int, intent: Array) -> int:
+    """`intent` keeps the last macro and the position that it is for, to save searching again."""
+    moves, splits = legal_actions(game)
+    if not has_choice(moves, splits):
+        return first_legal(moves, splits)
+    macro, position = obvious_macro(game), _fingerprint(game)
+    if macro:
+        return _first_action(game, macro)
+    if looking_is_free(game):  # hindsight sets no value on learning, so no shuffle would show this
+        return DRAW
+    size = _list_candidates(game, space.macros)
+    if size == 0:
+        return first_legal(moves, splits)
+    for candidate in range(size):
+        if position == intent[0] and space.macros[candidate] % PRIORITY == intent[1]:
+            space.macros[0], size = space.macros[candidate], 1
+            break
+    _race(space, size, scramble(seed) ^ position, nodes, False)
+    action = _first_action(game, space.macros[0])
+    intent[0], intent[1] = position, space.macros[0] % PRIORITY
+    if follow_up(game, action):
+        intent[1] = make_macro(NO_PLACE, follow_up(game, action))
+        move_cards(game, action)
+        intent[0] = _fingerprint(game)
+    return action
 
 
 @kernel
-def follow_plans(games: Array, plans: Array, actions: Array) -> None:
-    """Fill `actions` with each game's action, or with NO_STEP where that takes a search."""
-    for row in range(len(games)):
-        macro = ready_macro(plans[row], games[row])
-        actions[row] = NO_STEP if macro == NO_STEP else first_action(games[row], macro)
+def choose(space: Workspace, games: Array, row: int, seed: int, nodes: int, intent: Array) -> int:
+    return _decide(space, _prepare(space, games, row), seed, nodes, intent)
 
 
 @kernel
-def make_plan(space: Workspace, games: Array, plans: Array, row: int, seed: int, nodes: int) -> int:
-    """Search for one game's plan, and give its first action."""
-    tree, game, plan = space.tree, games[row], plans[row]
-    size, leaf = grow(tree, game, _TREE_NODES)
-    if not is_settled(tree, leaf):
-        state = scramble(seed) ^ fingerprint(game)
-        leaf = _race(space, game, _list_candidates(space, size), state, nodes)
-    write_plan(plan, tree, leaf)
-    if leaf != ROOT and not has_turned_blank(tree.games[leaf]) and unseen_ahead(tree.games[leaf]):
-        add_step(plan, tree.games[leaf], look_macro(tree.games[leaf]))
-    return first_action(game, plan.macros[0])
-
-
-@kernel
-def estimate(
-    scratch: Scratch, games: Array, row: int, seed: int, budget: int, nodes: int, out: Array
-) -> None:
-    """Set each legal action's entry of `out` to the mean of the cards that the solver gets up."""
-    moves, splits = legal_actions(games[row])
-    shuffles, nodes = _fit_budget(games[row], budget, nodes)
+def estimate(space: Workspace, games: Array, row: int, seed: int, nodes: int, out: Array) -> None:
+    """Set each legal action's entry of `out` to its mean score."""
+    game, size = _prepare(space, games, row), 0
+    moves, splits = legal_actions(game)
     for action in range(len(out)):
         if is_legal(moves, splits, action):
-            total, state = 0, scramble(seed) ^ fingerprint(games[row])
-            for _ in range(shuffles):
-                game = local_copy(games[row])
-                state = determinize(game, state)
-                if action != DRAW:
-                    play_macro(game, make_macro(NO_PLACE, action))
-                elif game.outcome == PLAYING:
-                    draw(game)
-                total += search_briefly(scratch, game, nodes)[0]
-            out[action] = total / shuffles
+            space.macros[size] = make_macro(NO_PLACE, action)
+            size += 1
+    shuffles = _race(space, size, scramble(seed) ^ _fingerprint(game), nodes, True)
+    for candidate in range(size):
+        out[macro_action(space.macros[candidate])] = _mean(space, candidate, shuffles)
