@@ -10,7 +10,7 @@ from canfield_env.engine.rules.actions import DRAW, SPLIT, SPLITS
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_deck, next_deal_number
 from canfield_env.engine.rules.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
-from canfield_env.engine.rules.moves import lay_out, play
+from canfield_env.engine.rules.moves import draws_quickly, lay_out, play, play_draw
 from canfield_env.engine.rules.state import (
     PLAYING,
     POINTS_PER_CARD,
@@ -44,7 +44,10 @@ REFUSE, RESTART, REST = range(3)  # what a step does with a row that has ended
 def _advance(game: Record, episode: Record, action: int) -> None:
     """Play an action, and under `auto_draw` every draw that is then the only legal one."""
     while game.outcome == PLAYING:
-        episode.moves, episode.splits = play(game, action)
+        if action == DRAW and episode.deal_code >= 0 and draws_quickly(game):
+            episode.moves, episode.splits = play_draw(game, episode.moves, episode.splits)
+        else:
+            episode.moves, episode.splits = play(game, action)
         if not _draws_by_itself(episode):
             break
         action = DRAW
@@ -183,6 +186,12 @@ def step(
     return replaced
 
 
+@inline
+def _clear(values: Array) -> None:
+    for index in range(len(values)):
+        values[index] = 0
+
+
 @kernel
 def write_scores(
     games: Array,
@@ -198,26 +207,21 @@ def write_scores(
     `counts` is (4, n): cards, points, outcome and deal number. The first row of `flags` takes the
     wins, and each other row which rows have scores. Says whether any has.
     """
+    for kind in range(len(counts)):
+        _clear(counts[kind])
+    for kind in range(len(flags)):
+        _clear(flags[kind])
+    _clear(money)
     has_any = False
     for row in range(len(games)):
-        game, episode = games[row], episodes[row]
-        outcome = game.outcome * episode.ended
-        is_shown = (outcome != PLAYING) | running_too
-        flags[0, row], flags[1, row], has_any = outcome == WON, is_shown, has_any | is_shown
-    for kind in range(len(counts)):
-        for row in range(len(games)):
-            counts[kind, row] = 0
-    for row in range(len(games)):
-        money[row] = 0
-    for kind in range(2, len(flags)):
-        for row in range(len(games)):
-            flags[kind, row] = flags[1, row]
-    for row in range(len(games)):
-        if flags[1, row]:
-            cards, outcome = count(games[row].foundations), games[row].outcome * episodes[row].ended
+        outcome = games[row].outcome if episodes[row].ended else PLAYING
+        if outcome != PLAYING or running_too:
+            cards, has_any = count(games[row].foundations), True
             counts[0, row], counts[1, row], counts[2, row] = cards, POINTS_PER_CARD * cards, outcome
             counts[3, row] = max(episodes[row].deal_code, -1) if outcome != PLAYING else -1
-            money[row] = pay[cards]
+            money[row], flags[0, row] = pay[cards], outcome == WON
+            for kind in range(1, len(flags)):
+                flags[kind, row] = True
     return has_any
 
 

@@ -97,12 +97,20 @@ def test_write_each(size):
     assert_writes(write, np.float32, values, values)
 
 
-@pytest.mark.parametrize("cap", [1, 3])
-def test_write_overlaps(cap):
+def test_write_memberships():
+    write = with_constants("lambda out, at, sets, card: write_memberships(out, at, sets, card)")
+    rng = np.random.default_rng(0)
+    for card, _ in itertools.product(range(64), range(4)):
+        sets = (0, -1, *rng.choice(SETS, 14).tolist())
+        assert_writes(write, np.float32, [each >> card & 1 for each in sets], sets, card)
+
+
+@pytest.mark.parametrize(("size", "cap"), [(4, 3), (8, 3), (16, 1)])
+def test_write_overlaps(size, cap):
     source = "lambda out, at, sets, cards: write_overlaps(out, at, sets, cards, {})"
     write, rng = with_constants(source, cap), np.random.default_rng(0)
     for cards in SETS:
-        sets = (0, -1, *rng.choice(SETS, 14).tolist())
+        sets = (0, -1, *rng.choice(SETS, size - 2).tolist())
         sizes = np.array([min(len(members(each & cards)), cap) for each in sets], np.float32)
         assert_writes(write, np.float32, sizes * np.float32(1 / cap), sets, cards)
 

@@ -1,11 +1,22 @@
 """What holds in every game, under all rules."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canfield_env import CanfieldEnv, Deal, Game, encode, split_piles
+from canfield_env import (
+    CanfieldEnv,
+    CanfieldVectorEnv,
+    Deal,
+    Game,
+    Games,
+    Rules,
+    encode,
+    split_piles,
+)
 from canfield_env.piles import HIGH
 from tests.helpers import ALL_RULES, DECK, OBSERVATIONS, random_legal, wander
 from tests.soak import soak
@@ -122,6 +133,23 @@ def test_from_piles_shuffles_evenly():
     counts = np.unique(firsts, return_counts=True)[1]
     assert len(counts) == 46
     assert counts == pytest.approx(100, abs=45)
+
+
+@pytest.mark.processor
+def test_quick_draw_of_numbered_deals_plays_as_the_plain_rules_do():
+    rng, ends = np.random.default_rng(0), set()
+    for moves, draw in itertools.product(("none", "whole", "runs"), (1, 2, 3)):
+        rules = Rules(moves, draw=draw)
+        envs, games = CanfieldVectorEnv(300, rules, "piles"), Games(range(300), rules)
+        piles, info = envs.reset(options={"deal": range(300)})
+        while (running := ~games.is_over).any():
+            actions = random_legal(rng, info["action_mask"])
+            games.play(actions)
+            piles, *_, info = envs.step(actions)
+            np.testing.assert_array_equal(piles[running], games.observe()[running])
+            np.testing.assert_array_equal(info["action_mask"][running], games.masks()[running])
+        ends |= set(games.outcome)
+    assert len(ends) == 3
 
 
 def test_invariants_hold_in_the_vector_env():

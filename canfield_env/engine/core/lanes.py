@@ -5,7 +5,7 @@ to whatever the processor has. Each docstring gives the plain loop that it stand
 be constants, and arrays contiguous.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any
 
@@ -55,8 +55,14 @@ class _Lanes:
         element = self.context.get_data_type(kind.dtype)
         return self.build.bitcast(self.build.gep(data, [at]), self.of(element).as_pointer())
 
-    def load(self, kind: Any, array: Any) -> Any:
-        return self.build.load(self._address(kind, array, _SET(0)), align=1)
+    def load(self, kind: Any, array: Any, at: Any = None) -> Any:
+        return self.build.load(self._address(kind, array, at or _SET(0)), align=1)
+
+    def firsts(self, length: int) -> list[Any]:
+        """Where vectors begin that cover so many elements. The last may overlap."""
+        assert length >= self.size
+        last = length - self.size
+        return [_SET(first) for first in (*range(0, last, self.size), last)]
 
     def store(self, vector: Any, kind: Any, array: Any, at: Any) -> Any:
         self.build.store(vector, self._address(kind, array, at), align=1)
@@ -64,15 +70,6 @@ class _Lanes:
 
     def least(self, vector: Any, limit: Any) -> Any:
         return self.build.select(self.build.icmp_unsigned("<", vector, limit), vector, limit)
-
-    def chunks(self, kind: Any, pile: Any, cap: int) -> Iterator[tuple[Any, Any]]:
-        """The first slot of each part of a pile, and its cards as int64s."""
-        for first in map(_SET, range(0, kind.shape[0], self.size)):
-            cards = self.build.load(self._address(kind, pile, first), align=1)
-            yield (
-                first,
-                self.build.zext(self.least(cards, self.constant(_BYTE, cap)), self.of(_SET)),
-            )
 
     def flags(self, members: Any) -> Any:
         assert self.size == _CHUNK
@@ -82,8 +79,13 @@ class _Lanes:
         assert self.size % _CHUNK == 0
         return self.build.zext(self.build.bitcast(flags, ir.IntType(self.size)), _SET)
 
-    def has(self, sets: Any, members: Any) -> Any:
-        return self.build.trunc(self.build.lshr(sets, members), self.of(_BIT))
+    def has(self, low: Any, high: Any, members: Any) -> Any:
+        """Whether each set, given as its `_halves`, has each member. Narrow lanes are quicker."""
+        half = self.build.select(
+            self.build.icmp_signed("<", members, self.constant(_INDEX, 32)), low, high
+        )
+        bits = self.build.lshr(half, self.build.and_(members, self.constant(_INDEX, 31)))
+        return self.build.trunc(bits, self.of(_BIT))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         kind = ir.FunctionType(result, [each.type for each in arguments])
@@ -93,15 +95,23 @@ class _Lanes:
         return self.build.call(function, arguments)
 
 
+def _halves(builder: Any, sets: Any, thirty_two: Any, kind: Any) -> tuple[Any, Any]:
+    return builder.trunc(sets, kind), builder.trunc(builder.lshr(sets, thirty_two), kind)
+
+
 @_operation
 def slots_holding(_typing: Any, pile: Any, cap: Any, _cards: Any) -> Any:
     """`{slot for slot, card in enumerate(pile) if min(card, cap) in cards}`"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes, slots = _Lanes(context, builder, _CHUNK), _SET(0)
-        for first, held in lanes.chunks(pile, args[0], cap.literal_value):
-            found = lanes.members(lanes.has(lanes.repeat(args[2]), held))
-            slots = builder.or_(slots, builder.shl(found, first))
+        low, high = (lanes.repeat(half) for half in _halves(builder, args[2], _SET(32), _INDEX))
+        for first in lanes.firsts(pile.shape[0]):
+            held = lanes.least(
+                lanes.load(pile, args[0], first), lanes.constant(_BYTE, cap.literal_value)
+            )
+            found = lanes.has(low, high, builder.zext(held, lanes.of(_INDEX)))
+            slots = builder.or_(slots, builder.shl(lanes.members(found), first))
         return slots
 
     return types.int64(pile, cap, types.int64), build
@@ -114,7 +124,11 @@ def cards_in_slots(_typing: Any, pile: Any, cap: Any, _slots: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = _Lanes(context, builder, _CHUNK)
         cards = lanes.constant(_SET, 0)
-        for first, held in lanes.chunks(pile, args[0], cap.literal_value):
+        for first in lanes.firsts(pile.shape[0]):
+            held = lanes.least(
+                lanes.load(pile, args[0], first), lanes.constant(_BYTE, cap.literal_value)
+            )
+            held = builder.zext(held, lanes.of(_SET))
             more = builder.or_(cards, builder.shl(lanes.constant(_SET, 1), held))
             cards = builder.select(lanes.flags(builder.lshr(args[2], first)), more, cards)
         return lanes.call("llvm.vector.reduce.or", _SET, cards)
@@ -155,11 +169,10 @@ def write_flags(_typing: Any, out: Any, _at: Any, size: Any, _members: Any) -> A
     """`out[at:at + size] = [index in members for index in range(size)]`, as bytes or float32"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        lanes, last = _Lanes(context, builder, _CHUNK), size.literal_value - _CHUNK
-        assert last >= 0
+        lanes = _Lanes(context, builder, _CHUNK)
         element = context.get_data_type(out.dtype)
         one, zero = lanes.constant(element, 1), lanes.constant(element, 0)
-        for first in map(_SET, (*range(0, last, _CHUNK), last)):  # the last chunk may overlap
+        for first in lanes.firsts(size.literal_value):
             flags = builder.select(lanes.flags(builder.lshr(args[3], first)), one, zero)
             lanes.store(flags, out, args[0], builder.add(args[1], first))
         return _SET(0)
@@ -187,16 +200,28 @@ def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap
         lanes = _Lanes(context, builder, sets.count)
         each = lanes.gather(cgutils.unpack_tuple(builder, args[2]))
         common = builder.and_(each, lanes.repeat(args[3]))
-        if cap.literal_value == 1:
-            sizes = builder.icmp_unsigned("!=", common, lanes.constant(_SET, 0))
-        else:
-            sizes = builder.trunc(lanes.call("llvm.ctpop", common.type, common), lanes.of(_INDEX))
-            sizes = lanes.least(sizes, lanes.constant(_INDEX, cap.literal_value))
+        sizes = builder.trunc(lanes.call("llvm.ctpop", common.type, common), lanes.of(_INDEX))
+        sizes = lanes.least(sizes, lanes.constant(_INDEX, cap.literal_value))
         scale = lanes.constant(_FLOAT, 1 / cap.literal_value)
-        shares = builder.fmul(builder.uitofp(sizes, lanes.of(_FLOAT)), scale)
+        shares = builder.fmul(builder.sitofp(sizes, lanes.of(_FLOAT)), scale)
         return lanes.store(shares, out, args[0], args[1])
 
     return types.int64(out, types.int64, sets, types.int64, cap), build
+
+
+@_operation
+def write_memberships(_typing: Any, out: Any, _at: Any, sets: Any, _card: Any) -> Any:
+    """`out[at:at + len(sets)] = [card in each for each in sets]`, as float32"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, sets.count)
+        each = lanes.gather(cgutils.unpack_tuple(builder, args[2]))
+        halves = _halves(builder, each, lanes.constant(_SET, 32), lanes.of(_INDEX))
+        found = lanes.has(*halves, lanes.repeat(builder.trunc(args[3], _INDEX)))
+        flags = builder.uitofp(found, lanes.of(_FLOAT))
+        return lanes.store(flags, out, args[0], args[1])
+
+    return types.int64(out, types.int64, sets, types.int64), build
 
 
 @_operation

@@ -4,9 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
+from canfield_env.engine.core.bits import below, count, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
-from canfield_env.engine.core.lanes import local_copy, write_each, write_flags, write_overlaps
+from canfield_env.engine.core.lanes import (
+    local_copy,
+    write_each,
+    write_flags,
+    write_memberships,
+    write_overlaps,
+)
 from canfield_env.engine.rules.actions import COLUMNS, SPLIT
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
@@ -19,17 +25,17 @@ from canfield_env.engine.rules.cards import (
     foundation_size,
     next_up,
     parents,
-    rank_of,
     shown,
 )
 from canfield_env.engine.rules.legality import (
+    EVERY,
     cards_at,
     column_takes,
     legal_actions,
+    may_turn_over,
     places_of,
     playable_cards,
     reserve_top,
-    tops_from,
     tops_next_pass,
     tops_this_pass,
     waste_top,
@@ -84,6 +90,14 @@ AT_COUNTS = AT_GROUPS + GROUPS * PER_GROUP
 AT_LEGAL = AT_COUNTS + COUNTS
 FEATURES = AT_LEGAL + SPLIT
 
+# Looking these up is quicker than computing them. Unsigned indices need no test for a negative.
+_THIRTEENTHS = np.arange(RANKS + 1, dtype=np.float32) * np.float32(1 / RANKS)
+# For each card, and as 0 for EMPTY and UNSEEN: its rank from 1, and the cards of its suit up to it.
+_HEIGHTS = np.append(_THIRTEENTHS[1:].repeat(SUITS), np.zeros(2, np.float32))
+_UP_TO = np.array(
+    [sum(1 << each for each in range(card, -1, -SUITS)) for card in range(DECK)] + [0, 0]
+)
+
 
 @inline
 def share(part: int, whole: int) -> np.float32:
@@ -91,14 +105,52 @@ def share(part: int, whole: int) -> np.float32:
     return np.float32(min(part, whole)) * np.float32(1 / whole)
 
 
+class _Talon(NamedTuple):
+    """Sets of the talon's seen cards. Every group of it is a quick intersection of these."""
+
+    seen: int
+    buried: int  # in the waste, under its top
+    stock: int
+    last: int
+    by_place: tuple[int, int, int]  # those whose place is 0, 1 and 2, modulo the draw
+
+
 @inline
-def _relations(game: Record) -> Relations:
+def _talon_sets(game: Record) -> _Talon:
+    seen, stock = cards_at(game, -1), cards_at(game, ~below(game.waste_size))
+    if game.draw == 3:
+        first, second = cards_at(game, EVERY[3]), cards_at(game, EVERY[3] << 1)
+    else:
+        first = cards_at(game, EVERY[game.draw])
+        second = seen & ~first
+    buried = seen & ~stock & ~only(waste_top(game))
+    last = only(shown(game.talon[game.talon_size - 1])) & ALL_CARDS
+    return _Talon(seen, buried, stock, last, (first, second, seen & ~first & ~second))
+
+
+@inline
+def _in_step_with(game: Record, talon: _Talon, waste_size: int) -> int:
+    """The cards a whole number of draws from the top of a waste of this size."""
+    place = (waste_size + 2) % 3 if game.draw == 3 else (waste_size + 1) & (game.draw - 1)
+    first, second, third = talon.by_place
+    return first * (place == 0) | second * (place == 1) | third * (place == 2)
+
+
+@inline
+def _shown_after(game: Record, talon: _Talon, waste_size: int) -> int:
+    return _in_step_with(game, talon, waste_size) | talon.last
+
+
+@inline
+def _relations(game: Record, talon: _Talon) -> Relations:
     up, fits, in_columns = next_up(game.foundations), 0, 0
     for column in range(COLUMNS):
         fits |= column_takes(game.columns[column])
         in_columns |= game.columns[column]
     reserve, stranded, awaited = only(reserve_top(game)), stranded_cards(game), awaited_cards(game)
-    seen, in_reach = cards_at(game, -1), cards_at(game, tops_this_pass(game) | tops_next_pass(game))
+    seen, in_reach = talon.seen, _shown_after(game, talon, game.waste_size) & ~talon.buried
+    if may_turn_over(game):
+        in_reach |= _shown_after(game, talon, 0)
     leads_to_stranded, follows_column, climbs = parents(stranded), fits, up
     for _ in range(_CHAIN):
         leads_to_stranded |= parents(leads_to_stranded & seen)
@@ -126,50 +178,56 @@ def _relations(game: Record) -> Relations:
 
 
 @inline
-def _card_to_describe(game: Record, index: int) -> int:
-    """The reserve's top, the waste's top two, then each column's top and bottom."""
-    if index == 0:
-        return reserve_top(game)
-    if index == 1:
-        return waste_top(game)
-    if index == 2:
-        return shown(game.talon[game.waste_size - 2])
-    column = game.columns[(index - 3) >> 1]
-    card = lowest(column) if index & 1 else highest(column)
-    return card if column else EMPTY
+def _write_card(game: Record, relations: Relations, card: int, out: Array, index: int) -> None:
+    at = AT_CARDS + index * PER_CARD
+    write_memberships(out, at, relations, card)
+    out[at + RELATIONS] = _HEIGHTS[np.uint64(card)]
+    to_go_up = _UP_TO[np.uint64(card)] & ~game.foundations
+    out[at + RELATIONS + 1] = _THIRTEENTHS[np.uint64(count(to_go_up))]
 
 
 @inline
 def _write_cards(game: Record, relations: Relations, out: Array) -> None:
-    for index in range(CARDS):
-        card, at = _card_to_describe(game, index), AT_CARDS + index * PER_CARD
-        write_overlaps(out, at, relations, only(card), 1)
-        height = (rank_of(card) + 1) * has(ALL_CARDS, card)
-        out[at + RELATIONS] = share(height, RANKS)
-        distance = max(height - foundation_size(game.foundations, card), 0)
-        out[at + RELATIONS + 1] = share(distance, RANKS)
+    """The reserve's top, the waste's top two, then each column's top and bottom."""
+    _write_card(game, relations, reserve_top(game), out, 0)
+    _write_card(game, relations, waste_top(game), out, 1)
+    _write_card(game, relations, shown(game.talon[game.waste_size - 2]), out, 2)
+    for index in range(COLUMNS):
+        column = game.columns[index] or only(EMPTY)
+        _write_card(game, relations, lowest(column), out, 3 + 2 * index)
+        _write_card(game, relations, highest(column), out, 4 + 2 * index)
 
 
 @inline
-def _write_groups(game: Record, relations: Relations, unseen: int, out: Array) -> None:
+def _write_group(relations: Relations, cards: int, unseen: int, out: Array, group: int) -> None:
+    at = AT_GROUPS + group * PER_GROUP
+    write_overlaps(out, at, relations[:8], cards, 3)
+    write_overlaps(out, at + 8, relations[8:12], cards, 3)
+    out[at + GROUP_RELATIONS] = share(count(unseen), 12)
+
+
+@inline
+def _write_groups(
+    game: Record, relations: Relations, talon: _Talon, unseen: int, out: Array
+) -> None:
     """The talon by place modulo the draw: the stock from its top, the waste from its bottom.
 
     Groups 0 and 3 are the cards that drawing shows. Playing a waste card shifts the others there.
     """
-    for group in range(GROUPS):
-        shift, at = group % 3, AT_GROUPS + group * PER_GROUP
-        if group < 3:
-            part = below(game.talon_size) & ~below(game.waste_size)
-            places = tops_from(game, game.waste_size + shift)
-        else:
-            part = below(game.waste_size) >> 1
-            places = tops_from(game, shift)
+    in_stock, in_waste = unseen & ~below(game.waste_size), unseen & below(game.waste_size)
+    every, last = EVERY[game.draw], only(game.talon_size) >> 1
+    for shift in range(3):
+        exists, size = -int(shift < game.draw), game.waste_size + shift
+        cards, places = _shown_after(game, talon, size), (every << (size & 63)) >> 1 | last
         if shift:  # the last card always shows
-            part &= below(game.talon_size) >> 1
-        places &= part if shift < game.draw else 0
-        # This writes all the relations, which is quicker; what follows overwrites the surplus.
-        write_overlaps(out, at, relations, cards_at(game, places), 3)
-        out[at + GROUP_RELATIONS] = share(count(places & unseen), 12)
+            cards, places = cards & ~talon.last, places & ~last
+        _write_group(
+            relations, cards & talon.stock & exists, places & in_stock & exists, out, shift
+        )
+        cards, places = _in_step_with(game, talon, shift), (every << shift) >> 1
+        _write_group(
+            relations, cards & talon.buried & exists, places & in_waste & exists, out, 3 + shift
+        )
 
 
 @inline
@@ -210,12 +268,13 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
 @compiled
 def describe(game: Record, out: Array) -> None:
     """Fill the first FEATURES entries of `out`, each from 0 to 1."""
-    write_flags(out, AT_LEGAL, SPLIT, legal_actions(game)[0])
     game = local_copy(game)
-    relations, unseen = _relations(game), places_of(game, only(UNSEEN))
+    talon = _talon_sets(game)
+    relations, unseen = _relations(game, talon), places_of(game, only(UNSEEN))
     _write_cards(game, relations, out)
-    _write_groups(game, relations, unseen, out)
+    _write_groups(game, relations, talon, unseen, out)
     _write_counts(game, unseen, out)
+    write_flags(out, AT_LEGAL, SPLIT, legal_actions(game)[0])
 
 
 @kernel

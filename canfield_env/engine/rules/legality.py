@@ -23,6 +23,7 @@ from canfield_env.engine.rules.cards import (
     bottom_of,
     children,
     next_up,
+    parents,
     top_of,
 )
 from canfield_env.engine.rules.state import (
@@ -38,8 +39,8 @@ from canfield_env.engine.rules.state import (
 )
 
 ONLY_DRAW = 1 << DRAW
-# _EVERY[n]: the places 0, n, 2n, ... of the talon.
-_EVERY = tuple(sum(1 << place for place in range(0, TALON_SLOTS, n or 1)) for n in range(4))
+# EVERY[n]: the places 0, n, 2n, ... of the talon.
+EVERY = tuple(sum(1 << place for place in range(0, TALON_SLOTS, n or 1)) for n in range(4))
 
 REASONS: list[str] = []
 
@@ -194,7 +195,7 @@ def moves_into_space(game: Record) -> int:
     return splits
 
 
-@compiled
+@inline
 def legal_actions(game: Record) -> tuple[int, int]:
     """The legal ids as two sets, as 75 do not fit in one: those below SPLIT, and the splits.
 
@@ -207,6 +208,17 @@ def legal_actions(game: Record) -> tuple[int, int]:
         return forced, 0
     moves = int(may_draw(game)) << DRAW | moves_up(game, next_up(game.foundations))
     return moves | moves_to_columns(game) | moves_between_columns(game), moves_into_space(game)
+
+
+@inline
+def waste_moves(game: Record) -> int:
+    """The moves of the card that a draw has just turned, when no move is forced."""
+    card = only(waste_top(game))
+    takers, moves = parents(card), int(card & next_up(game.foundations) != 0) << WASTE_UP
+    for index in range(COLUMNS):
+        column = game.columns[index]
+        moves |= int((top_of(column) & takers != 0) | (column == 0)) << (WASTE_TO + index)
+    return moves
 
 
 @inline
@@ -229,7 +241,7 @@ def tops_from(game: Record, waste_size: int) -> int:
     """The talon's places that are the waste's top from this point to the end of a pass."""
     places = below(game.talon_size)
     last = places ^ (places >> 1)
-    every: int = _EVERY[game.draw]
+    every: int = EVERY[game.draw]
     return ((every << waste_size) >> 1) & places | last
 
 

@@ -11,6 +11,7 @@ from canfield_env.engine.rules.actions import (
     RESERVE_TO,
     RESERVE_UP,
     SPLIT,
+    WASTE_MOVES,
     WASTE_TO,
     WASTE_UP,
     column_pair,
@@ -33,6 +34,7 @@ from canfield_env.engine.rules.legality import (
     first_space,
     legal_actions,
     reserve_top,
+    waste_moves,
     waste_top,
 )
 from canfield_env.engine.rules.state import (
@@ -45,6 +47,8 @@ from canfield_env.engine.rules.state import (
     STALLED,
     TALON,
     TALON_SLOTS,
+    TOP,
+    UNLIMITED,
     WON,
     Array,
     Record,
@@ -196,8 +200,41 @@ def play(game: Record, action: int) -> tuple[int, int]:
         if is_won(game):
             game.outcome = WON
     moves, splits = legal_actions(game)
+    return _end_if_dead(game, moves, splits)
+
+
+@inline
+def _end_if_dead(game: Record, moves: int, splits: int) -> tuple[int, int]:
     can_move = ((moves & ~ONLY_DRAW) | splits) != 0
     if not (can_move | drawing_may_help(game)) and game.outcome == PLAYING:
         game.outcome = dead_end(game)
         return ONLY_DRAW, 0
+    return moves, splits
+
+
+@inline
+def draws_quickly(game: Record) -> bool:
+    """Whether `play_draw` holds: a draw shows one card, may be repeated, and forces nothing."""
+    is_plain: bool = (
+        (game.visibility == TOP) & (game.max_passes == UNLIMITED) & (game.force_base == 0)
+    )
+    return is_plain
+
+
+@inline
+def play_draw(game: Record, moves: int, splits: int) -> tuple[int, int]:
+    """`play` for a draw in a dealt game whose legal actions are known. Most steps are draws.
+
+    Only the waste's moves change. And a game that was alive can die only if the draw shows a new
+    card, or buries one that had a move.
+    """
+    first = game.waste_size if game.waste_size < game.talon_size else 0
+    is_news = game.talon[min(first + game.draw, game.talon_size) - 1] >= FACE_DOWN
+    draw(game)
+    if game.outcome != PLAYING:
+        return ONLY_DRAW, 0
+    may_die = is_news | (moves & WASTE_MOVES != 0)
+    moves = moves & ~WASTE_MOVES | waste_moves(game)
+    if may_die & (moves == ONLY_DRAW):
+        return _end_if_dead(game, moves, splits)
     return moves, splits
