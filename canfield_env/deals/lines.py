@@ -18,6 +18,7 @@ _HEADINGS = (["deal"], ["deals"], ["deal_number"], ["deal", "number"])
 _EXACT_FLOAT = re.compile(r"(\d{1,15})\.0+")  # a longer one may have lost digits
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 _TOO_NARROW = re.compile(r"""[\s"',;]*#{3,}[\s"',;]*""")
+_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|average|mean)[\s:]*", re.I)
 _COMMENT = re.compile(r"\s*#+\s*[^#\s]")
 _NO_VALUE = re.compile(
     r"""[\s"',;]*(#(DIV/0|REF|VALUE|NUM|NULL|SPILL)!|#NAME\?|(?i:#?n/?a|nan|null|-?inf(inity)?))[\s"',;]*"""
@@ -56,6 +57,8 @@ class _Table:
             raise ValueError(f"it has more cells than the {self.width} that the heading names")
         if not any(map(words, cells[self.column : self.column + 1])):
             raise ValueError("its cell in the column deal is empty")
+        if any(map(_TOTAL.fullmatch, cells)):
+            raise ValueError("it may be a row of totals, and not a deal: remove or rename it")
         return cells[self.column]
 
 
@@ -103,7 +106,7 @@ class LineReader:
             if _is_no_value(line) or not found or not is_title(line, found, above):
                 self._has_heading |= words(title.lower()) in _HEADINGS
                 return None, [line]
-            if may_hold_a_deal(found):
+            if may_hold_a_deal(found) or words(title.lower()) in _HEADINGS:
                 self.notices.append(
                     f"line {self._number} was skipped as a title: {checks.brief(line)}"
                 )

@@ -20,6 +20,8 @@ def read_text(path: str | os.PathLike[str], max_bytes: int) -> str:
         data = file.read(max_bytes + 1)  # a pipe has no size
     if len(data) > max_bytes:
         raise too_large
+    if not data:
+        return ""
     text = UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError(f"{path}: this is not a text file in UTF-8 or UTF-16")

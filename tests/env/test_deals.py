@@ -222,6 +222,7 @@ def test_damaged_first_deal_is_never_taken_for_a_title(read, line):
         ("deal\n1.000\n2.000\n500\n", "line 2: 1.000 is ambiguous: write 1 or 1000"),
         ("deal\n########\n13\n", "line 2: ######## is a cell that a spreadsheet could not show"),
         ("id,deal\n1,12\n2,####\n", "line 3: #### is a cell"),
+        ("who,deal\nA,12\nB,13\nTotal,25\n", "line 4: it may be a row of totals"),
         ("id,deal\n1,12\n2,\n", "line 3: its cell in the column deal is empty"),
         ("id,deal\n1,12\n2,1,234\n", "line 3: it has more cells"),
         ("12 (hard deal)\n13\n14\n", "line 1: .* is not a deal number"),
@@ -240,6 +241,7 @@ def test_ambiguous_line_is_named(read, content, cause):
     [
         ("Best is 12\n13\n", "line 1 was skipped as a title: 'Best is 12'", [13]),
         ("With KH on top\n13\n", "line 1 was skipped as a title", [13]),
+        ("deal\ntwelve\n13\n", "line 2 was skipped as a title", [13]),
         ("#12\n13\n", "line 1 was skipped as a comment", [13]),
         ("2\n13\n14\n", "line 1 was read as a deal number, but 2 may be a count", [2, 13, 14]),
     ],
