@@ -1,6 +1,6 @@
 """How jobs grow: with a second worker, with ten times the games, and with the length of training.
 
-Usage: python benchmarks/scaling.py [workers] [games] [memory]        (Linux; all three by default)
+Usage: python benchmarks/scaling.py [workers] [games] [resuming] [memory]        (Linux; all by default)
 """
 
 import os
@@ -41,8 +41,37 @@ def workers(rounds: int = 3) -> None:
 
 def games() -> None:
     run("evaluate random --deals 8")
-    (small, _), (large, memory) = (run(f"evaluate random --deals {n}") for n in ("1e6", "1e7"))
+    with tempfile.TemporaryDirectory() as folder:
+        rounds = [
+            [run(f"evaluate random --deals 1e6 {out}") for out in ("", f"--out {folder}/{n}")]
+            for n in range(5)
+        ]
+        large, memory = run(f"evaluate random --deals 1e7 --out {folder}/large")
+    ratios = sorted(kept / plain for (plain, _), (kept, _) in rounds)
+    print(f"--out / without, 1e6 random games: {statistics.median(ratios):.3f}x", end="   ")
+    print(f"rounds from {ratios[0]:.2f} to {ratios[-1]:.2f}, {rounds[0][1][1]:.0f} MB")
+    small = statistics.median(kept for _, (kept, _) in rounds)
     print(f"1e7 random games / 1e6: {large / small:.1f}x   {large:.0f} s, {memory:.0f} MB")
+
+
+def resuming(job: str = "solve --deals 2000 --json") -> None:
+    """A job is killed after three quarters of a whole run's time, and started again."""
+
+    def timed(flags: str, limit: float | None = None) -> tuple[float, bytes]:
+        started, command = time.perf_counter(), [*CANFIELD, *f"{job} {flags}".split()]
+        try:
+            done = subprocess.run(command, capture_output=True, check=True, timeout=limit)
+        except subprocess.TimeoutExpired:  # which has killed it
+            return 0, b""
+        return time.perf_counter() - started, done.stdout
+
+    run("solve --deals 8")
+    whole, answer = timed("")
+    with tempfile.TemporaryDirectory() as folder:
+        timed(f"--out {folder}", 0.75 * whole)
+        rest, same = timed(f"--out {folder}")
+    print(f"the rest of a killed solve / all: {rest / whole:.2f}x   {rest:.1f} s, {whole:.1f} s")
+    print(f"Its answer is {'identical' if same == answer else 'DIFFERENT'}.")
 
 
 def memory(seconds: int = 60) -> None:
@@ -63,6 +92,6 @@ def memory(seconds: int = 60) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (workers, games, memory)}
+    parts = {part.__name__: part for part in (workers, games, resuming, memory)}
     for name in sys.argv[1:] or parts:
         parts[name]()
