@@ -1,6 +1,6 @@
 """How jobs grow: with a second worker, with ten times the games, and with the length of training.
 
-Usage: python benchmarks/scaling.py [workers] [games] [resuming] [memory]        (Linux; all by default)
+Usage: python benchmarks/scaling.py [workers] [games] [resuming] [memory]    (Linux; all by default)
 """
 
 import os

@@ -112,4 +112,6 @@ def promised(ours, released):
     """`ours` without the keys that have joined since `released`, which the API allows."""
     if isinstance(ours, dict) and isinstance(released, dict):
         return {key: promised(ours[key], released[key]) for key in released if key in ours}
+    if isinstance(ours, list) and isinstance(released, list) and len(ours) == len(released):
+        return list(map(promised, ours, released))
     return ours

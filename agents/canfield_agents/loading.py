@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import canfield_env
 from canfield_agents.agent import Agent, games_at_once
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
@@ -72,8 +71,8 @@ class Found:
     files: tuple[Path, ...] = ()
 
     def fingerprint(self) -> str:
-        """What must stay the same for its results to: our version, and its files' content."""
-        digest = hashlib.sha256(f"{canfield_env.__version__} {games_at_once(self.agent)}".encode())
+        """What must stay the same for its results to: its blocks, and its files' content."""
+        digest = hashlib.sha256(str(games_at_once(self.agent)).encode())
         for path in self.files:
             digest.update(path.read_bytes())
         return digest.hexdigest()

@@ -30,7 +30,7 @@ class Agent:
             node = ray.get_runtime_context().get_node_id()
             with open(self.log, "a") as file:
                 print(node, file=file)
-            while node == DOOMED or DOOMED not in open(self.log).read():
+            while node != HEAD or set(open(self.log).read().split()) == {HEAD}:
                 time.sleep(0.1)
     def act(self, observations, masks):
         return self.inner.act(observations, masks)
@@ -72,17 +72,18 @@ def lose_the_head(cluster):
 
 
 def run(cluster):
-    second = cluster.add_node(num_cpus=1)
-    cluster.wait_for_nodes()
     home, log, ray = Path.cwd(), Path("begun.txt").resolve(), f"--ray {cluster.address}"
     # The nodes' working folder is another one, so they can import neither the agent nor a run.
     (home / "driver").mkdir()
     with contextlib.chdir(home / "driver"):
-        Path("mine.py").write_text(f"{AGENT}\nDOOMED = {second.node_id!r}\n")
+        Path("mine.py").write_text(f"{AGENT}\nHEAD = {cluster.head_node.node_id!r}\n")
         Path("sweep.toml").write_text(SWEEP)
         log.touch()
 
         def kill_when_busy():
+            while not log.read_text():  # a driver that joined later might pick the second node
+                time.sleep(0.1)
+            second = cluster.add_node(num_cpus=1)
             while second.node_id not in log.read_text():
                 time.sleep(0.1)
             cluster.remove_node(second, allow_graceful=False)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import canfield_env
 from canfield_agents import Results, evaluate
 from canfield_agents.evaluation import ceiling, playing
 from canfield_env import Deal, Rules
@@ -187,3 +188,14 @@ def test_folder_that_is_no_jobs_or_is_damaged_is_refused(canfield):
     assert "not a job's folder" in canfield(*command, ".").err
     Path("job/results.db").write_bytes(Path("job/results.db").read_bytes()[:5000])
     assert "results.db is damaged" in canfield(*command, "job").err
+
+
+def test_job_that_another_version_began_goes_on_and_says_so(canfield, monkeypatch):
+    command = ("evaluate", "random", "--deals", 1100, "--out", "job", "--csv")
+    canfield(*command, "a.csv")
+    monkeypatch.setattr(canfield_env, "__version__", "9.0")
+    assert canfield(*command, "b.csv").err == ""
+    with sqlite3.connect("job/results.db") as database:
+        database.execute("DELETE FROM blocks WHERE block = 1")
+    assert "and 9.0 finishes them" in canfield(*command, "b.csv").err
+    assert Path("a.csv").read_text() == Path("b.csv").read_text()

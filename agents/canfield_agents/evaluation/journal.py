@@ -6,11 +6,13 @@ import itertools
 import json
 import sqlite3
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import canfield_env
 from canfield_agents.workers.pool import Pool
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import locked, new_folder
@@ -49,14 +51,20 @@ class _KeptPart(Part):
             yield result
             kept += 1
         for index, result in enumerate(pool.map(job, itertools.islice(blocks, kept, None)), kept):
+            if index == kept > 0 and self._journal.version != canfield_env.__version__:
+                warnings.warn(
+                    f"canfield-env {self._journal.version} began the results of {self._name}, and "
+                    f"{canfield_env.__version__} finishes them. Its players and solver may differ.",
+                    stacklevel=2,
+                )
             self._journal.write(self._name, index, self._fingerprint, result)
             yield result
         self._journal.commit()
 
 
 class _KeptJournal(Journal):
-    def __init__(self, path: Path) -> None:
-        self._path, self._committed = path, time.monotonic()
+    def __init__(self, path: Path, version: str) -> None:
+        self._path, self.version, self._committed = path, version, time.monotonic()
         with self._explained():
             self._database = sqlite3.connect(path)
         self._run(
@@ -122,17 +130,19 @@ def open_journal(folder: Path | None, job: Callable[[], Mapping[str, Any]]) -> I
             new_folder(folder, "it is not a job's folder; choose another") as draft,
             atomic(draft / JOB_FILE, "w") as file,
         ):
-            json.dump({"format_version": FORMAT_VERSION, **wanted}, file, indent=2)
+            versions = {"format_version": FORMAT_VERSION, "version": canfield_env.__version__}
+            json.dump(versions | dict(wanted), file, indent=2)
     with locked(folder):
-        _check_job(folder / JOB_FILE, wanted)
-        with contextlib.closing(_KeptJournal(folder / RESULTS_FILE)) as journal:
+        version = _check_job(folder / JOB_FILE, wanted)
+        with contextlib.closing(_KeptJournal(folder / RESULTS_FILE, version)) as journal:
             yield journal
 
 
-def _check_job(path: Path, wanted: Mapping[str, Any]) -> None:
+def _check_job(path: Path, wanted: Mapping[str, Any]) -> str:
+    """Gives the version of canfield-env that began the job."""
     try:
         stored = json.loads(path.read_bytes())
-        is_newer = stored["format_version"] > FORMAT_VERSION
+        version, is_newer = str(stored["version"]), stored["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError):
         raise ValueError(f"{path} is damaged, or does not describe a job") from None
     if is_newer:
@@ -142,3 +152,4 @@ def _check_job(path: Path, wanted: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"{path.parent} holds another job, which differs in its {key}: choose another"
             )
+    return version

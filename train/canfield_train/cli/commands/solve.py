@@ -10,7 +10,7 @@ from typing import IO, Any
 import click
 
 import canfield_env
-from canfield_agents.evaluation.ceiling import Ceiling, solve_all
+from canfield_agents.evaluation.ceiling import BLOCK, Ceiling, solve_all
 from canfield_agents.evaluation.journal import Journal
 from canfield_agents.workers.pool import Pool
 from canfield_env import Deal, Rules, Solution, action_name
@@ -89,7 +89,7 @@ def _print(rules: Rules, ceiling: Ceiling, listing: IO[str], as_json: bool) -> N
 def solve_with_progress(
     pool: Pool, journal: Journal, deals: DealList, rules: Rules, max_nodes: int, moves: bool = False
 ) -> Iterator[Solution]:
-    part = journal.part("the solver", lambda: canfield_env.__version__)
+    part = journal.part("the solver", lambda: str(BLOCK))
     with terminal.progress_bar("Solving", len(deals)) as show:
         for done, solution in enumerate(solve_all(pool, deals, rules, max_nodes, part, moves), 1):
             show(done)
