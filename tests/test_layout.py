@@ -48,11 +48,22 @@ USERS = {
         f"{AGENTS}.players",
     ],
     f"{AGENTS}.players": [f"{AGENTS}.players", f"{AGENTS}.loading", TRAIN],
-    f"{AGENTS}.evaluation": [f"{AGENTS}.evaluation", f"{AGENTS}.__init__", TRAIN],
+    f"{AGENTS}.evaluation": [
+        *(f"{AGENTS}.{n}" for n in ("evaluation", "review", "datasets", "__init__")),
+        TRAIN,
+    ],
+    f"{AGENTS}.review": [f"{AGENTS}.review", f"{TRAIN}.cli"],
     f"{TRAIN}.ppo": [f"{TRAIN}.ppo", f"{TRAIN}.runs"],
     f"{TRAIN}.sweeps": [f"{TRAIN}.sweeps", f"{TRAIN}.cli"],
     f"{TRAIN}.cli": [f"{TRAIN}.cli"],
-    "gymnasium": ["canfield_env.envs", "canfield_env.__init__", f"{AGENTS}.players", TRAIN],
+    "gymnasium": [
+        "canfield_env.envs",
+        "canfield_env.__init__",
+        f"{AGENTS}.players",
+        f"{AGENTS}.datasets",
+        TRAIN,
+    ],
+    "minari": [f"{AGENTS}.datasets"],
     "torch": [f"{AGENTS}.players", TRAIN],
 }
 

@@ -15,6 +15,8 @@ _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
     "train-planner": "Train the planner's value network into a run folder.",
     "evaluate": "Compare agents on the same deals.",
+    "review": "Find the moves that cost an agent its games.",
+    "dataset": "Write an agent's games as a Minari dataset.",
     "solve": "Decide which deals can be won with all cards known.",
     "watch": "Watch an agent play one deal.",
     "play": "Play a deal yourself.",

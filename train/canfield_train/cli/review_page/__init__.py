@@ -1,0 +1,1 @@
+"""Showing a review: its tables, and the page that `canfield review --html` writes."""
