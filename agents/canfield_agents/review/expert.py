@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.loading import load
-from canfield_env import Games, Rules
+from canfield_env import Games, Rules, split_piles
+from canfield_env.cards import UNSEEN_NAME, card_name
 from canfield_env.support.arrays import Array
 
 DEFAULT_SHUFFLES = 192
@@ -21,7 +22,9 @@ LEAST_SHUFFLES, MOST_SHUFFLES = 32, 16_384
 _JUDGING_PER_CHOOSING = 4  # shuffles that judge the expert's move, for each one that chooses it
 _RIVALS = 2  # moves that may compete with the one played
 _LEAD = 0.5  # cards by which the planner must prefer a rival
-_ROLLOUT_NODES = 16
+# The planner's nodes in a rollout, for up to so many unseen cards. With few left, the shuffles are
+# so alike that a weak player's slips would not average out; and the rollouts are short.
+_ROLLOUT_NODES = {4: 512, 12: 64, 52: 16}
 
 
 class Judgement(NamedTuple):
@@ -38,7 +41,9 @@ class Expert:
     def __init__(self, rules: Rules, shuffles: int = DEFAULT_SHUFFLES) -> None:
         self._rules, self._shuffles = rules, shuffles
         self._planner = load("planner", rules)
-        self._quick_planner = load("planner", rules, nodes=_ROLLOUT_NODES)
+        self._rollout_planners = {
+            unseen: load("planner", rules, nodes=nodes) for unseen, nodes in _ROLLOUT_NODES.items()
+        }
 
     def values(self, piles: Array) -> NDArray[np.float64]:
         """The planner's expected foundation cards after each action: (n, actions), NaN if illegal."""
@@ -70,13 +75,18 @@ class Expert:
     ) -> NDArray[np.int64]:
         """The final foundation cards after each move, on the same shuffles: (moves, shuffles)."""
         shuffled = Games.from_piles(np.tile(piles, (shuffles, 1)), self._rules, rng)
-        games = shuffled[np.tile(np.arange(shuffles), len(moves))]
+        keys = np.array([shuffled[row].key() for row in range(shuffles)])
+        _, distinct, repeats = np.unique(keys, return_index=True, return_inverse=True)
+        shuffled, size = shuffled[distinct], len(distinct)
+        games = shuffled[np.tile(np.arange(size), len(moves))]
         for index, move in enumerate(moves):
-            games[index * shuffles : (index + 1) * shuffles] = self._play_alike(shuffled, move)
-        self._quick_planner.reset(np.zeros(len(games), np.int64))
+            games[index * size : (index + 1) * size] = self._play_alike(shuffled, move)
+        unseen = _count_unseen(piles)
+        planner = next(each for most, each in self._rollout_planners.items() if unseen <= most)
+        planner.reset(np.zeros(len(games), np.int64))
         while not games.is_over.all():
-            games.play(self._quick_planner.act(games.observe(), games.masks()))
-        return games.foundation_cards.reshape(len(moves), shuffles)
+            games.play(planner.act(games.observe(), games.masks()))
+        return games.foundation_cards.reshape(len(moves), size)[:, repeats]
 
     def _play_alike(self, shuffled: Games, move: int) -> Games:
         """Make a move in copies of the games, and play on until a new card tells them apart.
@@ -91,3 +101,8 @@ class Expert:
             if games.is_over.any() or (seen != seen[0]).any():
                 return games
             move = int(self._planner.act(seen[:1], games[:1].masks())[0])
+
+
+def _count_unseen(piles: Array) -> int:
+    parts = split_piles(piles)
+    return sum(card_name(card, 0) == UNSEEN_NAME for card in (*parts.reserve, *parts.talon))
