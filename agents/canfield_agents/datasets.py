@@ -38,7 +38,7 @@ def dataset_folder(dataset_id: str, overwrite: bool) -> Path:
             f"a dataset's id has the form canfield/NAME-v0, with letters, digits, - and _ in the "
             f"name; not {dataset_id!r}"
         )
-    folder = get_dataset_path(dataset_id).resolve()
+    folder: Path = get_dataset_path(dataset_id).resolve()
     if folder.exists() and not (folder / _DATA / METADATA_FILE_NAME).is_file():
         raise FileExistsError(f"{folder} already exists and is not a dataset: choose another id")
     if folder.exists() and not overwrite:

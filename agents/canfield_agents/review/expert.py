@@ -46,7 +46,7 @@ class Expert:
         }
 
     def values(self, piles: Array) -> NDArray[np.float64]:
-        """The planner's expected foundation cards after each action: (n, actions), NaN if illegal."""
+        """The expected foundation cards after each action: (n, actions), NaN if illegal."""
         values: NDArray[np.float64] = self._planner.values(piles)
         return values
 

@@ -55,7 +55,7 @@ class GameReview:
 
     @property
     def result(self) -> str:
-        """One of RESULTS. A winnable game is thrown away by a mistake made while it could be won."""
+        """One of RESULTS. A game is thrown away by a mistake made while it could still be won."""
         if self.record.outcome in (Outcome.WON, Outcome.PLAYING):
             return "won" if self.record.outcome == Outcome.WON else "unfinished"
         winnable_until, lost_from = self.hindsight.winnable_until, self.hindsight.lost_from
@@ -109,7 +109,6 @@ def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
 
 @functools.lru_cache(maxsize=8)
 def _expert(rules: Rules, shuffles: int) -> Expert:
+    # The command warns of rules that the planner was not trained for, once for all workers.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return Expert(
-            rules, shuffles
-        )  # the command warns of unfamiliar rules, once for all workers
+        return Expert(rules, shuffles)

@@ -43,7 +43,8 @@ def make_page(
     }
     parts = {"style": _asset("page.css"), "script": _asset("page.js"), "overview": _json(overview)}
     template = string.Template(_asset("page.html"))
-    room, games = max_bytes - len(template.substitute(parts, games="[]").encode()), []
+    room = max_bytes - len(template.substitute(parts, games="[]").encode())
+    games: list[str] = []
     for review in sorted(reviews, key=lambda review: -review.cost):
         game = _json(_game(review) | {"agent": agents[review.record.agent, review.record.rules]})
         room -= len(game) + len(",")
@@ -63,11 +64,12 @@ def _json(value: object) -> str:
 
 
 def _game(review: GameReview) -> dict[str, Any]:
+    """What the script shows of a game. A dispute is a move that the expert would not make."""
     record, positions = review.record, list(review.record.positions())
-    decisions = {}
+    disputes = {}
     for each in review.decisions:
         if each.expert_action != each.action:
-            decisions[each.move] = {
+            disputes[each.move] = {
                 "better": _move(positions[each.move - 1], each.expert_action),
                 "cost": round(each.cost, 2),
                 "error": round(each.standard_error, 2),
@@ -84,7 +86,7 @@ def _game(review: GameReview) -> dict[str, Any]:
         "seen": _first_seen(positions),
         "moves": [_move(*step) for step in zip(positions, record.actions, strict=False)],
         "choices": [each.move for each in review.decisions],
-        "disputes": decisions,
+        "disputes": disputes,
         "expected": [round(cards, 1) for cards in review.expected_cards],
     }
 
@@ -111,7 +113,7 @@ def _first_seen(positions: Sequence[Game]) -> dict[str, int]:
 
 
 def _move(game: Game, action: int) -> list[str]:
-    """A move in words; and unless it is a draw, the card that it takes and the pile that gets it."""
+    """A move in words and, unless it is a draw, its card and the pile that the card goes to."""
     words, (source, target, _) = describe_move(game, action), MOVES[action]
     if source == "stock":
         return [words]
