@@ -40,6 +40,7 @@ USERS = {
     f"{ENGINE}.observe": [
         f"{ENGINE}.observe",
         *(f"canfield_env.{n}" for n in ("observations", "piles", "self_check")),
+        f"{AGENTS}.players.networks.cards",
     ],
     f"{ENGINE}.solve": [
         f"{ENGINE}.solve",
@@ -104,6 +105,7 @@ def test_training_and_evaluation_reach_into_no_other_objects_private_parts():
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute)
         and (node.attr in ("episodes", "encoder") or node.attr[0] == "_" != node.attr[1])
+        and node.attr not in ("_asdict", "_fields", "_replace")  # a named tuple's public names
         and ast.unparse(node.value) not in ("self", "super()", "os")
     ]
     assert reached == []

@@ -48,6 +48,12 @@ def test_agent_that_sees_all_cards_is_labelled(canfield):
     assert "oracle (sees all cards)" in canfield("review", "oracle", "--deal", 0, *QUICK).out
 
 
+def test_seeds_of_a_sweep_are_reviewed_one_by_one(canfield):
+    answer = canfield("review", DATA / "format-1" / "sweep", "--deal", 1, *QUICK, "--json")
+    names = [Path(each["name"]).name for each in json.loads(answer.out)["agents"]]
+    assert names == ["trial-000-seed-1", "trial-000-seed-2"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

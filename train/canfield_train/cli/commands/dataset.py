@@ -31,10 +31,16 @@ _ENV_KEYWORDS = ("observation", "reward", "auto_draw", "memory")
     help="The observation to store, whichever the agent reads.",
 )
 @click.option(
-    "--reward", type=click.Choice(REWARDS), default="cards", show_default=True, help="The reward."
+    "--reward",
+    type=click.Choice(REWARDS),
+    default="cards",
+    show_default=True,
+    help="The reward to store.",
 )
 @click.option("--auto-draw", is_flag=True, help="Leave out draws that are the only legal action.")
-@click.option("--memory/--no-memory", default=True, help="Observations remember buried cards.")
+@click.option(
+    "--memory/--no-memory", default=True, help="Whether observations remember buried cards."
+)
 @click.option("--overwrite", is_flag=True, help="Replace a dataset that has this id.")
 @options.deals_flags
 @options.seed_flag
@@ -44,8 +50,11 @@ _ENV_KEYWORDS = ("observation", "reward", "auto_draw", "memory")
 def command(agent: str, dataset_id: str, overwrite: bool, **flags: Any) -> None:
     """Write the games of AGENT as a Minari dataset (1,000 training deals by default).
 
-    AGENT is anything that evaluate takes. The dataset goes where Minari looks for it: under
-    MINARI_DATASETS_PATH if that is set, and otherwise under ~/.minari/datasets.
+    AGENT is any one agent that `canfield evaluate` takes. Loading a zip runs its code, and weights
+    of your own network import its module.
+
+    The dataset goes where Minari looks for it: under MINARI_DATASETS_PATH if that is set, and
+    otherwise under ~/.minari/datasets.
     """
     extras.require("minari", "canfield dataset")
     from canfield_agents.datasets import dataset_folder, write_dataset

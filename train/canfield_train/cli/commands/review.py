@@ -12,7 +12,7 @@ import canfield_env
 from canfield_agents import Record, load, read_games
 from canfield_agents.agent import is_fair
 from canfield_agents.evaluation.recording import record_games
-from canfield_agents.loading import Found, find_agent
+from canfield_agents.loading import Found, find_agent, find_seeds, is_sweep
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
 from canfield_agents.review.games import GameReview, review_all
 from canfield_agents.review.summaries import summarise
@@ -53,8 +53,9 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     A fair expert, which knows only what the player knew, prices each move in foundation cards.
     The solver, which sees every card, adds whether the deal was winnable and which move lost it.
 
-    An AGENT is anything that evaluate takes. In place of agents, --games reviews the records that
-    evaluate --games or play --save wrote.
+    An AGENT is anything that `canfield evaluate` takes; a sweep's seeds are reviewed one by one.
+    Loading a zip runs its code, and weights of your own network import its module. In place of
+    agents, --games reviews the records that `evaluate --games` or `play --save` wrote.
     """
     is_piped, report = bool(as_json or flags["html"]), _Report(as_json, flags["shuffles"])
     with stdout_reserved(is_piped):
@@ -85,9 +86,12 @@ class _Players:
         self._rules: Rules = options.take_rules(flags)
         self._deals: DealList = options.take_deals(flags, DEFAULT_DEALS)
         self._seed = flags["seed"]
-        self._found: dict[str, Found] = {
-            name: find_agent(name, self._rules, **budgets.get(name, {})) for name in names
-        }
+        self._found: dict[str, Found] = {}
+        for name in names:
+            if is_sweep(name):
+                self._found.update(find_seeds(name, self._rules))
+            else:
+                self._found[name] = find_agent(name, self._rules, **budgets.get(name, {}))
         files = [file for each in self._found.values() for file in each.files]
         self.inputs, self.all_rules = [deal_file, *names, *files], [self._rules]
         self.unfair = [name for name, each in self._found.items() if not is_fair(each.agent)]
