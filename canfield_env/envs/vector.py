@@ -204,9 +204,11 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
     @staticmethod
     def _only(rows: Array, info: dict[str, Any]) -> dict[str, Any]:
         """The info with nothing in the other rows, as Gymnasium's vector envs give it."""
-        others = np.flatnonzero(~rows)
+        kept = np.flatnonzero(rows)
         for values in info.values():
-            values[others] = 0
+            entries = values[kept]
+            values.fill(0)
+            values[kept] = entries
         return info
 
     def _restart(self, done: Array, out: _Outputs) -> dict[str, Any]:

@@ -172,7 +172,9 @@ def _rows_of(info: dict[str, Any], rows: Array | slice, is_full: bool) -> list[d
     for key in (key for key in (*SCORES, "state") if key in info):
         values = info[key][rows]
         entries = values if is_full or key == "state" else values.tolist()
-        for each, entry, is_there in zip(infos, entries, info[f"_{key}"][rows], strict=True):
+        for each, entry, is_there in zip(
+            infos, entries, info[f"_{key}"][rows].tolist(), strict=True
+        ):
             if is_there:
                 each[key] = entry
     return infos

@@ -52,7 +52,8 @@ class Learner:
         self.model.lr_schedule = lambda _: learning_rate
         steps = self._settings.rollout
         with torch.random.fork_rng(devices=[]):  # so that a user's dropout repeats after a resume
-            torch.manual_seed(self._settings.seed + 2**32 * (self.model.num_timesteps // steps))
+            if self._settings.policy != MLP:
+                torch.manual_seed(self._settings.seed + 2**32 * (self.model.num_timesteps // steps))
             self.model.learn(steps, self.callbacks, log_interval=2, reset_num_timesteps=False)
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}

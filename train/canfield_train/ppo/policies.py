@@ -105,6 +105,8 @@ class QuickPolicy(MaskableActorCriticPolicy):
         return values, log_probs.gather(1, actions[:, None])[:, 0], entropy
 
     def predict_values(self, obs: Any) -> Tensor:
+        if type(self) is QuickPolicy and self.privileged_critic is None:
+            return super().predict_values(obs)
         return self._heads(self.side.now(obs), None)[1]
 
     def blank_state(self, rows: int) -> Tensor | None:
