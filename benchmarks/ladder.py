@@ -24,8 +24,8 @@ LADDER = [
     "ppo@20000",
     "planner@20000",
     "search:guided=true,budget=8,nodes=200@3000",
-    "search@300",
-    "oracle@300",
+    "search@3000",
+    "oracle@3000",
 ]
 TURNS = 10
 
@@ -80,7 +80,8 @@ def plot(ladder: list[Results], path: str) -> None:
         rate, (low, high) = results.summary["win_rate"], results.summary["win_rate_ci"]
         point, colour = (_milliseconds(results), rate), "C0" if results.fair else "grey"
         panel.errorbar(*point, yerr=[[rate - low], [high - rate]], fmt="o", color=colour)
-        label = results.name + ("" if results.fair else " (sees all cards)")
+        label = results.name.replace(":", ":\n").replace(",", ",\n")
+        label += "" if results.fair else " (sees all cards)"
         if point[0] < 0.1:
             panel.annotate(label, point, (8, 0), textcoords="offset points", va="center")
         else:
