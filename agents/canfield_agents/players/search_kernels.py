@@ -73,7 +73,7 @@ def _score(space: Workspace, macro: int, nodes: int, penalty: int) -> int:
 
     That is the most cards that it gets up, less `penalty` for each that never leaves the reserve.
     """
-    game = local_copy(space.copies[_DETERMINIZED])
+    game: Record = local_copy(space.copies[_DETERMINIZED])
     if macro_action(macro) != DRAW:
         play_macro(game, macro)
     elif macro_place(macro) != NO_PLACE:

@@ -83,7 +83,7 @@ def _in_range(setting: dataclasses.Field[Any], value: Any) -> float:
     low, high = setting.metadata["range"]
     if setting.type is int:
         return checks.integer(setting.name, whole(value), low, high)
-    if isinstance(value, numbers.Real) and type(value) is not bool and low <= value <= high:
+    if not isinstance(value, bool) and isinstance(value, numbers.Real) and low <= value <= high:
         return float(value)
     raise ValueError(
         f"{setting.name} must be a number from {low:g} to {high:g}, not {checks.brief(value)}"

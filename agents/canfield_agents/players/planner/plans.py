@@ -137,7 +137,7 @@ def value_actions(tree: Tree, games: Array, budget: int, values: Array) -> None:
         moves, splits = legal_actions(games[row])
         for action in range(values.shape[1]):
             if is_legal(moves, splits, action):
-                game = local_copy(games[row])
+                game: Record = local_copy(games[row])
                 if action != DRAW:
                     move_cards(game, action)
                 elif game.outcome == PLAYING:

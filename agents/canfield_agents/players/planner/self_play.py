@@ -45,9 +45,13 @@ def play_deals(
 ) -> Examples:
     """Play each deal once. Siblings are mostly within `spread` cards of the best line's value."""
     room = len(deals) * _MOST_SEARCHES
-    scores = (np.zeros((room, SIBLINGS), np.float32) for _ in range(2))
+    values, scores = np.zeros((2, room, SIBLINGS), np.float32)
     examples = Examples(
-        np.zeros((room, SIBLINGS), GAME), *scores, np.zeros(room, np.int64), np.zeros(room, bool)
+        np.zeros((room, SIBLINGS), GAME),
+        values,
+        scores,
+        np.zeros(room, np.int64),
+        np.zeros(room, bool),
     )
     tree, scratch, size = make_tree(network, nodes), make_scratch(), 0
     game, deck = blank_games(rules, 1), np.zeros(DECK, np.uint8)
