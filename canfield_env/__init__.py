@@ -17,7 +17,7 @@ from canfield_env.rules import Payout, Rules
 from canfield_env.solver import Solution, solve
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "CanfieldEnv",

@@ -72,6 +72,9 @@ def lose_the_head(cluster):
 
 
 def run(cluster):
+    # It has an address of its own, or an older Ray may attach the driver to it.
+    second = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.2")
+    cluster.wait_for_nodes()
     home, log, ray = Path.cwd(), Path("begun.txt").resolve(), f"--ray {cluster.address}"
     # The nodes' working folder is another one, so they can import neither the agent nor a run.
     (home / "driver").mkdir()
@@ -81,9 +84,6 @@ def run(cluster):
         log.touch()
 
         def kill_when_busy():
-            while not log.read_text():  # a driver that joined later might pick the second node
-                time.sleep(0.1)
-            second = cluster.add_node(num_cpus=1)
             while second.node_id not in log.read_text():
                 time.sleep(0.1)
             cluster.remove_node(second, allow_graceful=False)

@@ -63,7 +63,7 @@ def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=400,
     )
     assert done.returncode == 0, done.stderr[-3000:]
     report = json.loads((tmp_path / "report.json").read_text())

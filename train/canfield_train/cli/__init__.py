@@ -91,10 +91,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, ImportError, FloatingPointError, MemoryError) as error:
         return _refuse(str(error) or "out of memory", error)
     except Exception as error:
-        where = getattr(error, "where", None)  # an agent's error names itself
-        if where and os.environ.get("CANFIELD_DEBUG"):
-            error.add_note(where)
-        kind = "" if where else f"{type(error).__name__}: "
+        trace = getattr(error, "where", None)  # an agent's error names itself
+        if trace and os.environ.get("CANFIELD_DEBUG"):
+            error.add_note(trace)
+        kind = "" if trace else f"{type(error).__name__}: "
         return _refuse(f"{kind}{error} (CANFIELD_DEBUG=1 shows where)", error)
 
 
