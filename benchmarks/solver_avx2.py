@@ -18,7 +18,7 @@ for deal in sys.stdin:
     started, solution = time.process_time(), solve(int(deal))
     print(time.process_time() - started, solution.verdict, solution.nodes, flush=True)
 """
-BUILDS = ({}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""})
+BUILDS: tuple[dict[str, str], ...] = ({}, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""})
 
 
 def ask(solver: subprocess.Popen[str], deal: int) -> list[str]:

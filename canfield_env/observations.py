@@ -67,7 +67,7 @@ class Encoder:
         self._threads = checks.integer("threads", threads, 1, MAX_THREADS)
         kind = OBSERVATIONS[self.name]
         self.shape, self.dtype = kind.shape(action_count(rules)), np.dtype(kind.dtype)
-        self.size = math.prod(self.shape)
+        self.size, self._shape_of_one = math.prod(self.shape), (1, *self.shape)
         self._rules, self._write = rules, kind.write if memory else _without_memory(kind.write)
 
     @property
@@ -82,6 +82,12 @@ class Encoder:
         else:
             share_rows(lambda rows: self._write(games[rows], seen[rows]), len(games), self._threads)
         return seen
+
+    def first(self, games: Array) -> Array:
+        """The observation of a batch of one game, by the shortest way."""
+        seen = np.empty(self._shape_of_one, self.dtype)
+        self._write(games, seen)
+        return seen[0]  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:  # a pickled kernel would be compiled anew
         return Encoder, (self.name, self._rules, self.memory, self._threads)

@@ -119,7 +119,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         if self._viewer:
             self._viewer.follow(batch.games, moved=True)
         if self._is_plain:
-            return batch.encoder(batch.games)[0], reward, ended, False, info
+            return batch.encoder.first(batch.games), reward, ended, False, info
         self._age += 1
         truncated = self._max_steps is not None and self._age >= self._max_steps
         return self._extended(batch.observe()[0], info), reward, ended, truncated, info

@@ -32,13 +32,13 @@ class _Outputs(StepArrays):
             np.empty(batch.size, np.bool_),
             np.empty((2, batch.size), np.bool_),
         )
-        self.scores = ScoreArrays(batch.size)
         self.info = {
             "action_mask": self.masks,
             "_action_mask": self.rows[0],
             "illegal_action": self.masked,
             "_illegal_action": self.rows[1],
         }
+        self.scores: ScoreArrays | None = None  # made once a game ends
 
 
 class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
@@ -160,7 +160,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
             info = self._info(out, with_scores=False) | final
         else:
             self._show(moved=True)
-            info = self._info(out, with_scores=True)
+            info = self._info(out, with_scores=bool(np.count_nonzero(out.ended)))
         return self._observed(out), out.rewards, out.ended, out.truncated, info
 
     def close_extras(self, **_: Any) -> None:
@@ -195,8 +195,10 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         batch, info = self._batch, out.info.copy()
         batch.masks(out.masks)
         out.rows.fill(True)
-        if (with_scores or self._full_infos) and batch.write_scores(out.scores, self._full_infos):
-            info |= out.scores.info
+        if with_scores or self._full_infos:
+            out.scores = out.scores or ScoreArrays(batch.size)
+            if batch.write_scores(out.scores, self._full_infos):
+                info |= out.scores.info
         if self._privileged:
             info["state"], info["_state"] = batch.state(), np.ones(batch.size, np.bool_)
         return info

@@ -253,8 +253,8 @@ def test_without_copies_a_step_reuses_its_arrays_also_in_a_copy_of_the_env():
     assert_same(second, clone.step([0, 26]))
 
 
-def first_lookahead():
-    return CanfieldVectorEnv(64, observation="lookahead", threads=2).reset(seed=0)[0]
+def first_lookahead(threads=3):
+    return CanfieldVectorEnv(999, observation="lookahead", threads=threads).reset(seed=0)[0]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -265,6 +265,7 @@ def test_threads_survive_a_fork_and_leave_torch_alone():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(first_lookahead).get(60), here)
     assert torch.get_num_threads() == before
+    np.testing.assert_array_equal(first_lookahead(threads=1), here)
 
 
 def test_trainer_that_ignores_the_masks_is_told_its_share(caplog, monkeypatch):
