@@ -10,8 +10,8 @@ from torchrl.modules import MaskedCategorical, ProbabilisticActor, ValueOperator
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
 
-ROWS, LENGTH, BATCH = 32, 32, 128
-steps = steps_wanted(60_000)
+ROWS, LENGTH, BATCH, EPOCHS = 32, 32, 256, 4
+steps = steps_wanted(80_000)
 torch.manual_seed(0)
 
 
@@ -40,7 +40,7 @@ actor = ProbabilisticActor(
 critic = ValueOperator(value)
 advantage = GAE(gamma=0.999, lmbda=0.85, value_network=critic, average_gae=True)
 loss = ClipPPOLoss(actor, critic, entropy_coeff=0.02)
-optimiser = torch.optim.Adam(loss.parameters(), 1e-3)
+optimiser = torch.optim.Adam(loss.parameters(), 2e-3)
 
 state = env.reset()
 for _ in range(0, steps, ROWS * LENGTH):
@@ -52,7 +52,7 @@ for _ in range(0, steps, ROWS * LENGTH):
         rollout = torch.stack(moves, 1)
         rollout["next", "reward"] *= 0.05
         rollout = advantage(rollout).reshape(-1)
-    for rows in torch.randperm(len(rollout)).split(BATCH):
+    for rows in torch.cat([torch.randperm(len(rollout)) for _ in range(EPOCHS)]).split(BATCH):
         losses = loss(rollout[rows])
         optimiser.zero_grad()
         (losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]).backward()
