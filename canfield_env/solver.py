@@ -67,8 +67,11 @@ def solve(
     if game.is_over:
         return Solution("winnable" if game.outcome == Outcome.WON else "unwinnable")
     spare = vars(_kept).pop("tables", {})  # taken out, as the self-check may solve meanwhile
-    solution = _search(records_of(game), max_nodes, spare)
-    _kept.tables = spare
+    relaxed = vars(_kept).pop("relaxed", None)
+    if relaxed is None:
+        relaxed = np.zeros(RELAXED_SLOTS + 1, RELAXED)
+    solution = _search(records_of(game), max_nodes, spare, relaxed)
+    _kept.tables, _kept.relaxed = spare, relaxed
     return solution
 
 
@@ -102,9 +105,9 @@ def _grown(table: Array, spare: dict[int, Array]) -> Array:
     return larger
 
 
-def _search(start: Array, max_nodes: int, spare: dict[int, Array]) -> Solution:
+def _search(start: Array, max_nodes: int, spare: dict[int, Array], relaxed: Array) -> Solution:
     lines, nodes = collections.deque([Line.starting_at(start[0])]), 0
-    table, relaxed = _empty_table(_FIRST_ENTRIES, spare), np.zeros(RELAXED_SLOTS + 1, RELAXED)
+    table = _empty_table(_FIRST_ENTRIES, spare)
     while lines and nodes < max_nodes:
         if _is_outgrown(len(table), nodes):
             table = _grown(table, spare)

@@ -3,10 +3,14 @@
 import csv
 import json
 
+import numba
 import numpy as np
 import pytest
 
 from canfield_env import CanfieldEnv, Game, Outcome, Rules, solve, solver
+from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS, is_hopeless
+from canfield_env.game import records_of
+from canfield_env.observations import revealed
 from tests.helpers import DATA, DECK, PLAY_RULES, RANKS, SUITS, play, position, run_python, wander
 
 
@@ -85,6 +89,7 @@ def test_shortcuts_change_no_verdict(column_moves):
 WITHOUT = {
     "safe moves": "macros, 'obvious_macro', forced",
     "the relaxation": "search, '_PATIENCE', 2**60",
+    "the packet": "relaxation, '_packet_size', jit.inline(lambda game: 0)",
     "shared reach": "transpositions, 'UNLIMITED', -1",
     "changing parents": "transpositions, 'may_move_parts', jit.inline(lambda game: False)",
 }
@@ -103,7 +108,7 @@ import json
 from numba.core.caching import NullCache
 from canfield_env.engine.core import bits, jit
 from canfield_env.engine.rules import legality, macros
-from canfield_env.engine.solve import search, transpositions
+from canfield_env.engine.solve import relaxation, search, transpositions
 from tests.env.test_solver import searches
 
 @jit.compiled
@@ -150,6 +155,36 @@ def test_lines_that_take_turns_change_no_verdict_and_find_hard_wins_sooner(monke
         assert all(replays_to_a_win(Game(number), each.moves) for each in solutions if each.moves)
     wins = [n for n in range(100) if alone[n].moves or usual[n].moves]
     assert sum(usual[n].nodes for n in wins) < sum(alone[n].nodes for n in wins)
+
+
+@numba.njit
+def hopeless_rows(games, relaxed):
+    return [is_hopeless(game, relaxed)[0] for game in games]
+
+
+def hopeless(games):
+    records = revealed(np.concatenate([records_of(game) for game in games]))
+    return hopeless_rows(records, np.zeros(RELAXED_SLOTS + 1, RELAXED))
+
+
+def test_relaxation_gives_up_no_position_of_a_winning_line():
+    positions = []
+    for number in range(1200):
+        game = Game(number, PLAY_RULES[number % len(PLAY_RULES)])
+        for action in solve(game, max_nodes=2000).moves:
+            positions.append(game.copy())
+            game.play(action)
+    assert len(positions) > 20_000
+    assert not any(hopeless(positions))
+
+
+def test_relaxation_sees_a_card_locked_under_the_first_draw():
+    """Everything waits for the red tens, and the king above them fits nowhere."""
+
+    def game(stock):
+        return position("JH | JD | QH | QD", "KH", stock=stock, up="QC KS 9D 9H")
+
+    assert hopeless([game("TH TD KD KC"), game("KD TD TH KC")]) == [True, False]
 
 
 def test_solver_knows_how_close_a_game_is_to_stalling():

@@ -1,9 +1,15 @@
 """An easier game, which proves most hopeless positions lost without trying the talon's orders.
 
-In it, every talon card is at hand at all times. It goes up when a table card needs it to, fills a
-gap in a column when a table card needs that, and is free again once the gap closes. So a column
-is just its table cards, and there are few positions. Each line of the real game is a line here
-too, less its talon moves; if no line here clears the reserve, the real game is lost.
+In it, nearly every talon card is at hand at all times. It goes up when a table card needs it to,
+fills a gap in a column when a table card needs that, and is free again once the gap closes. So a
+column is just its table cards, and there are few positions.
+
+The exception is the *packet*, the cards that the first draw of a pass turns. No other move shifts
+them, so each can be reached only when those above it have left. They count as table cards, in a
+pile of their own.
+
+Each line of the real game is a line here too, less the moves of the cards at hand. If no line here
+clears the reserve, the real game is lost.
 """
 
 import numpy as np
@@ -28,16 +34,20 @@ RELAXED = np.dtype(
         ("columns", np.int64, (COLUMNS,)),  # sorted, and with gaps
         ("foundations", np.int64),
         ("reserve_size", np.int64),
+        ("packet_size", np.int64),
         ("trial", np.int64),  # the call that wrote this entry; older ones count as empty
         ("next", np.int64),  # the slot of the next position to visit, or -1
     ]
 )
-RELAXED_SLOTS = 2**12  # slots in the table of positions; a trial gives up when half are taken
+RELAXED_SLOTS = 2**15  # slots in the table of positions; a trial gives up when half are taken
 
 # A kind is a rank and a colour, marked by its card of the even suit. Going down a column, the
 # kinds follow one of these two ladders.
 _LADDER = sum(1 << (SUITS * rank + 2 * (rank % 2)) for rank in range(RANKS))
 _OTHER_LADDER = EVEN_SUITS ^ _LADDER
+
+_RESERVE, _PACKET = -1, -2  # the sources that are no column
+_SOURCES = (*range(COLUMNS), _PACKET, _RESERVE)  # what is listed last is tried first
 
 
 @inline
@@ -81,12 +91,13 @@ def _sort(columns: Array) -> None:
 def _add(relaxed: Array, new: Record, trial: int, first: int) -> int:
     """Put a position at the head of the list to visit, unless it is known. Gives the head."""
     _sort(new.columns)
-    mixed = new.reserve_size
+    mixed = new.reserve_size + (new.packet_size << 8)
     for index in range(COLUMNS):
         mixed = mixed * 0x2545F4914F6CDD1D + new.columns[index]
     slot = scramble(mixed) & (RELAXED_SLOTS - 1)
     while relaxed[slot].trial == trial:
         differs = relaxed[slot].reserve_size ^ new.reserve_size
+        differs |= relaxed[slot].packet_size ^ new.packet_size
         for index in range(COLUMNS):
             differs |= relaxed[slot].columns[index] ^ new.columns[index]
         if not differs:
@@ -98,8 +109,26 @@ def _add(relaxed: Array, new: Record, trial: int, first: int) -> int:
 
 
 @inline
+def _packet_size(game: Record) -> int:
+    """A waste of fewer cards than a draw turns has already uncovered part of the packet."""
+    size: int = min(game.draw, game.waste_size if game.waste_size else game.talon_size)
+    return size if size > 1 else 0
+
+
+@inline
+def _movable(game: Record, position: Record, source: int) -> int:
+    """A whole column, or the top card of the reserve or the packet."""
+    if source == _RESERVE:
+        return only(game.reserve[position.reserve_size - 1])
+    if source == _PACKET:
+        return only(game.talon[position.packet_size - 1]) if position.packet_size else 0
+    column: int = position.columns[source]
+    return column
+
+
+@inline
 def _move(game: Record, talon: int, new: Record, cards: int, source: int, target: int) -> bool:
-    """Move cards from a column to another, if that is allowed. -1 is the reserve, or going up."""
+    """Move cards from a pile to a column, or up if `target` is -1. Says whether that is allowed."""
     if target >= 0:
         new.columns[target] |= cards
     else:
@@ -107,11 +136,14 @@ def _move(game: Record, talon: int, new: Record, cards: int, source: int, target
         if before & ~(new.foundations | talon):
             return False
         new.foundations |= before | cards
-    if source >= 0:
-        new.columns[source] ^= cards
-    if source < 0 or new.columns[source] == 0:
+    if source == _PACKET:
+        new.packet_size -= 1
+    elif source == _RESERVE:
         new.reserve_size -= 1
-        if source >= 0:
+    else:
+        new.columns[source] ^= cards
+        if new.columns[source] == 0:
+            new.reserve_size -= 1
             new.columns[source] = only(game.reserve[new.reserve_size])
     return _gaps_can_be_filled(new.columns, talon & ~new.foundations)
 
@@ -124,7 +156,9 @@ def is_hopeless(game: Record, relaxed: Array) -> tuple[bool, int]:
     """
     if game.reserve_size == 0:
         return False, 0
-    talon, new = cards_at(game, -1), relaxed[RELAXED_SLOTS]
+    new = relaxed[RELAXED_SLOTS]
+    new.packet_size = _packet_size(game)
+    talon = cards_at(game, ~below(new.packet_size))
     trial = new.trial + 1
     for index in range(COLUMNS):
         new.columns[index] = game.columns[index]
@@ -133,8 +167,8 @@ def is_hopeless(game: Record, relaxed: Array) -> tuple[bool, int]:
     while first >= 0:
         old = relaxed[first]
         first = old.next
-        for source in range(COLUMNS - 1, -2, -1):  # the reserve last, so that it is tried first
-            pile = old.columns[source] if source >= 0 else only(game.reserve[old.reserve_size - 1])
+        for source in _SOURCES:
+            pile = _movable(game, old, source)
             cards = 0
             while cards != pile:
                 cards |= top_of(pile & ~cards)
