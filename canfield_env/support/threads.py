@@ -3,10 +3,9 @@
 import collections
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 
-_SHARES_A_THREAD = 16  # so that a thread with slow rows leaves the others no time to idle
 _FEWEST_ROWS, _MOST_ROWS = 16, 4096  # of a share, which costs a call and holds up Ctrl-C
 
 
@@ -16,11 +15,19 @@ def _executor(threads: int, _process: int) -> "futures.ThreadPoolExecutor":
     return futures.ThreadPoolExecutor(threads, "canfield")
 
 
+def _shares(rows: int, threads: int) -> Iterator[slice]:
+    """Ever smaller slices, so that calls are few and the threads finish together."""
+    first = 0
+    while first < rows:
+        size = min(max((rows - first) // (2 * threads), _FEWEST_ROWS), _MOST_ROWS)
+        yield slice(first, first + size)
+        first += size
+
+
 def share_rows(work: Callable[[slice], None], rows: int, threads: int) -> None:
     """Call `work` for slices that cover the rows, and return once all are done."""
     work(slice(0))  # any compiling happens here, where Ctrl-C is heard
-    size = min(max(rows // (threads * _SHARES_A_THREAD), _FEWEST_ROWS), _MOST_ROWS)
-    shares = collections.deque(slice(first, first + size) for first in range(0, rows, size))
+    shares = collections.deque(_shares(rows, threads))
 
     def take_shares() -> None:
         while True:
