@@ -55,6 +55,13 @@ def test_slots_holding(size):
         assert members(find(game, cards)) == expected
 
 
+@pytest.mark.parametrize("size", [32, 40])
+def test_slots_from(size):
+    find = with_constants("lambda game: slots_from(game.pile, {})", CAP)
+    for game in piles(size):
+        assert members(find(game)) == set(np.flatnonzero(game["pile"] >= CAP))
+
+
 @pytest.mark.parametrize("size", PILE_SIZES)
 def test_cards_in_slots(size):
     find = with_constants("lambda game, slots: cards_in_slots(game.pile, {}, slots)", CAP)
@@ -97,12 +104,15 @@ def test_write_each(size):
     assert_writes(write, np.float32, values, values)
 
 
-def test_write_memberships():
-    write = with_constants("lambda out, at, sets, card: write_memberships(out, at, sets, card)")
-    rng = np.random.default_rng(0)
-    for card, _ in itertools.product(range(64), range(4)):
+@pytest.mark.parametrize("step", [16, 18])
+def test_write_memberships(step):
+    source = "lambda out, at, sets, cards: write_memberships(out, at, {}, sets, cards)"
+    write, rng = with_constants(source, step), np.random.default_rng(0)
+    for first, second in itertools.product(range(64), (0, 31, 32, 63)):
         sets = (0, -1, *rng.choice(SETS, 14).tolist())
-        assert_writes(write, np.float32, [each >> card & 1 for each in sets], sets, card)
+        rows = [[each >> card & 1 for each in sets] for card in (first, second)]
+        expected = [*rows[0], *[99] * (step - 16), *rows[1]]
+        assert_writes(write, np.float32, expected, sets, (first, second))
 
 
 @pytest.mark.parametrize(("size", "cap"), [(4, 3), (8, 3), (16, 1)])

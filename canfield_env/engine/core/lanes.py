@@ -118,6 +118,21 @@ def slots_holding(_typing: Any, pile: Any, cap: Any, _cards: Any) -> Any:
 
 
 @_operation
+def slots_from(_typing: Any, pile: Any, least: Any) -> Any:
+    """`{slot for slot, card in enumerate(pile) if card >= least}`, for at least 32 slots"""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes, slots = _Lanes(context, builder, 4 * _CHUNK), _SET(0)
+        for first in lanes.firsts(pile.shape[0]):
+            held = lanes.load(pile, args[0], first)
+            found = builder.icmp_unsigned(">=", held, lanes.constant(_BYTE, least.literal_value))
+            slots = builder.or_(slots, builder.shl(lanes.members(found), first))
+        return slots
+
+    return types.int64(pile, least), build
+
+
+@_operation
 def cards_in_slots(_typing: Any, pile: Any, cap: Any, _slots: Any) -> Any:
     """`{min(pile[slot], cap) for slot in slots}`"""
 
@@ -210,18 +225,28 @@ def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap
 
 
 @_operation
-def write_memberships(_typing: Any, out: Any, _at: Any, sets: Any, _card: Any) -> Any:
-    """`out[at:at + len(sets)] = [card in each for each in sets]`, as float32"""
+def write_memberships(_typing: Any, out: Any, _at: Any, step: Any, sets: Any, cards: Any) -> Any:
+    """For the nth card, `out[at + n * step:][:len(sets)] = [card in each for each in sets]`
+
+    The sets' halves lie in memory, where LLVM cannot join them into wide and slow lanes again.
+    """
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         lanes = _Lanes(context, builder, sets.count)
-        each = lanes.gather(cgutils.unpack_tuple(builder, args[2]))
-        halves = _halves(builder, each, lanes.constant(_SET, 32), lanes.of(_INDEX))
-        found = lanes.has(*halves, lanes.repeat(builder.trunc(args[3], _INDEX)))
-        flags = builder.uitofp(found, lanes.of(_FLOAT))
-        return lanes.store(flags, out, args[0], args[1])
+        each = lanes.gather(cgutils.unpack_tuple(builder, args[3]))
+        low, high = _halves(builder, each, lanes.constant(_SET, 32), lanes.of(_INDEX))
+        halves = cgutils.alloca_once(builder, low.type, size=2)
+        for index, half in enumerate((low, high)):
+            builder.store(half, builder.gep(halves, [_SET(index)]))
+        for index, card in enumerate(cgutils.unpack_tuple(builder, args[4])):
+            half = builder.load(builder.gep(halves, [builder.lshr(card, _SET(5))]))
+            shift = builder.trunc(builder.and_(card, _SET(31)), _INDEX)
+            bits = builder.and_(builder.lshr(half, lanes.repeat(shift)), lanes.constant(_INDEX, 1))
+            at = builder.add(args[1], _SET(index * step.literal_value))
+            lanes.store(builder.sitofp(bits, lanes.of(_FLOAT)), out, args[0], at)
+        return _SET(0)
 
-    return types.int64(out, types.int64, sets, types.int64), build
+    return types.int64(out, types.int64, step, sets, types.UniTuple(types.int64, len(cards))), build
 
 
 @_operation

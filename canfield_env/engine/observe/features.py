@@ -8,11 +8,13 @@ from canfield_env.engine.core.bits import below, count, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import (
     local_copy,
+    slots_from,
     write_each,
     write_flags,
     write_memberships,
     write_overlaps,
 )
+from canfield_env.engine.observe.talon_sets import TalonSets, talon_sets
 from canfield_env.engine.rules.actions import COLUMNS, SPLIT
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
@@ -29,12 +31,9 @@ from canfield_env.engine.rules.cards import (
 )
 from canfield_env.engine.rules.legality import (
     EVERY,
-    cards_at,
     column_takes,
+    four_columns,
     legal_actions,
-    may_turn_over,
-    places_of,
-    playable_cards,
     reserve_top,
     tops_next_pass,
     tops_this_pass,
@@ -97,6 +96,8 @@ _HEIGHTS = np.append(_THIRTEENTHS[1:].repeat(SUITS), np.zeros(2, np.float32))
 _UP_TO = np.array(
     [sum(1 << each for each in range(card, -1, -SUITS)) for card in range(DECK)] + [0, 0]
 )
+# Whether a count is 1, and whether it is 2, modulo 3.
+_MOD_3 = np.array([np.arange(TALON + 1) % 3 == rest for rest in (1, 2)], np.float32).T.copy()
 
 
 @inline
@@ -105,52 +106,14 @@ def share(part: int, whole: int) -> np.float32:
     return np.float32(min(part, whole)) * np.float32(1 / whole)
 
 
-class _Talon(NamedTuple):
-    """Sets of the talon's seen cards. Every group of it is a quick intersection of these."""
-
-    seen: int
-    buried: int  # in the waste, under its top
-    stock: int
-    last: int
-    by_place: tuple[int, int, int]  # those whose place is 0, 1 and 2, modulo the draw
-
-
 @inline
-def _talon_sets(game: Record) -> _Talon:
-    seen, stock = cards_at(game, -1), cards_at(game, ~below(game.waste_size))
-    if game.draw == 3:
-        first, second = cards_at(game, EVERY[3]), cards_at(game, EVERY[3] << 1)
-    else:
-        first = cards_at(game, EVERY[game.draw])
-        second = seen & ~first
-    buried = seen & ~stock & ~only(waste_top(game))
-    last = only(shown(game.talon[game.talon_size - 1])) & ALL_CARDS
-    return _Talon(seen, buried, stock, last, (first, second, seen & ~first & ~second))
-
-
-@inline
-def _in_step_with(game: Record, talon: _Talon, waste_size: int) -> int:
-    """The cards a whole number of draws from the top of a waste of this size."""
-    place = (waste_size + 2) % 3 if game.draw == 3 else (waste_size + 1) & (game.draw - 1)
-    first, second, third = talon.by_place
-    return first * (place == 0) | second * (place == 1) | third * (place == 2)
-
-
-@inline
-def _shown_after(game: Record, talon: _Talon, waste_size: int) -> int:
-    return _in_step_with(game, talon, waste_size) | talon.last
-
-
-@inline
-def _relations(game: Record, talon: _Talon) -> Relations:
+def _relations(game: Record, talon: TalonSets) -> Relations:
     up, fits, in_columns = next_up(game.foundations), 0, 0
     for column in range(COLUMNS):
         fits |= column_takes(game.columns[column])
         in_columns |= game.columns[column]
     reserve, stranded, awaited = only(reserve_top(game)), stranded_cards(game), awaited_cards(game)
-    seen, in_reach = talon.seen, _shown_after(game, talon, game.waste_size) & ~talon.buried
-    if may_turn_over(game):
-        in_reach |= _shown_after(game, talon, 0)
+    seen, in_reach = talon.seen, (talon.from_top[0] | talon.last) & ~talon.buried | talon.next_pass
     leads_to_stranded, follows_column, climbs = parents(stranded), fits, up
     for _ in range(_CHAIN):
         leads_to_stranded |= parents(leads_to_stranded & seen)
@@ -178,24 +141,29 @@ def _relations(game: Record, talon: _Talon) -> Relations:
 
 
 @inline
-def _write_card(game: Record, relations: Relations, card: int, out: Array, index: int) -> None:
-    at = AT_CARDS + index * PER_CARD
-    write_memberships(out, at, relations, card)
-    out[at + RELATIONS] = _HEIGHTS[np.uint64(card)]
-    to_go_up = _UP_TO[np.uint64(card)] & ~game.foundations
-    out[at + RELATIONS + 1] = _THIRTEENTHS[np.uint64(count(to_go_up))]
+def _wide(card: int) -> int:
+    """A slot's byte as an int64, which is how every argument arrives."""
+    return card
+
+
+@inline
+def _ends(column: int) -> tuple[int, int]:
+    cards = column or only(EMPTY)
+    return lowest(cards), highest(cards)
 
 
 @inline
 def _write_cards(game: Record, relations: Relations, out: Array) -> None:
     """The reserve's top, the waste's top two, then each column's top and bottom."""
-    _write_card(game, relations, reserve_top(game), out, 0)
-    _write_card(game, relations, waste_top(game), out, 1)
-    _write_card(game, relations, shown(game.talon[game.waste_size - 2]), out, 2)
-    for index in range(COLUMNS):
-        column = game.columns[index] or only(EMPTY)
-        _write_card(game, relations, lowest(column), out, 3 + 2 * index)
-        _write_card(game, relations, highest(column), out, 4 + 2 * index)
+    a, b, c, d = four_columns(game)
+    under = shown(game.talon[game.waste_size - 2])
+    tops = _wide(reserve_top(game)), _wide(waste_top(game)), under
+    cards = tops + _ends(a) + _ends(b) + _ends(c) + _ends(d)
+    write_memberships(out, AT_CARDS, PER_CARD, relations, cards)
+    for index, card in enumerate(cards):
+        at = AT_CARDS + index * PER_CARD + RELATIONS
+        out[at] = _HEIGHTS[np.uint64(card)]
+        out[at + 1] = _THIRTEENTHS[np.uint64(count(_UP_TO[np.uint64(card)] & ~game.foundations))]
 
 
 @inline
@@ -208,37 +176,36 @@ def _write_group(relations: Relations, cards: int, unseen: int, out: Array, grou
 
 @inline
 def _write_groups(
-    game: Record, relations: Relations, talon: _Talon, unseen: int, out: Array
+    game: Record, relations: Relations, talon: TalonSets, unseen: int, shift: int, out: Array
 ) -> None:
     """The talon by place modulo the draw: the stock from its top, the waste from its bottom.
 
-    Groups 0 and 3 are the cards that drawing shows. Playing a waste card shifts the others there.
+    Those of `shift` 0 are the cards that drawing shows. Playing a waste card shifts others there.
     """
     in_stock, in_waste = unseen & ~below(game.waste_size), unseen & below(game.waste_size)
     every, last = EVERY[game.draw], only(game.talon_size) >> 1
-    for shift in range(3):
-        exists, size = -int(shift < game.draw), game.waste_size + shift
-        cards, places = _shown_after(game, talon, size), (every << (size & 63)) >> 1 | last
-        if shift:  # the last card always shows
-            cards, places = cards & ~talon.last, places & ~last
-        _write_group(
-            relations, cards & talon.stock & exists, places & in_stock & exists, out, shift
-        )
-        cards, places = _in_step_with(game, talon, shift), (every << shift) >> 1
-        _write_group(
-            relations, cards & talon.buried & exists, places & in_waste & exists, out, 3 + shift
-        )
+    exists, size = -int(shift < game.draw), game.waste_size + shift
+    cards, places = talon.from_top[shift] | talon.last, (every << (size & 63)) >> 1 | last
+    if shift:  # the last card always shows
+        cards, places = cards & ~talon.last, places & ~last
+    _write_group(relations, cards & talon.stock & exists, places & in_stock & exists, out, shift)
+    cards, places = talon.from_bottom[shift], (every << shift) >> 1
+    _write_group(
+        relations, cards & talon.buried & exists, places & in_waste & exists, out, 3 + shift
+    )
 
 
 @inline
-def _write_counts(game: Record, unseen: int, out: Array) -> None:
+def _write_counts(
+    game: Record, relations: Relations, talon: TalonSets, unseen: int, out: Array
+) -> None:
     fewest, most = RANKS, 0
     for index in range(COLUMNS):
         out[AT_COUNTS + index] = share(count(game.columns[index]), RANKS)
         size = foundation_size(game.foundations, index)
         fewest, most = min(fewest, size), max(most, size)
     now, later = tops_this_pass(game) & ~below(game.waste_size), tops_next_pass(game)
-    playable = places_of(game, playable_cards(game))
+    playable = relations.goes_up | relations.fits_column
     counts = (
         share(game.reserve_size, RESERVE),
         share(game.reserve_size, 1),
@@ -248,19 +215,19 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
         share(game.talon_size, TALON),
         share(game.waste_size, TALON),
         share(game.talon_size - game.waste_size, 1),
-        np.float32(game.waste_size % 3 == 1),
-        np.float32(game.waste_size % 3 == 2),
-        np.float32(game.talon_size % 3 == 1),
-        np.float32(game.talon_size % 3 == 2),
-        np.float32(game.idle_passes == 1),
-        np.float32(game.idle_passes == 2),
+        _MOD_3[np.uint64(game.waste_size), 0],
+        _MOD_3[np.uint64(game.waste_size), 1],
+        _MOD_3[np.uint64(game.talon_size), 0],
+        _MOD_3[np.uint64(game.talon_size), 1],
+        _MOD_3[np.uint64(game.idle_passes), 0],
+        _MOD_3[np.uint64(game.idle_passes), 1],
         share(game.max_passes - game.passes - 1, 4),
         share(game.part_moves, MAX_PART_MOVES),
         share(count(unseen), TALON),
         share(count(unseen & now), 3),
         share(count(unseen & later), 3),
-        share(count(playable & now), 4),
-        share(count(playable & later), 4),
+        share(count(playable & (talon.from_top[0] | talon.last) & talon.stock), 4),
+        share(count(playable & talon.next_pass), 4),
     )
     write_each(out, AT_COUNTS + COLUMNS, counts)
 
@@ -269,11 +236,13 @@ def _write_counts(game: Record, unseen: int, out: Array) -> None:
 def describe(game: Record, out: Array) -> None:
     """Fill the first FEATURES entries of `out`, each from 0 to 1."""
     game = local_copy(game)
-    talon = _talon_sets(game)
-    relations, unseen = _relations(game, talon), places_of(game, only(UNSEEN))
+    talon = talon_sets(game)
+    relations, unseen = _relations(game, talon), slots_from(game.talon, UNSEEN)
     _write_cards(game, relations, out)
-    _write_groups(game, relations, talon, unseen, out)
-    _write_counts(game, unseen, out)
+    _write_groups(game, relations, talon, unseen, 0, out)  # LLVM would not unroll a loop
+    _write_groups(game, relations, talon, unseen, 1, out)
+    _write_groups(game, relations, talon, unseen, 2, out)
+    _write_counts(game, relations, talon, unseen, out)
     write_flags(out, AT_LEGAL, SPLIT, legal_actions(game)[0])
 
 
