@@ -7,8 +7,8 @@ import os
 import socket
 import subprocess
 import tempfile
-import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from ray.cluster_utils import Cluster
@@ -53,6 +53,22 @@ def canfield(command):
     return output.getvalue()
 
 
+def lose_a_node(cluster, log, job):
+    """The second node joins once the job runs, or an older Ray may attach the driver to it."""
+    with subprocess.Popen([*CANFIELD, *job.split(), "--ray", cluster.address]) as run:
+
+        def wait_for(node):
+            while node.node_id not in log.read_text():
+                assert run.poll() is None
+                time.sleep(0.1)
+
+        wait_for(cluster.head_node)
+        second = cluster.add_node(num_cpus=1)
+        wait_for(second)
+        cluster.remove_node(second, allow_graceful=False)
+    assert run.returncode == 0
+
+
 def lose_the_head(cluster):
     """What a job says and leaves when its head dies, and its answer when it goes on without."""
     job = "solve --deals 3000 --max-nodes 20000 --json --save-winnable won.txt"
@@ -72,9 +88,6 @@ def lose_the_head(cluster):
 
 
 def run(cluster):
-    # It has an address of its own, or an older Ray may attach the driver to it.
-    second = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.2")
-    cluster.wait_for_nodes()
     home, log, ray = Path.cwd(), Path("begun.txt").resolve(), f"--ray {cluster.address}"
     # The nodes' working folder is another one, so they can import neither the agent nor a run.
     (home / "driver").mkdir()
@@ -83,16 +96,11 @@ def run(cluster):
         Path("sweep.toml").write_text(SWEEP)
         log.touch()
 
-        def kill_when_busy():
-            while second.node_id not in log.read_text():
-                time.sleep(0.1)
-            cluster.remove_node(second, allow_graceful=False)
-
         def solve(where):
             return canfield(f"solve --deals 100 --max-nodes 5000 --json --moves {where}")
 
-        def evaluate(options, where):
-            canfield(f"evaluate mine:Agent{options} --deals {1024 * BLOCKS} --csv out.csv {where}")
+        def evaluate(play, agent):
+            play(f"evaluate {agent} --deals {1024 * BLOCKS} --csv out.csv")
             return [row.partition(",")[2] for row in Path("out.csv").read_text().splitlines()]
 
         def sweep(name, where):
@@ -103,8 +111,10 @@ def run(cluster):
             return [summary["mean_cards"], files]
 
         report = {"solve": {"cluster": solve(ray), "local": solve("")}}
-        threading.Thread(target=kill_when_busy, daemon=True).start()
-        report["evaluate"] = {"cluster": evaluate(f":log={log}", ray), "local": evaluate("", "")}
+        report["evaluate"] = {
+            "cluster": evaluate(partial(lose_a_node, cluster, log), f"mine:Agent:log={log}"),
+            "local": evaluate(canfield, "mine:Agent"),
+        }
         report["sweep"] = {"cluster": sweep("there", ray), "local": sweep("here", "")}
         report["lost head"] = lose_the_head(cluster)
     begun = log.read_text().split()

@@ -61,6 +61,8 @@ class Pool:
         """Those that are done, once one is. Raises ConnectionError if the cluster is gone."""
         while not (done := wait(futures, _WATCH_SECONDS, FIRST_COMPLETED).done):
             self._require_alive()
+        if any(future.exception() for future in done):  # an older Ray fails a lost head's jobs
+            self._require_alive()
         return done
 
 
