@@ -10,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from canfield_train.cli import main
 
@@ -25,6 +24,8 @@ QUIET = [
 
 
 def screenshot(html: Path, chromium: str) -> bytes:
+    from playwright.sync_api import sync_playwright  # the tests import QUIET without it
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = browser.new_page(viewport={"width": 1280, "height": 720}, device_scale_factor=1.25)
