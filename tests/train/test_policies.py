@@ -265,3 +265,22 @@ def test_callback_that_says_stop_ends_the_run_after_a_whole_update(canfield):
     )
     assert (status, out, "Stopped and saved" in err) == (0, "run\n", True)
     assert load("run").training["steps"] in range(128, 4096, 128)
+
+
+def test_each_update_draws_other_noise(monkeypatch):
+    learner, noise = Learner(SMALL.changed(POLICIES["module"])), set()
+    learn = learner.model.learn
+    monkeypatch.setattr(
+        learner.model, "learn", lambda *a, **k: noise.add(torch.rand(1).item()) or learn(*a, **k)
+    )
+    for _ in range(3):
+        learner.learn(1e-3)
+    assert len(noise) == 3
+
+
+def test_zip_of_a_run_without_memory_plays_as_its_weights(canfield):
+    folder = train(SMALL.changed({"memory": False}), "run")
+    assert load(folder / "model.zip").memory is False
+    assert load(folder / "model.zip", memory=True).memory is True
+    both = [evaluate(each, deals=range(50)) for each in (folder, folder / "model.zip")]
+    assert both[0].foundation_cards.tolist() == both[1].foundation_cards.tolist()

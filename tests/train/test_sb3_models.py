@@ -86,3 +86,20 @@ def test_missing_statistics_are_asked_for_and_change_the_play(tmp_path):
     assert cards(from_sb3(model)) != expected
     with pytest.raises(ValueError, match="not a VecNormalize file"):
         load(path, normalize=path)
+
+
+def test_statistics_that_may_be_missing_get_a_warning(tmp_path):
+    MODELS["normalised"]().save(tmp_path / "plain.zip")
+    MODELS["stack over"]().save(tmp_path / "bytes.zip")
+    with pytest.warns(UserWarning, match="statistics are missing"):
+        from_sb3(MaskablePPO.load(tmp_path / "plain.zip", env=envs()))
+    with pytest.warns(UserWarning, match="statistics are missing"):
+        load(tmp_path / "bytes.zip")
+
+
+def test_model_whose_env_is_closed_still_plays():
+    model = trained(envs())
+    expected = cards(from_sb3(model))
+    model.get_env().closed, model.get_env().envs = True, None  # as a SubprocVecEnv is left
+    with pytest.warns(UserWarning, match="closed and cannot be asked"):
+        assert cards(from_sb3(model)) == expected

@@ -16,9 +16,9 @@ from canfield_agents.players.sb3_inputs import (
     detached,
     load_statistics,
     normalised_shapes,
+    require_unscaled,
     shapes_of,
     statistics_beside,
-    was_normalised,
 )
 from canfield_env import Rules
 from canfield_env.actions import action_count
@@ -26,6 +26,8 @@ from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import PRESETS, RulesLike, as_rules
 from canfield_env.support import checks, extras
 from canfield_env.support.archive import DamagedFileError
+
+NOTED_KEYWORDS = "canfield_keywords"  # the attribute in which our own models note their env's
 
 
 class SB3Agent(BuiltIn):
@@ -120,15 +122,21 @@ def from_sb3(
         raise ValueError(f"from_sb3 takes a Stable-Baselines3 model, not {checks.brief(model)}")
     name, env = type(model).__name__, model.get_env()
     normaliser = load_statistics(Path(normalize)) if normalize else model.get_vec_normalize_env()
-    if normaliser is None and was_normalised(vars(model)):
-        raise ValueError(
-            f"this {name} was trained behind VecNormalize, and its statistics are missing: load "
-            "it with that env, or give normalize=, the file that VecNormalize.save wrote"
-        )
+    if normaliser is None:
+        remedy = "load it with that env, or give normalize=, the file that VecNormalize.save wrote"
+        require_unscaled(vars(model), f"this {name}", remedy)
 
     def as_trained(keyword: str, given: bool | None, default: bool) -> Any:
         if given is not None:
             return given
+        default = getattr(model, NOTED_KEYWORDS, {}).get(keyword, default)
+        if env is not None and getattr(env.unwrapped, "closed", False):
+            warnings.warn(
+                f"the env of this {name} is closed and cannot be asked: give {keyword}=, "
+                f"unless it was trained with {keyword}={default}",
+                stacklevel=3,
+            )
+            return default
         found = env.get_attr(keyword)[0] if env is not None and env.has_attr(keyword) else None
         return found if isinstance(found, bool) else default
 
@@ -152,8 +160,8 @@ def load_sb3_zip(
     path: Path,
     rules: Rules,
     normalize: str | os.PathLike[str] | None = None,
-    memory: bool = True,
-    auto_draw: bool = False,
+    memory: bool | None = None,
+    auto_draw: bool | None = None,
 ) -> SB3Agent:
     """Rebuild the policy of any algorithm's zip. This unpickles it, and so runs its code."""
     try:
@@ -177,4 +185,8 @@ def load_sb3_zip(
     files = [Path(str(normalize))] if normalize else statistics_beside(path, data)
     agent = SB3Agent(policy, rules, str(path), load_statistics(files[0]) if files else None)
     agent.files = tuple(files)
-    return agent.played_with(memory, auto_draw)
+    noted = data.get(NOTED_KEYWORDS, {})
+    return agent.played_with(
+        noted.get("memory", True) if memory is None else memory,
+        noted.get("auto_draw", False) if auto_draw is None else auto_draw,
+    )

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,16 +86,22 @@ def detached(normaliser: Any) -> Any:
     return clone
 
 
-def was_normalised(saved: Mapping[str, Any]) -> bool:
-    """Whether a model, by its attributes, was trained on observations that VecNormalize scaled.
+def require_unscaled(saved: Mapping[str, Any], name: str, remedy: str) -> None:
+    """Refuse a model that, by its attributes, was trained on observations that VecNormalize scaled.
 
     SB3 keeps an original observation behind every VecNormalize, also one that scales only rewards.
-    But ours are never negative, and scaled ones are.
+    But ours are never negative, and scaled ones are. That sign is lost once the model gets a new
+    env, or where a frame stack casts the scaled ones to bytes; then this can only warn.
     """
-    if saved["_last_original_obs"] is None or (last := saved["_last_obs"]) is None:
-        return False
+    original, last = saved["_last_original_obs"], saved["_last_obs"]
+    if original is None:
+        return
     parts: list[Array] = list(last.values()) if isinstance(last, dict) else [last]
-    return any((part < 0).any() for part in parts)
+    problem = f"{name} was trained behind VecNormalize, and its statistics are missing"
+    if last is not None and any((part < 0).any() for part in parts):
+        raise ValueError(f"{problem}: {remedy}")
+    if last is None or (shapes_of(last) != shapes_of(original) and parts[0].dtype.kind == "u"):
+        warnings.warn(f"{problem}. Unless it scaled only rewards, {remedy}", stacklevel=3)
 
 
 def statistics_beside(path: Path, saved: Mapping[str, Any]) -> list[Path]:
@@ -108,11 +115,9 @@ def statistics_beside(path: Path, saved: Mapping[str, Any]) -> list[Path]:
         found = list(path.parent.glob(f"*/{_ZOO_NAME}"))
     if not found and len(list(path.parent.glob("*.zip"))) == 1:
         found = list(path.parent.glob(_ZOO_NAME))
-    if len(found) != 1 and was_normalised(saved):
-        raise ValueError(
-            f"{path} was trained behind VecNormalize, and its statistics are missing: name the "
-            f"file that VecNormalize.save wrote, as in {path}:normalize={_ZOO_NAME}"
-        )
+    if len(found) != 1:
+        remedy = f"name the file that VecNormalize.save wrote, as in {path}:normalize={_ZOO_NAME}"
+        require_unscaled(saved, str(path), remedy)
     return found if len(found) == 1 else []
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from canfield_agents.players.networks.making import arrays_of, load_arrays
+from canfield_agents.players.sb3 import NOTED_KEYWORDS
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support.arrays import Array
@@ -38,6 +40,7 @@ class Learner:
         self._env.go_on_from(self._env.snapshot())
         self._generator = torch.Generator().manual_seed(settings.seed)
         self.model = quick_model(settings, self._env, self._generator)
+        self._note_keywords(self.model)
         self.model.set_logger(Logger(None, []))
         self._policy = cast(QuickPolicy, self.model.policy)
         self.callbacks = Relay(callbacks, settings.steps, settings.reward_scale)
@@ -47,13 +50,19 @@ class Learner:
         keywords = {name: getattr(self._settings, name) for name in names}
         return make_sb3_env(num_envs=rows, deals=deals, **keywords)
 
+    def _note_keywords(self, model: MaskablePPO) -> None:
+        """A zip has no env, but SB3 saves a model's attributes in it."""
+        noted = {"memory": self._settings.memory, "auto_draw": self._settings.auto_draw}
+        setattr(model, NOTED_KEYWORDS, noted)
+
     def learn(self, learning_rate: float) -> dict[str, float]:
         """One rollout and one update. Gives the losses."""
         self.model.lr_schedule = lambda _: learning_rate
         steps = self._settings.rollout
         with torch.random.fork_rng(devices=[]):  # so that a user's dropout repeats after a resume
             if self._settings.policy != MLP:
-                torch.manual_seed(self._settings.seed + 2**32 * (self.model.num_timesteps // steps))
+                mixed = np.random.SeedSequence([self._settings.seed, self.model.num_timesteps])
+                torch.manual_seed(int(mixed.generate_state(1)[0]))  # torch keeps only 32 bits
             self.model.learn(steps, self.callbacks, log_interval=2, reset_num_timesteps=False)
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}
@@ -120,6 +129,7 @@ class Learner:
         optimiser["state"] = self.model.policy.optimizer.state_dict()["state"]
         stock.policy.optimizer.load_state_dict(optimiser)
         stock.num_timesteps = self.model.num_timesteps
+        self._note_keywords(stock)
         stock.save(file)  # type: ignore[arg-type]
 
 
