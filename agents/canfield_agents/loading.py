@@ -34,7 +34,7 @@ from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
 from canfield_env.support.archive import DamagedFileError
 
-BUILT_IN: dict[str, Callable[..., Agent]] = {
+BUILT_IN: dict[str, Callable[..., Any]] = {
     "random": RandomAgent,
     "greedy": GreedyAgent,
     "ppo": shipped_ppo,
@@ -84,8 +84,8 @@ def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) ->
         raise ValueError(f"an agent is a name or a path, not {checks.brief(name)}")
     text = os.fspath(name)
     head, _, tail = text.partition(":")
-    if isinstance(name, str) and head in BUILT_IN:
-        if os.path.exists(Path(text, WEIGHTS_FILE)):
+    if isinstance(name, str) and head in BUILT_IN and not _is_users_planner(text):
+        if any(os.path.exists(Path(text, file)) for file in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=3)
         return Found(_bound(BUILT_IN[head], head, rules, parse_options(tail) | options)())
     if os.path.exists(text):
@@ -102,6 +102,14 @@ def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) ->
         f"there is no agent or file {text!r}: give {', '.join(BUILT_IN)}, a run folder, "
         "a weights file, an SB3 zip, or module:factory"
     )
+
+
+def _is_users_planner(text: str) -> bool:
+    """Release 1.0 had no `planner`, so a user's own module or PPO run of that name comes first."""
+    if text == "planner" and os.path.exists(Path(text, WEIGHTS_FILE)):
+        warnings.warn("planner is the run folder here, and not the built-in agent", stacklevel=4)
+        return True
+    return text.startswith("planner:") and _FACTORY.fullmatch(text) is not None
 
 
 def name_of(agent: Agent) -> str:
@@ -151,9 +159,8 @@ def find_seeds(name: str | os.PathLike[str], rules: Rules) -> list[tuple[str, Fo
         raise ValueError(f"the sweep in {name} has not finished: run it again to continue")
     try:
         runs = json.loads(path.read_bytes())["seeds"]
-        names = [
-            str(Path(name, PureWindowsPath(run["run"]).name)) for run in runs if "error" not in run
-        ]
+        ended = [run for run in runs if "error" not in run]
+        names = [str(Path(name, PureWindowsPath(run["run"]).name)) for run in ended]
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedFileError(path, "sweep summary", error) from None
     if len(names) < len(runs):
@@ -161,11 +168,15 @@ def find_seeds(name: str | os.PathLike[str], rules: Rules) -> list[tuple[str, Fo
             f"{len(runs) - len(names)} seed(s) of {name} failed, and are left out", stacklevel=3
         )
     seeds = [(each, find_agent(Path(each), rules)) for each in names]
-    settings = [getattr(found.agent, "training", {}).get("settings", {}) for _, found in seeds]
+    trainings = [getattr(found.agent, "training", {}) for _, found in seeds]
+    settings = [training.get("settings", {}) for training in trainings]
     for (each, _), own in zip(seeds, settings, strict=True):
         for key in (own.keys() & settings[0].keys() | {"steps", "minutes"}) - _FREE_IN_A_SWEEP:
             if own.get(key) != settings[0].get(key):
                 raise ValueError(f"{each} differs from {names[0]} in {key}, not only in its seed")
+    for each, training, own, run in zip(names, trainings, settings, ended, strict=True):
+        if training.get("steps", 0) < (run.get("steps") or own.get("steps") or 0):
+            raise ValueError(f"{each} has not finished: run the sweep again to continue")
     return seeds
 
 

@@ -120,3 +120,19 @@ def test_factory_comes_from_the_current_folder_and_goes_to_workers(module):
 def test_wrong_name_says_what_is_wrong(module, name, cause):
     with pytest.raises(ValueError, match=cause):
         load(name)
+
+
+def test_users_own_planner_comes_before_the_built_in_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "planner.py").write_text("from canfield_agents.loading import GreedyAgent as make")
+    assert type(load("planner:make")) is type(load("greedy"))
+    del sys.modules["planner"]
+    (tmp_path / "planner").mkdir()
+    (tmp_path / "planner/planner.npz").touch()
+    with pytest.warns(UserWarning, match=r"the run folder is \./planner"):
+        assert load("planner").observation == "piles"
+    WEIGHTS.save("planner/weights.npz")
+    (tmp_path / "planner/planner.npz").unlink()
+    with pytest.warns(UserWarning, match="not the built-in agent"):
+        assert load("planner").observation == "features"

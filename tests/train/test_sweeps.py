@@ -13,10 +13,17 @@ from canfield_agents.evaluation.intervals import mean_entries
 from canfield_train.cli.reports import plus_minus
 from canfield_train.runs.config import read_config
 from canfield_train.runs.curves import read_curve
+from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import CANFIELD, DATA
 from tests.train.tiny import TINY_TOML, outcome_of
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """Drawing each run's curve would take most of the time."""
+    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
 
 
 def write(text):
@@ -58,6 +65,7 @@ def test_search_prunes_survives_failures_and_writes_the_best(canfield):
     assert read_config("sweeps/my/best.toml")[0].learning_rate == best["settings"]["learning_rate"]
 
 
+@pytest.mark.slow
 @pytest.mark.library
 def test_killed_sweep_goes_on_where_it_was(canfield):
     write(f"[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
@@ -104,3 +112,14 @@ def test_cut_study_is_named_and_the_advice_works(canfield, kept):
     if kept == 0:
         study.unlink()
         assert canfield(*command).status == 0
+
+
+def test_seed_that_is_trained_again_is_not_averaged_before_it_ends(canfield):
+    write("[sweep]\nseeds = 2")
+    assert canfield("sweep", "--config", "my.toml").status == 0
+    folder = Path("sweeps/my/seed-1")
+    settings = read_config(folder / "settings.toml")[0]
+    shutil.rmtree(folder)
+    create_run(folder, settings)
+    advance_run(folder, {}, lambda status: status.share < 0.4)
+    assert "seed-1 has not finished" in canfield("evaluate", "sweeps/my", "--deals", 5).err

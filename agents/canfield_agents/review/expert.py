@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.loading import load
+from canfield_agents.loading import BUILT_IN
 from canfield_env import Games, Rules, split_piles
 from canfield_env.cards import UNSEEN_NAME, card_name
 from canfield_env.support.arrays import Array
@@ -40,9 +40,10 @@ class Expert:
 
     def __init__(self, rules: Rules, shuffles: int = DEFAULT_SHUFFLES) -> None:
         self._rules, self._shuffles = rules, shuffles
-        self._planner = load("planner", rules)
+        self._planner = BUILT_IN["planner"](rules)
         self._rollout_planners = {
-            unseen: load("planner", rules, nodes=nodes) for unseen, nodes in _ROLLOUT_NODES.items()
+            unseen: BUILT_IN["planner"](rules, nodes=nodes)
+            for unseen, nodes in _ROLLOUT_NODES.items()
         }
 
     def values(self, piles: Array) -> NDArray[np.float64]:

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 import canfield_env
-from canfield_agents import Record, load, read_games
+from canfield_agents import Record, read_games
 from canfield_agents.agent import is_fair
 from canfield_agents.evaluation.recording import record_games
-from canfield_agents.loading import Found, find_agent, find_seeds, is_sweep
+from canfield_agents.loading import BUILT_IN, Found, find_agent, find_seeds, is_sweep
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
 from canfield_agents.review.games import GameReview, review_all
 from canfield_agents.review.summaries import summarise
@@ -65,7 +65,7 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     with report.printed():
         with stdout_reserved(is_piped), options.open_workers(flags) as pool:
             for rules in source.all_rules:
-                load("planner", rules)  # which warns if the expert was trained for other rules
+                BUILT_IN["planner"](rules)  # which warns if the expert was trained for other rules
             for title, records in source.batches(pool):
                 with terminal.progress_bar(f"reviewing {title}", len(records)) as show:
                     reviews = review_all(pool, records, flags["shuffles"], flags["max_nodes"])
