@@ -1,12 +1,11 @@
 """What users' agents raise."""
 
 import contextlib
-import signal
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from canfield_agents.workers.pool import can_travel
+from canfield_agents.workers.pool import can_travel, is_worker
 
 
 class AgentError(RuntimeError):
@@ -45,10 +44,8 @@ def call_agent(name: str, function: Any, *arguments: Any, **keywords: Any) -> An
     try:
         return function(*arguments, **keywords)
     except BaseException as error:
-        is_worker = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-        if isinstance(error, AgentError) or (
-            isinstance(error, KeyboardInterrupt) and not is_worker
-        ):
+        is_interrupt = isinstance(error, KeyboardInterrupt) and not is_worker.is_set()
+        if is_interrupt or isinstance(error, AgentError):
             raise
         what = traceback.format_exception_only(error)[0].strip()
         raise AgentError(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -199,3 +200,32 @@ def test_job_that_another_version_began_goes_on_and_says_so(canfield, monkeypatc
         database.execute("DELETE FROM blocks WHERE block = 1")
     assert "and 9.0 finishes them" in canfield(*command, "b.csv").err
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_outputs_may_lie_in_the_jobs_folder(canfield, exists):
+    if exists:
+        Path("job").mkdir()
+    job = ("evaluate", "greedy", "--deals", 5, "--out", "job")
+    for _ in range(2):
+        assert canfield(*job, "--games", "job/g.jsonl", "--csv", "job/summary.json").status == 0
+        assert len(Path("job/g.jsonl").read_text().splitlines()) == 5
+    for folder in ("job", "new"):
+        assert "choose another" in canfield(*job[:-1], folder, "--csv", f"{folder}/job.json").err
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a device that is full")
+def test_records_are_kept_when_a_later_file_fails(canfield):
+    answer = canfield(
+        "evaluate", "greedy", "--deals", 5, "--games", "g.jsonl", "--csv", "/dev/full"
+    )
+    assert (answer.status, len(Path("g.jsonl").read_text().splitlines())) == (2, 5)
+
+
+def test_interrupt_is_no_error_of_the_agent_where_ctrl_c_is_ignored(canfield, agents):
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # as in a shell's background job
+    try:
+        answer = canfield("evaluate", "failing:Failing:error=KeyboardInterrupt", "--deals", 5)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert answer.status == 130

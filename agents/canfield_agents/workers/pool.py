@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from canfield_env.support import checks
 MAX_WORKERS = 256
 _WATCH_SECONDS = 2  # without a result, before asking whether the cluster is still there
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
+
+is_worker = threading.Event()  # set in a process that runs jobs for another
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -109,6 +112,7 @@ def _pack(job: Callable[[T], R]) -> tuple[str, bytes]:
 
 
 def _run_packed(packed: tuple[str, bytes], argument: Any) -> Any:
+    is_worker.set()
     version, job = packed
     if version != canfield_env.__version__:
         raise ValueError(f"a worker has canfield-env {canfield_env.__version__}, not {version}")

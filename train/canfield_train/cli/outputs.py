@@ -15,7 +15,6 @@ _KEPT_FILES = (
     "*.db",
     "run.json",
     "job.json",
-    "summary.json",
     "model.zip",
     "progress.csv",
     "curve.png",
@@ -23,14 +22,18 @@ _KEPT_FILES = (
 )
 
 
-def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | Path | None]) -> None:
+def check_outputs(
+    outputs: Mapping[str, str | None], inputs: Iterable[str | Path | None], job: str | None = None
+) -> None:
     """Refuse, before any work, an output that cannot be written or would overwrite an input.
 
     `outputs` maps each flag to its path. An input that is a folder stands for our files in it.
+    Outputs may lie in the folder of the `job`, which need not exist yet.
     """
     protected = []
-    for path in (Path(each) for each in inputs if each):
+    for path in (Path(each) for each in (*inputs, job) if each):
         inside = [file for pattern in _KEPT_FILES for file in path.rglob(pattern)]
+        inside += [plan.with_name("summary.json") for plan in path.rglob("sweep.toml")]
         protected += inside if path.is_dir() else [path]
     claimed: dict[Path, str] = {}
     for flag, output in outputs.items():
@@ -39,7 +42,12 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Iterable[str | Path
         if (other := claimed.setdefault(Path(output).resolve(), flag)) != flag:
             raise ValueError(f"{other} and {flag} name the same file")
         _refuse_inputs(flag, output, protected)
-        check_writable(output)
+        target = Path(output).resolve()
+        if job and not os.path.exists(job) and target.parent == Path(job).resolve():
+            if any(map(target.match, _KEPT_FILES)):
+                raise ValueError(f"{flag} names {output}, which the job may need: choose another")
+        else:
+            check_writable(output)
     _refuse_inputs("standard output", 1, protected)
 
 

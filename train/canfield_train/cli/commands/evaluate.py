@@ -12,6 +12,7 @@ import click
 import canfield_env
 from canfield_agents import Results
 from canfield_agents.evaluation.ceiling import Ceiling
+from canfield_agents.evaluation.journal import Journal
 from canfield_agents.evaluation.playing import evaluate_on
 from canfield_agents.evaluation.results import together
 from canfield_agents.loading import Found, find_agent, find_seeds, is_sweep
@@ -67,13 +68,18 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             for name in names
         ]
     files = [file for seeds in players for _, found in seeds for file in found.files]
-    inputs = [deal_file, flags["out"], *names, *files]
-    check_outputs({"--csv": csv, "--plot": plot, "--games": games}, inputs)
+    outputs = {"--csv": csv, "--plot": plot, "--games": games}
+    check_outputs(outputs, [deal_file, *names, *files], flags["out"])
     report = _Report(rules, deals, flags["seed"], as_json)
-    with report.printed(), contextlib.ExitStack() as stack:
-        records = stack.enter_context(atomic(games, "w")) if games else None
-        with stdout_reserved(is_piped):
-            _play(report, list(zip(names, players, strict=True)), records, flags)
+    job = {"command": "evaluate", "agents": list(names), "seed": flags["seed"]}
+    job |= {"max_nodes": flags["max_nodes"], "games": bool(games)}
+    with report.printed():
+        with (
+            options.open_job(flags["out"], rules, deals, **job) as journal,
+            atomic(games, "w") if games else contextlib.nullcontext() as records,
+            stdout_reserved(is_piped),
+        ):
+            _play(report, list(zip(names, players, strict=True)), journal, records, flags)
         if csv:
             with atomic(csv, "w") as file:
                 reports.write_csv(file, report.all_results, report.ceiling)
@@ -126,28 +132,27 @@ class _Report:
 
 
 def _play(
-    report: _Report, players: list[tuple[str, Seeds]], records: IO[str] | None, flags: options.Flags
+    report: _Report,
+    players: list[tuple[str, Seeds]],
+    journal: Journal,
+    records: IO[str] | None,
+    flags: options.Flags,
 ) -> None:
     rules, deals, seed, max_nodes = report.rules, report.deals, report.seed, flags["max_nodes"]
-    names = [name for name, _ in players]
-    job = {"command": "evaluate", "agents": names, "seed": seed, "max_nodes": max_nodes}
-    with options.open_job(flags["out"], rules, deals, **job, games=bool(records)) as journal:
-        parts = {
-            n: journal.part(n, found.fingerprint) for _, seeds in players for n, found in seeds
-        }
-        with options.open_workers(flags) as pool:
+    parts = {n: journal.part(n, found.fingerprint) for _, seeds in players for n, found in seeds}
+    with options.open_workers(flags) as pool:
 
-            def play(name: str, found: Found) -> Results:
-                with terminal.progress_bar(name, len(deals)) as show:
-                    keeping = show, parts[name], records
-                    return evaluate_on(pool, found.agent, name, rules, deals, seed, *keeping)
+        def play(name: str, found: Found) -> Results:
+            with terminal.progress_bar(name, len(deals)) as show:
+                keeping = show, parts[name], records
+                return evaluate_on(pool, found.agent, name, rules, deals, seed, *keeping)
 
-            for name, seeds in players:
-                each = [play(*one) for one in seeds]
-                report.all_results.append(together(name, each) if is_sweep(name) else each[0])
-            if flags["ceiling"]:
-                solutions = solve_with_progress(pool, journal, deals, rules, max_nodes)
-                report.ceiling = Ceiling.of(each.verdict for each in solutions)
+        for name, seeds in players:
+            each = [play(*one) for one in seeds]
+            report.all_results.append(together(name, each) if is_sweep(name) else each[0])
+        if flags["ceiling"]:
+            solutions = solve_with_progress(pool, journal, deals, rules, max_nodes)
+            report.ceiling = Ceiling.of(each.verdict for each in solutions)
 
 
 def _plot_format(plot: str) -> str:

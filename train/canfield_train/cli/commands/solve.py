@@ -46,7 +46,7 @@ def command(
 
     A verdict is winnable, unwinnable, or unknown if the solver ran out of nodes.
     """
-    check_outputs({"--save-winnable": save_winnable}, [flags["deal_file"], flags["out"]])
+    check_outputs({"--save-winnable": save_winnable}, [flags["deal_file"]], flags["out"])
     rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
     job = {"command": "solve", "max_nodes": max_nodes, "moves": moves}
     # The listing waits on disk: it may not fit in memory, and half of it would not be JSON.
