@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env.cards import NAMES
-from canfield_env.deals.deal import NO_DECKS, Deal, DealLike, as_deal, check_number
+from canfield_env.deals.deal import LAST_DEAL, NO_DECKS, Deal, DealLike, as_deal, check_number
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_decks, hash_decks
 from canfield_env.support import checks
@@ -33,6 +33,10 @@ class DealList(Sequence[Deal]):
             return deals
         if isinstance(deals, range):
             return _numbered(deals)
+        if isinstance(deals, np.ndarray) and deals.ndim == 1 and deals.dtype.kind in "iu":
+            _check_count(len(deals))
+            if ((deals >= 0) & (deals <= LAST_DEAL)).all():  # or else the loop names the row
+                return DealList(deals.astype(np.int64))
         if not isinstance(deals, Iterable) or isinstance(deals, bytes):
             raise ValueError(
                 f"deals must be a sequence of deals or a file's path, not {checks.brief(deals)}"

@@ -1,12 +1,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from canfield_env import Deal, read_deals
 from canfield_env.deals import files as deal_files
+from canfield_env.deals.deal_list import DealList
 from tests.helpers import DECK
 
 ONE, TWO = Deal.from_number(1), Deal.from_number(2)
@@ -275,3 +277,10 @@ def test_our_own_output_gives_its_deals_each_once(canfield):
     Path("a.json").write_text(summary)
     with pytest.raises(ValueError, match="lists no deals; use its --csv"):
         read_deals("a.json")
+
+
+def test_array_of_numbers_gives_the_deals_that_a_list_does():
+    numbers = np.array([5, 0, 2**40], np.uint64)
+    assert list(DealList.of(numbers)) == list(DealList.of(numbers.tolist()))
+    with pytest.raises(ValueError, match="row 1: a deal number"):
+        DealList.of(np.array([3, -1]))
