@@ -44,6 +44,7 @@ def test_text_that_is_no_address_is_refused(address):
         evaluate("random", deals=[0], ray=address)
 
 
+@pytest.mark.slow
 @pytest.mark.library
 def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     if importlib.util.find_spec("ray") is None:

@@ -120,7 +120,9 @@ def try_faults(name, home):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "sweep")) for n in COMMANDS]
+)
 def test_command_survives_kills_and_a_full_disk(name, tmp_path):
     home = str(tmp_path / "home")
     code = f"from tests.train.test_faults import *; try_faults({name!r}, Path({home!r}))"

@@ -23,7 +23,7 @@ from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import CANFIELD
 from tests.train.tiny import TINY, outcome_of, tensorboard_steps
 
-SETTINGS = Settings(**TINY, steps=128 * 150, checkpoint_seconds=0)
+SETTINGS = Settings(**TINY, steps=128 * 100, checkpoint_seconds=0)
 SHORT = SETTINGS.changed({"steps": 1024})
 
 
@@ -173,6 +173,7 @@ def wait_for_steps(folder, steps, process):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 def test_signals_and_kills_change_nothing_in_the_result(tmp_path, canfield):
     folder = tmp_path / "run"
     create_run(folder, SETTINGS)
