@@ -1,5 +1,6 @@
 """A search of a few positions, which scores a game by how far it gets."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
 from canfield_env.engine.solve.search import CURSOR, FRAME, MAX_DEPTH, explore
 from canfield_env.engine.solve.transpositions import ENTRY, clear_for
 
-_RELAXATION_RESTS = 1000  # positions; in a shorter search it costs more than it saves
+_RELAXATION_RESTS = 1001  # positions; in a shorter search it costs more than it saves
+_kept = threading.local()
 
 
 class Scratch(NamedTuple):
@@ -26,13 +28,17 @@ class Scratch(NamedTuple):
 
 
 def make_scratch() -> Scratch:
-    return Scratch(
-        np.zeros(MAX_DEPTH, GAME),
-        np.zeros(MAX_DEPTH, FRAME),
-        np.zeros(2**16, ENTRY),
-        np.zeros(RELAXED_SLOTS + 1, RELAXED),
-        np.zeros(1, CURSOR),
-    )
+    """This thread's scratch. It is kept, since zeroing its megabytes costs more than many moves."""
+    if not hasattr(_kept, "scratch"):
+        _kept.scratch = Scratch(
+            np.zeros(MAX_DEPTH, GAME),
+            np.zeros(MAX_DEPTH, FRAME),
+            np.zeros(2**16, ENTRY),
+            np.zeros(RELAXED_SLOTS + 1, RELAXED),
+            np.zeros(1, CURSOR),
+        )
+    scratch: Scratch = _kept.scratch
+    return scratch
 
 
 @compiled
