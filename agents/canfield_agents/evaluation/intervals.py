@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Interval = tuple[float, float]
 _Z = NormalDist().inv_cdf(0.975)
+_CHUNK = 2**18
 
 
 def wilson(successes: float, trials: int) -> Interval:
@@ -38,10 +39,19 @@ def mean_entries(
     if values.ndim > 1 or (baseline is not None and baseline.ndim > 1):
         spread = spread_over_seeds(values, baseline)
     else:
-        gaps = values if baseline is None else values - baseline
-        spread = student_quantile(count - 1) * float(np.std(gaps, ddof=1)) / math.sqrt(count)
+        spread = student_quantile(count - 1) * _deviation(values, baseline, mean) / math.sqrt(count)
     ends = max(mean - spread, bounds[0]), min(mean + spread, bounds[1])
     return {key: mean, f"{key}_ci": [float(end) for end in ends]}
+
+
+def _deviation(values: NDArray[Any], baseline: NDArray[Any] | None, mean: float) -> float:
+    """The standard deviation of the values, less any baseline, without a copy of them all."""
+    squares = 0.0
+    for first in range(0, len(values), _CHUNK):
+        rows = slice(first, first + _CHUNK)
+        gaps = values[rows] if baseline is None else values[rows] - baseline[rows]
+        squares += float(np.square(gaps - mean).sum())
+    return math.sqrt(squares / (len(values) - 1))
 
 
 def rate_entries(key: str, rate: float, trials: int, across: list[float] | None) -> dict[str, Any]:
