@@ -11,6 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from canfield_agents import load
+from canfield_agents.evaluation.journal import Part, open_journal
+from canfield_agents.evaluation.playing import evaluate_on
+from canfield_agents.workers.pool import Pool
+from canfield_env import Rules
+from canfield_env.deals.deal_list import DealList
+
 CANFIELD = (sys.executable, "-m", "canfield_train.cli")
 
 
@@ -40,18 +47,23 @@ def workers(rounds: int = 3) -> None:
 
 
 def games() -> None:
+    """Memory, and the cost of `--out`: short rounds take turns, as the cost is below the noise."""
     run("evaluate random --deals 8")
     with tempfile.TemporaryDirectory() as folder:
-        rounds = [
-            [run(f"evaluate random --deals 1e6 {out}") for out in ("", f"--out {folder}/{n}")]
-            for n in range(5)
-        ]
-        large, memory = run(f"evaluate random --deals 1e7 --out {folder}/large")
-    ratios = sorted(kept / plain for (plain, _), (kept, _) in rounds)
-    print(f"--out / without, 1e6 random games: {statistics.median(ratios):.3f}x", end="   ")
-    print(f"rounds from {ratios[0]:.2f} to {ratios[-1]:.2f}, {rounds[0][1][1]:.0f} MB")
-    small = statistics.median(kept for _, (kept, _) in rounds)
-    print(f"1e7 random games / 1e6: {large / small:.1f}x   {large:.0f} s, {memory:.0f} MB")
+        for deals in ("1e6", "1e7"):
+            seconds, memory = run(f"evaluate random --deals {deals} --out {folder}/{deals}")
+            print(f"{deals} random games with --out: {seconds:.0f} s, {memory:.0f} MB")
+        job = Pool(), load("random"), "random", Rules(), DealList.of(range(2**16)), 0
+
+        def timed(part: Part) -> float:
+            started = time.perf_counter()
+            evaluate_on(*job, journal=part)
+            return time.perf_counter() - started
+
+        with open_journal(Path(folder, "rounds"), dict) as journal:
+            ratios = [timed(journal.part(str(n))) / timed(Part()) for n in range(41)]
+    low, middle, high = statistics.quantiles(ratios)
+    print(f"--out / without, random games: {middle:.3f}x   quartiles {low:.2f} and {high:.2f}")
 
 
 def resuming(job: str = "solve --deals 2000 --json") -> None:

@@ -41,8 +41,9 @@ def test_weights_of_format_2_play_as_they_did_and_their_run_resumes(policy, tmp_
     assert [point["steps"] for point in read_curve(folder)] == [0, 32, 64]
 
 
-def test_job_folder_of_format_1_opens_without_playing_again(canfield, monkeypatch):
-    shutil.copytree(STORED / "job", "job")
+@pytest.mark.parametrize("name", ["job", "job-in-hex"])
+def test_job_folder_of_format_1_opens_without_playing_again(canfield, monkeypatch, name):
+    shutil.copytree(STORED / name, "job")
     monkeypatch.setattr(playing, "start_block", None)
     out = canfield("evaluate", "greedy", "--deals", 20, "--ceiling", "--out", "job", "--json").out
     stored = json.loads((STORED / "job.json").read_text())

@@ -74,13 +74,20 @@ def evaluate_on(
     job = functools.partial(_play_block, agent, name, rules, seed, records is not None)
     done, seconds = 0, 0.0
     for block in (journal or Part()).map(pool, job, deals.blocks(games_at_once(agent))):
-        rows = slice(done, done + len(block["cards"]))
-        cards[rows], outcome[rows] = block["cards"], block["outcome"]
+        played = _unpacked(block["cards"])
+        rows = slice(done, done + len(played))
+        cards[rows], outcome[rows] = played, _unpacked(block["outcome"])
         if records is not None:
             records.write(block["records"])
         done, seconds = rows.stop, seconds + block["seconds"]
         progress(done)
     return Results(name, is_fair(agent), rules, deals, cards, outcome, seconds)
+
+
+def _unpacked(numbers: str | list[int]) -> Array:
+    """A job may hold a list of small numbers, or their bytes in hex, which is far quicker JSON."""
+    packed = bytes.fromhex(numbers) if isinstance(numbers, str) else bytes(numbers)
+    return np.frombuffer(packed, np.uint8)
 
 
 def _play_block(
@@ -94,7 +101,7 @@ def _play_block(
         scores = batch.scores()
     cards, outcome = scores["foundation_cards"].tolist(), scores["outcome"].tolist()
     seconds = time.perf_counter() - started - sum(compiling)
-    block = {"cards": cards, "outcome": outcome, "seconds": seconds}
+    block = {"cards": bytes(cards).hex(), "outcome": bytes(outcome).hex(), "seconds": seconds}
     if keeps_records:
         games, fields = (
             zip(deals, batch.all_actions(chosen), cards, outcome, strict=True),
