@@ -41,11 +41,14 @@ def test_weights_of_format_2_play_as_they_did_and_their_run_resumes(policy, tmp_
     assert [point["steps"] for point in read_curve(folder)] == [0, 32, 64]
 
 
-@pytest.mark.parametrize("name", ["job", "job-in-hex"])
-def test_job_folder_of_format_1_opens_without_playing_again(canfield, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "seconds"), [("job", 0.044822380998084554), ("job-in-hex", 0.06053478499961784)]
+)
+def test_job_folder_of_format_1_opens_without_playing_again(canfield, monkeypatch, name, seconds):
     shutil.copytree(STORED / name, "job")
     monkeypatch.setattr(playing, "start_block", None)
     out = canfield("evaluate", "greedy", "--deals", 20, "--ceiling", "--out", "job", "--json").out
     stored = json.loads((STORED / "job.json").read_text())
+    stored["agents"][0]["seconds"] = seconds  # the folders hold the same games, each with its time
     for part in ("agents", "ceiling"):
         assert promised(json.loads(out)[part], stored[part]) == stored[part]
