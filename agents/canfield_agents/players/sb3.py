@@ -27,7 +27,7 @@ from canfield_env.rules import PRESETS, RulesLike, as_rules
 from canfield_env.support import checks, extras
 from canfield_env.support.archive import DamagedFileError
 
-NOTED_KEYWORDS = "canfield_keywords"  # the attribute in which our own models note their env's
+NOTED_KEYWORDS = "noted_env_keywords"  # the attribute in which our own models note their env's
 
 
 class SB3Agent(BuiltIn):
