@@ -180,7 +180,7 @@ def test_lstm_learns_from_the_states_that_it_played_with():
     """Before any gradient step, the update's probabilities must be those of the rollout."""
     settings = SMALL.changed({"policy": "lstm", "bfloat16": False, "n_steps": 32})
     learner = Learner(settings)
-    learner.model.policy.network.cell.weight_hh.data *= 20
+    learner.model.policy.network.cell.weight_hh.data *= 3  # much more would amplify rounding
     learner.learn(0.0)
     learner.learn(0.0)
     for batch in learner.model.rollout_buffer.get(128):
@@ -188,7 +188,7 @@ def test_lstm_learns_from_the_states_that_it_played_with():
         log_probs = learner.model.policy.evaluate_actions(
             batch.observations, actions, batch.action_masks
         )[1]
-        torch.testing.assert_close(log_probs, batch.old_log_prob, atol=1e-3, rtol=0)
+        torch.testing.assert_close(log_probs, batch.old_log_prob, atol=1e-5, rtol=0)
     starts = learner.model.policy.side.rollout().starts.numpy()
     np.testing.assert_array_equal(starts, learner.model.rollout_buffer.episode_starts)
     assert starts.any()
