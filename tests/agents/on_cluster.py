@@ -67,6 +67,7 @@ def lose_a_node(cluster, log, job):
         wait_for(second)
         cluster.remove_node(second, allow_graceful=False)
     assert run.returncode == 0
+    cluster.wait_for_nodes()  # or the next driver may be attached to the dead one
 
 
 def lose_the_head(cluster):
