@@ -1,10 +1,13 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 import psutil
 import pytest
+from loky.backend.queues import Queue
 
 from canfield_agents.workers.pool import open_pool
 
@@ -13,8 +16,6 @@ pytestmark = pytest.mark.library
 
 def test_worker_that_keeps_much_memory_is_not_replaced():
     def grow(_):
-        import time
-
         vars(np).setdefault("kept", []).append(np.ones(350 * 2**20, np.uint8))
         time.sleep(1.1)  # loky looks at a worker's memory once a second
         return os.getpid()
@@ -38,3 +39,11 @@ with open_pool(2, prepare=as_on_windows) as pool:
         parent.kill()
         parent.communicate(timeout=60)  # returns once no worker holds the pipe
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_no_thread_outlives_the_workers_even_if_it_is_slow_to_end(monkeypatch):
+    feed, before = Queue._feed, set(threading.enumerate())
+    monkeypatch.setattr(Queue, "_feed", lambda *arguments: (feed(*arguments), time.sleep(0.1)))
+    with open_pool(2) as pool:
+        assert list(pool.map(abs, [-1, -2])) == [1, 2]
+    assert set(threading.enumerate()) <= before

@@ -249,7 +249,7 @@ def test_workers_need_no_other_program(tmp_path):
     command = [*CANFIELD, "evaluate", "random", "--deals", "3000", "--workers", "2"]
     environment = {**os.environ, "PATH": str(tmp_path)}  # so there is no pgrep
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, "Warning" in done.stderr) == (0, False)
+    assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
     assert "3,000 deals" in done.stdout
 
 

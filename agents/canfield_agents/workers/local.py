@@ -32,6 +32,7 @@ class LocalWorkers:
             initargs=(os.getpid(), prepare),
             env=_WORKER_ENVIRONMENT,
         )
+        self._other_threads = set(threading.enumerate())
         self._executor, self._has_workers = self._start(), False
 
     def submit(self, *call: Any) -> Future[Any]:
@@ -47,6 +48,11 @@ class LocalWorkers:
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
+        # loky does not wait for the daemon thread that frees its semaphores, and warns of a leak if
+        # Python exits meanwhile. The wait is bounded, as a killed worker's pipe may stay full.
+        for thread in set(threading.enumerate()) - self._other_threads:
+            if thread.name == "QueueFeederThread":
+                thread.join(1)
 
 
 @contextlib.contextmanager
