@@ -104,6 +104,17 @@ def test_write_each(size):
     assert_writes(write, np.float32, values, values)
 
 
+@pytest.mark.parametrize("size", [1, 8, 25])
+def test_write_shares(size):
+    write = with_constants("lambda out, at, pairs: write_shares(out, at, pairs)")
+    wholes = np.resize([13, 1, 52, 34, 4, 32, 3], size)
+    for first in range(-2, 256):
+        parts = first + np.arange(size)
+        expected = np.float32(np.minimum(parts, wholes)) * np.float32(1 / wholes)
+        pairs = tuple(zip(parts.tolist(), wholes.tolist(), strict=True))
+        assert_writes(write, np.float32, expected, pairs)
+
+
 @pytest.mark.parametrize("step", [16, 18])
 def test_write_memberships(step):
     source = "lambda out, at, sets, cards: write_memberships(out, at, {}, sets, cards)"
@@ -135,13 +146,15 @@ def test_overlapping(sizes):
         assert members(find(ones, others)) == {n for n, (one, other) in pairs if one & other}
 
 
-def test_write_run():
-    write = with_constants("lambda out, at, run, rank: write_run(out, at, 13, run, rank, 52)")
+@pytest.mark.parametrize("slots", [13, 16])
+def test_write_run(slots):
+    source = "lambda out, at, run, rank: write_run(out, at, {}, run, rank, 52)"
+    write = with_constants(source, slots)
     rng = np.random.default_rng(0)
     for rank, size, _ in itertools.product(range(13), range(14), range(8)):
         cards = [4 * (rank - down) + int(rng.integers(4)) for down in range(min(size, rank + 1))]
         run = sum(1 << card for card in cards)
-        assert_writes(write, np.uint8, cards + [52] * (13 - len(cards)), run, rank)
+        assert_writes(write, np.uint8, cards + [52] * (slots - len(cards)), run, rank)
 
 
 def test_local_copy():

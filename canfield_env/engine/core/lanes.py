@@ -208,6 +208,28 @@ def write_each(_typing: Any, out: Any, _at: Any, values: Any) -> Any:
 
 
 @_operation
+def write_shares(_typing: Any, out: Any, _at: Any, pairs: Any) -> Any:
+    """`out[at:at + len(pairs)] = [min(part, whole) / whole for part, whole in pairs]`
+
+    Both must fit 32 bits. The wholes should be constants, so that LLVM divides at compile time.
+    """
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        lanes = _Lanes(context, builder, pairs.count)
+        each = (cgutils.unpack_tuple(builder, p) for p in cgutils.unpack_tuple(builder, args[2]))
+        parts, wholes = (
+            lanes.gather([builder.trunc(number, _INDEX) for number in side])
+            for side in zip(*each, strict=True)
+        )
+        scales = builder.fdiv(lanes.constant(_FLOAT, 1), builder.sitofp(wholes, lanes.of(_FLOAT)))
+        smaller = builder.select(builder.icmp_signed("<", parts, wholes), parts, wholes)
+        capped = builder.sitofp(smaller, lanes.of(_FLOAT))
+        return lanes.store(builder.fmul(capped, scales), out, args[0], args[1])
+
+    return types.int64(out, types.int64, pairs), build
+
+
+@_operation
 def write_overlaps(_typing: Any, out: Any, _at: Any, sets: Any, _cards: Any, cap: Any) -> Any:
     """`out[at:at + len(sets)] = [min(len(each & cards), cap) / cap for each in sets]`"""
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from canfield_env.engine.core.bits import below, count, highest, lowest, only
-from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.lanes import (
     local_copy,
     slots_from,
-    write_each,
     write_flags,
     write_memberships,
     write_overlaps,
+    write_shares,
 )
 from canfield_env.engine.observe.talon_sets import TalonSets, talon_sets
 from canfield_env.engine.rules.actions import COLUMNS, SPLIT
@@ -91,13 +91,14 @@ FEATURES = AT_LEGAL + SPLIT
 
 # Looking these up is quicker than computing them. Unsigned indices need no test for a negative.
 _THIRTEENTHS = np.arange(RANKS + 1, dtype=np.float32) * np.float32(1 / RANKS)
+_TWELFTHS = np.arange(65, dtype=np.float32).clip(max=12) * np.float32(1 / 12)  # of any set's size
 # For each card, and as 0 for EMPTY and UNSEEN: its rank from 1, and the cards of its suit up to it.
 _HEIGHTS = np.append(_THIRTEENTHS[1:].repeat(SUITS), np.zeros(2, np.float32))
 _UP_TO = np.array(
     [sum(1 << each for each in range(card, -1, -SUITS)) for card in range(DECK)] + [0, 0]
 )
 # Whether a count is 1, and whether it is 2, modulo 3.
-_MOD_3 = np.array([np.arange(TALON + 1) % 3 == rest for rest in (1, 2)], np.float32).T.copy()
+_MOD_3 = np.array([np.arange(TALON + 1) % 3 == rest for rest in (1, 2)], np.int64).T.copy()
 
 
 @inline
@@ -147,6 +148,12 @@ def _wide(card: int) -> int:
 
 
 @inline
+def _of(part: int, whole: int) -> tuple[int, int]:
+    """A pair for `write_shares`, with both as int64."""
+    return part, whole
+
+
+@inline
 def _ends(column: int) -> tuple[int, int]:
     cards = column or only(EMPTY)
     return lowest(cards), highest(cards)
@@ -171,7 +178,7 @@ def _write_group(relations: Relations, cards: int, unseen: int, out: Array, grou
     at = AT_GROUPS + group * PER_GROUP
     write_overlaps(out, at, relations[:8], cards, 3)
     write_overlaps(out, at + 8, relations[8:12], cards, 3)
-    out[at + GROUP_RELATIONS] = share(count(unseen), 12)
+    out[at + GROUP_RELATIONS] = _TWELFTHS[np.uint64(count(unseen))]
 
 
 @inline
@@ -200,39 +207,42 @@ def _write_counts(
     game: Record, relations: Relations, talon: TalonSets, unseen: int, out: Array
 ) -> None:
     fewest, most = RANKS, 0
-    for index in range(COLUMNS):
-        out[AT_COUNTS + index] = share(count(game.columns[index]), RANKS)
-        size = foundation_size(game.foundations, index)
+    for suit in range(SUITS):
+        size = foundation_size(game.foundations, suit)
         fewest, most = min(fewest, size), max(most, size)
     now, later = tops_this_pass(game) & ~below(game.waste_size), tops_next_pass(game)
     playable = relations.goes_up | relations.fits_column
     counts = (
-        share(game.reserve_size, RESERVE),
-        share(game.reserve_size, 1),
-        share(count(game.foundations), DECK),
-        share(fewest, RANKS),
-        share(most, RANKS),
-        share(game.talon_size, TALON),
-        share(game.waste_size, TALON),
-        share(game.talon_size - game.waste_size, 1),
-        _MOD_3[np.uint64(game.waste_size), 0],
-        _MOD_3[np.uint64(game.waste_size), 1],
-        _MOD_3[np.uint64(game.talon_size), 0],
-        _MOD_3[np.uint64(game.talon_size), 1],
-        _MOD_3[np.uint64(game.idle_passes), 0],
-        _MOD_3[np.uint64(game.idle_passes), 1],
-        share(game.max_passes - game.passes - 1, 4),
-        share(game.part_moves, MAX_PART_MOVES),
-        share(count(unseen), TALON),
-        share(count(unseen & now), 3),
-        share(count(unseen & later), 3),
-        share(count(playable & (talon.from_top[0] | talon.last) & talon.stock), 4),
-        share(count(playable & talon.next_pass), 4),
+        _of(count(game.columns[0]), RANKS),
+        _of(count(game.columns[1]), RANKS),
+        _of(count(game.columns[2]), RANKS),
+        _of(count(game.columns[3]), RANKS),
+        _of(game.reserve_size, RESERVE),
+        _of(game.reserve_size, 1),
+        _of(count(game.foundations), DECK),
+        _of(fewest, RANKS),
+        _of(most, RANKS),
+        _of(game.talon_size, TALON),
+        _of(game.waste_size, TALON),
+        _of(game.talon_size - game.waste_size, 1),
+        _of(_MOD_3[np.uint64(game.waste_size), 0], 1),
+        _of(_MOD_3[np.uint64(game.waste_size), 1], 1),
+        _of(_MOD_3[np.uint64(game.talon_size), 0], 1),
+        _of(_MOD_3[np.uint64(game.talon_size), 1], 1),
+        _of(_MOD_3[np.uint64(game.idle_passes), 0], 1),
+        _of(_MOD_3[np.uint64(game.idle_passes), 1], 1),
+        _of(game.max_passes - game.passes - 1, 4),
+        _of(game.part_moves, MAX_PART_MOVES),
+        _of(count(unseen), TALON),
+        _of(count(unseen & now), 3),
+        _of(count(unseen & later), 3),
+        _of(count(playable & (talon.from_top[0] | talon.last) & talon.stock), 4),
+        _of(count(playable & talon.next_pass), 4),
     )
-    write_each(out, AT_COUNTS + COLUMNS, counts)
+    write_shares(out, AT_COUNTS, counts)
 
 
-@compiled
+@inline
 def describe(game: Record, out: Array) -> None:
     """Fill the first FEATURES entries of `out`, each from 0 to 1."""
     game = local_copy(game)

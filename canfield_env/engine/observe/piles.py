@@ -30,6 +30,9 @@ AT_WASTE_SIZE, AT_PASSES, AT_IDLE_PASSES, AT_PART_MOVES, AT_OUTCOME, PILES = ran
     AT_BASE + 1, AT_BASE + 7
 )
 
+# A whole vector is stored more quickly than 13 bytes. The next pile overwrites the three too many.
+_WRITTEN = 16
+
 # The greatest value of each entry.
 HIGH = (
     (UNSEEN,) * AT_FOUNDATIONS
@@ -43,11 +46,11 @@ def write_piles(games: Array, out: Array) -> None:
     """Fill `out`, uint8 (n, PILES), with what the player of each game knows."""
     for row in range(len(games)):
         game, piles = games[row], out[row]
-        write_capped(piles, AT_RESERVE, RESERVE, game.reserve, UNSEEN)
+        write_capped(piles, AT_RESERVE, _WRITTEN, game.reserve, UNSEEN)
         for index in range(COLUMNS):
             column = game.columns[index]
             bottom_rank = rank_of(highest(column | 1))
-            write_run(piles, AT_COLUMNS + RANKS * index, RANKS, column, bottom_rank, EMPTY)
+            write_run(piles, AT_COLUMNS + RANKS * index, _WRITTEN, column, bottom_rank, EMPTY)
         write_capped(piles, AT_TALON, TALON, game.talon, UNSEEN)
         for suit in range(SUITS):
             piles[AT_FOUNDATIONS + suit] = foundation_size(game.foundations, suit)
