@@ -16,6 +16,7 @@ from canfield_env.engine.rules.state import (
     MAX_IDLE_PASSES,
     MAX_PART_MOVES,
     RESERVE,
+    RESERVE_SLOTS,
     STALLED,
     TALON,
     Array,
@@ -31,7 +32,7 @@ AT_WASTE_SIZE, AT_PASSES, AT_IDLE_PASSES, AT_PART_MOVES, AT_OUTCOME, PILES = ran
 )
 
 # A whole vector is stored more quickly than 13 bytes. The next pile overwrites the three too many.
-_WRITTEN = 16
+_WRITTEN = RESERVE_SLOTS
 
 # The greatest value of each entry.
 HIGH = (
