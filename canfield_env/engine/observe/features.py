@@ -102,12 +102,6 @@ _MOD_3 = np.array([np.arange(TALON + 1) % 3 == rest for rest in (1, 2)], np.int6
 
 
 @inline
-def share(part: int, whole: int) -> np.float32:
-    """`part / whole`, at most 1."""
-    return np.float32(min(part, whole)) * np.float32(1 / whole)
-
-
-@inline
 def _relations(game: Record, talon: TalonSets) -> Relations:
     up, fits, in_columns = next_up(game.foundations), 0, 0
     for column in range(COLUMNS):

@@ -9,7 +9,7 @@ import numpy as np
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.engine.observe.features import FEATURES, describe, share
+from canfield_env.engine.observe.features import FEATURES, describe
 from canfield_env.engine.observe.playout_ranking import playout_priority
 from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
 from canfield_env.engine.rules.cards import ALL_CARDS, DECK, UNSEEN, rank_of
@@ -44,6 +44,12 @@ _NOW, _AFTER, _WALK, _BEST, COPIES = range(5)
 _MACROS, _FIRST_MACROS, _VALUES = range(3)
 LISTS = (3, max(MAX_MACROS, ALL_ACTIONS))
 _NO_VALUE = -(10**6)
+
+
+@inline
+def _share(part: int, whole: int) -> np.float32:
+    """`part / whole`, at most 1."""
+    return np.float32(min(part, whole)) * np.float32(1 / whole)
 
 
 @compiled
@@ -113,17 +119,17 @@ def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
 
 @compiled
 def _write_reach(game: Record, out: Array) -> None:
-    out[0] = share(_in_reach(game, only(UNSEEN)), 6)
-    out[1] = share(_in_reach(game, playable_cards(game)), 4)
+    out[0] = _share(_in_reach(game, only(UNSEEN)), 6)
+    out[1] = _share(_in_reach(game, playable_cards(game)), 4)
 
 
 @inline
 def _write_gains(now: Record, best: Record, unseen: int, out: Array) -> None:
-    out[2] = share(now.reserve_size - best.reserve_size, 1)
-    out[3] = share(count(best.foundations) - count(now.foundations), 8)
-    out[4] = share(now.talon_size - best.talon_size, 8)
-    out[5] = share(_in_reach(best, only(UNSEEN)), 6)
-    out[6] = share(_chance_of_a_move(best, unseen), 16)
+    out[2] = _share(now.reserve_size - best.reserve_size, 1)
+    out[3] = _share(count(best.foundations) - count(now.foundations), 8)
+    out[4] = _share(now.talon_size - best.talon_size, 8)
+    out[5] = _share(_in_reach(best, only(UNSEEN)), 6)
+    out[6] = _share(_chance_of_a_move(best, unseen), 16)
 
 
 @compiled
