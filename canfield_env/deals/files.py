@@ -38,8 +38,8 @@ def read_deals(path: str | os.PathLike[str]) -> Sequence[Deal]:
         raise ValueError(f"a deal file's path must be a string or a Path, not {checks.brief(path)}")
     text = read_text(path, MAX_FILE_BYTES)
     stated = _FORMAT.match(text)
-    if stated and int(stated[1]) > FORMAT_VERSION:
-        raise ValueError(f"{path}, line 1: format {stated[1]} needs a newer canfield-env")
+    with checks.located(f"{path}, line 1"):
+        checks.format_version(int(stated[1]) if stated else 1, FORMAT_VERSION)
     lead, lines = JSON_LEAD.match(text), LineReader(text, is_ours=bool(stated))
     try:
         deals = DealList.of(read_json(text, lead.end()) if lead else lines)

@@ -1,65 +1,26 @@
-"""Deals in lines of text: one on each, or in a table's column named `deal`."""
+"""Deals in lines of text: one on each, or a table of them."""
 
+import contextlib
 import csv
-import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from canfield_env.cards import find_card, words
 from canfield_env.deals.deal import Deal, parse_number
+from canfield_env.deals.tables import HEADINGS, Table, read_row
 from canfield_env.deals.titles import NUMBER_LIKE, is_title, may_hold_a_deal
 from canfield_env.engine.rules.cards import DECK
 from canfield_env.support import checks
 
 MAX_LINE = 10_000
 
-_HEADINGS = (["deal"], ["deals"], ["deal_number"], ["deal", "number"])
 _EXACT_FLOAT = re.compile(r"(\d{1,15})\.0+")  # a longer one may have lost digits
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 _TOO_NARROW = re.compile(r"""[\s"',;]*#{3,}[\s"',;]*""")
-_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|average|mean)[\s:]*", re.I)
 _COMMENT = re.compile(r"\s*#+\s*[^#\s]")
 _NO_VALUE = re.compile(
     r"""[\s"',;]*(#(DIV/0|REF|VALUE|NUM|NULL|SPILL)!|#NAME\?|(?i:#?n/?a|nan|null|-?inf(inity)?))[\s"',;]*"""
 )
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
-@dataclass(frozen=True)
-class _Table:
-    delimiter: str
-    width: int
-    column: int
-    repeats_deals: bool  # as `evaluate --csv` does, once for each agent
-
-    @staticmethod
-    def under(heading: str, first_row: str) -> "_Table | None":
-        """The table with this heading, if one of its several columns is the deal's."""
-        for delimiter in ",;\t|":
-            names = [words(cell.lower()) for cell in _cells(heading, delimiter)]
-            columns = [names.index(each) for each in _HEADINGS if each in names]
-            cells = _cells(first_row, delimiter)
-            is_card = [find_card(cell.strip()) is not None for cell in cells]
-            has_others = sum(map(bool, names)) > 1 or names[:1] == [[]]  # as pandas' index has
-            if columns and has_others and len(cells) > 1 and sum(is_card) < 2:
-                column = columns[0]
-                if any(map(words, cells[column : column + 1])) or len(cells) == len(names):
-                    return _Table(delimiter, len(names), column, names[:2] == [["agent"], ["fair"]])
-        return None
-
-    def deal_in(self, row: str) -> str:
-        cells = _cells(row, self.delimiter)
-        if any(map(words, cells[self.width :])):
-            raise ValueError(f"it has more cells than the {self.width} that the heading names")
-        if not any(map(words, cells[self.column : self.column + 1])):
-            raise ValueError("its cell in the column deal is empty")
-        if any(map(_TOTAL.fullmatch, cells)):
-            raise ValueError("it may be a row of totals, and not a deal: remove or rename it")
-        return cells[self.column]
 
 
 class LineReader:
@@ -67,56 +28,85 @@ class LineReader:
 
     def __init__(self, text: str, is_ours: bool) -> None:
         self.notices: list[str] = []
-        self._text, self._number = text, 0
-        self._has_heading = is_ours
+        self._text, self._has_heading = text, is_ours
+        self._lines: list[str] = []
+        self._at = 0  # the index of the line that is being read
 
     def __iter__(self) -> Iterator[Deal | int]:
+        self._lines = self._text.split("\n")
         try:
-            lines = self._lines()
-            table, first = self._skip_titles(lines)
-            lines = itertools.chain(first, lines)
-            yield from self._plain(lines) if table is None else self._column(table, lines)
+            table = self._skip_titles()
+            yield from self._plain() if table is None else self._column(table)
         except (ValueError, csv.Error) as error:
-            raise ValueError(f"line {self._number}: {error}") from None
+            raise ValueError(f"line {self._at + 1}: {error}") from None
 
-    def _lines(self) -> Iterator[str]:
-        """The lines that are neither blank nor comments."""
-        every = (found[0] for found in re.finditer("^.*$", self._text, re.MULTILINE))
-        before = ""
-        for line, after in itertools.pairwise(itertools.chain(every, [""])):
-            self._number += 1
-            if len(line) > MAX_LINE:
-                raise ValueError(f"longer than the limit of {MAX_LINE:,} characters")
-            is_banner = line.startswith("#") and (_COMMENT.match(before) or _COMMENT.match(after))
-            if not (is_banner and _TOO_NARROW.fullmatch(line)):
-                first_cell = re.split("[,;\t]", line, maxsplit=1)[0]
-                if words(line.partition("#")[0]) or _is_no_value(line) or _is_no_value(first_cell):
-                    yield line
-                elif re.fullmatch(r"\s*#\d+\s*", line):
-                    self.notices.append(f"line {self._number} was skipped as a comment: {line}")
-            before = line
+    def _is_skipped(self, at: int) -> bool:
+        """Whether a line is blank or a comment."""
+        line = self._lines[at]
+        if len(line) > MAX_LINE:
+            self._at = at
+            raise ValueError(f"longer than the limit of {MAX_LINE:,} characters")
+        if words(line.partition("#")[0]):
+            return False
+        if line.startswith("#") and _TOO_NARROW.fullmatch(line):  # a banner, beside a comment
+            return any(map(_COMMENT.match, self._lines[max(at - 1, 0) : at + 2]))
+        return not (_is_no_value(line) or _is_no_value(re.split("[,;\t]", line, maxsplit=1)[0]))
 
-    def _skip_titles(self, lines: Iterator[str]) -> tuple[_Table | None, list[str]]:
-        """Gives the table if there is one, and the first line that is to be read."""
+    def _filled_lines(self) -> Iterator[str]:
+        """The lines that are not skipped, from the present one on."""
+        while self._at < len(self._lines):
+            line = self._lines[self._at]
+            if not self._is_skipped(self._at):
+                yield line
+            elif re.fullmatch(r"\s*#\d+\s*", line):
+                self._note(f"was skipped as a comment: {line}")
+            self._at += 1
+
+    def _note(self, what: str) -> None:
+        self.notices.append(f"line {self._at + 1} {what}")
+
+    def _row_at(self, at: int, delimiter: str) -> tuple[list[str], int]:
+        """The cells of the row that begins at a line, and the line after that row."""
+        cells, size = read_row(map(self._lines.__getitem__, range(at, len(self._lines))), delimiter)
+        return cells, at + size
+
+    def _table_here(self) -> Table | None:
+        """If this line is a table's heading: that table, and the line after it is the next."""
+        for delimiter in ",;\t|":
+            with contextlib.suppress(csv.Error):
+                names, body = self._row_at(self._at, delimiter)
+                rows = range(body, len(self._lines))
+                first = next((at for at in rows if not self._is_skipped(at)), None)
+                if first is None:
+                    return None
+                try:
+                    cells = self._row_at(first, delimiter)[0]
+                except csv.Error:  # which `_column` says, with its line
+                    cells = names
+                if table := Table.under(names, cells, delimiter):
+                    self._at = body
+                    return table
+        return None
+
+    def _skip_titles(self) -> Table | None:
+        """Go to the first line that is to be read. Gives the table, if it is a table's row."""
         title = ""
-        for line in lines:
-            found, above = words(line.partition("#")[0]), words(title)
-            if table := _Table.under(title, line):
-                return table, [line]
-            if _is_no_value(line) or not found or not is_title(line, found, above):
-                self._has_heading |= words(title.lower()) in _HEADINGS
-                return None, [line]
-            if may_hold_a_deal(found) or words(title.lower()) in _HEADINGS:
-                self.notices.append(
-                    f"line {self._number} was skipped as a title: {checks.brief(line)}"
-                )
+        for line in self._filled_lines():
+            if table := self._table_here():
+                return table
+            found, is_headed = words(line.partition("#")[0]), words(title.lower()) in HEADINGS
+            if _is_no_value(line) or not found or not is_title(line, found, words(title)):
+                self._has_heading |= is_headed
+                break
+            if may_hold_a_deal(found) or is_headed:
+                self._note(f"was skipped as a title: {checks.brief(line)}")
             title = line
-        return None, []
+        return None
 
-    def _plain(self, lines: Iterator[str]) -> Iterator[Deal | int]:
+    def _plain(self) -> Iterator[Deal | int]:
         first: Deal | int | None = None
-        first_line, others, written = self._number, 0, 0
-        for line in lines:
+        top, others, written = self._at, 0, 0
+        for line in self._filled_lines():
             deal = _read_deal(line)
             if first is None:
                 first = deal
@@ -124,23 +114,37 @@ class LineReader:
                 others, written = others + 1, written + isinstance(deal, Deal)
             yield deal
         if first == others > 0 and not self._has_heading:
-            doubt = (
+            self._at, doubt = (
+                top,
                 f"{first} may be a count of the deals below it; if so, remove it, and if it is a "
-                "deal number, put the heading 'deal' above it"
+                "deal number, put the heading 'deal' above it",
             )
             if written == others:
-                self._number = first_line
                 raise ValueError(doubt)
-            self.notices.append(f"line {first_line} was read as a deal number, but {doubt}")
+            self._note(f"was read as a deal number, but {doubt}")
 
-    def _column(self, table: _Table, rows: Iterator[str]) -> Iterator[Deal | int]:
+    def _column(self, table: Table) -> Iterator[Deal | int]:
         seen: set[Deal | int] = set()
-        for row in rows:
-            deal = _read_deal(table.deal_in(row))
-            if deal not in seen:
-                yield deal
-            if table.repeats_deals:
-                seen.add(deal)
+        while self._at < len(self._lines):
+            line, after = self._lines[self._at], self._at + 1
+            if self._is_skipped(self._at) and line.lstrip().startswith("#"):
+                if may_hold_a_deal(words(table.cell(read_row(iter([line]), table.delimiter)[0]))):
+                    self._note(
+                        f"was skipped as a comment: {checks.brief(line)} (if it is a row, put its "
+                        "first cell in quotes)"
+                    )
+            else:
+                cells, after = self._row_at(self._at, table.delimiter)
+                if any(map(words, cells)):
+                    deal = _read_deal(table.deal_in(cells, self._at))
+                    if deal not in seen:
+                        yield deal
+                    if table.repeats_deals:
+                        seen.add(deal)
+            self._at = after
+        if footer := table.footer():
+            self._at, doubt = footer
+            raise ValueError(doubt)
 
 
 def _is_no_value(cell: str) -> bool:

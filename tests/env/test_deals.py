@@ -225,6 +225,9 @@ def test_damaged_first_deal_is_never_taken_for_a_title(read, line):
         ("deal\n########\n13\n", "line 2: ######## is a cell that a spreadsheet could not show"),
         ("id,deal\n1,12\n2,####\n", "line 3: #### is a cell"),
         ("who,deal\nA,12\nB,13\nTotal,25\n", "line 4: it may be a row of totals"),
+        ("who,deal\nA,12\nB,14\nAverage,13\n", "line 4: it may be a row of totals"),
+        ('deal,note\n5,"oops\n6,b\n7,c\n', "line 2: a cell begins with a quote that is not closed"),
+        ('deal,note\n4,a\n5,"oops\n6,b\n7,"c"\n', "line 3: a cell begins with a quote"),
         ("id,deal\n1,12\n2,\n", "line 3: its cell in the column deal is empty"),
         ("id,deal\n1,12\n2,1,234\n", "line 3: it has more cells"),
         ("12 (hard deal)\n13\n14\n", "line 1: .* is not a deal number"),
@@ -244,6 +247,8 @@ def test_ambiguous_line_is_named(read, content, cause):
         ("Best is 12\n13\n", "line 1 was skipped as a title: 'Best is 12'", [13]),
         ("With KH on top\n13\n", "line 1 was skipped as a title", [13]),
         ("deal\ntwelve\n13\n", "line 2 was skipped as a title", [13]),
+        ("rank,deal\n#1,5\n#2,6\nc,7\n", "line 2 was skipped as a comment.*line 3 was", [7]),
+        ("deal,note\n#5,a\n6,b\n", "line 2 was skipped as a comment", [6]),
         ("#12\n13\n", "line 1 was skipped as a comment", [13]),
         ("2\n13\n14\n", "line 1 was read as a deal number, but 2 may be a count", [2, 13, 14]),
     ],
@@ -257,6 +262,25 @@ def test_no_line_with_digits_or_cards_is_dropped_in_silence(read, content, notic
 @pytest.mark.parametrize("heading", ["deal", "# canfield deals, format 1"])
 def test_number_under_a_heading_is_no_count(read, heading):
     assert read(f"{heading}\n1\n{TWO}\n") == [ONE, TWO]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "numbers"),
+    [
+        ('deal,note\n5,"see also\n12"\n7,c\n', [5, 7]),
+        ('note;deal\r\n"one\r\n\r\n# two";5\r\nc;7\r\n', [5, 7]),
+        ('"my\nnote",deal\na,5\nb,7\n', [5, 7]),
+        ('rank,deal\n"#1",5\n"#2",6\nc,7\n', [5, 6, 7]),
+        ("a,b,deal\nx,y,5\n,#2,6\n", [5, 6]),
+        ('deal,note\n5,a\n# a "comment, with a quote\n7,c\n', [5, 7]),
+        ("agent,deal,won\ngreedy,0,False\ngreedy,1,False\nrandom,0,False\nrandom,1,True\n", [0, 1]),
+        ("level,deal\neasy,4\naverage,5\nhard,6\n", [4, 5, 6]),
+        ("level,deal\neasy,4\naverage,5\naverage,6\n", [4, 5, 6]),
+    ],
+)
+def test_table_gives_the_deal_of_each_of_its_rows(read, content, numbers):
+    assert [deal.number for deal in read(content)] == numbers
 
 
 def test_solvitaires_numeric_ranks_are_read(read):
