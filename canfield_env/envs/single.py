@@ -127,8 +127,10 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
     def _extended(self, observation: NDArray[Any], info: dict[str, Any]) -> Any:
         """Add to the info what the keywords ask for, and give the observation in its layout."""
         if self._full_infos:
-            info["illegal_action"] = np.bool_(info["illegal_action"])
             info |= {key: each[0] for key, each in self._batch.scores(running_too=True).items()}
+            for flag in ("illegal_action", "is_success"):
+                # Gymnasium's wrappers take a numpy.bool for an object, which torch cannot hold.
+                info[flag] = np.array(info[flag])
         if self._privileged:
             info["state"] = self._batch.state()[0]
         return self._layout.wrap(observation, info["action_mask"]) if self._layout else observation

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from canfield_env.support import checks
 from canfield_env.support.arrays import Array
 
 _HEADER = "header"
@@ -48,6 +49,6 @@ def read_archive(
             raise DamagedFileError(path, kind, error) from None
     if found != f"canfield {kind}":
         raise ValueError(f"{path} is a {found} file, not a {kind} file")
-    if version > newest:
-        raise ValueError(f"{path} has format version {version}, which needs a newer canfield-env")
+    with checks.located(path):
+        checks.format_version(version, newest)
     return header, arrays

@@ -1,7 +1,8 @@
 """Checks of arguments, whose errors name the argument and what it takes."""
 
+import contextlib
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 
@@ -34,3 +35,20 @@ def flag(name: str, value: Any) -> bool:
     if type(value).__name__ not in ("bool", "bool_"):
         raise ValueError(f"{name} must be true or false, not {brief(value)}")
     return bool(value)
+
+
+def format_version(stated: Any, newest: int) -> int:
+    """The version that a stored file states, if this release can read it."""
+    version = integer("format_version", stated, 1, 10**9)
+    if version > newest:
+        raise ValueError(f"format version {version} needs a newer canfield-env")
+    return version
+
+
+@contextlib.contextmanager
+def located(place: object) -> Iterator[None]:
+    """Say in which file, or on which line, the block found bad input."""
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{place}: {error}") from None

@@ -5,11 +5,13 @@ import errno
 import glob
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 PARTIAL = ".partial"
+_RETRY_SECONDS = (0.02, 0.1, 0.4)
 
 
 @contextlib.contextmanager
@@ -19,27 +21,38 @@ def atomic(path: str | os.PathLike[str], mode: str = "wb") -> Iterator[IO[Any]]:
     given = Path(path)
     stream = _standard_stream(given)
     if stream or (given.exists() and not given.is_file()):  # these cannot be replaced
-        with _named(given), open(os.dup(stream) if stream else given, mode, **options) as file:
+        with named(given), open(os.dup(stream) if stream else given, mode, **options) as file:
             yield file
         return
     target = given.resolve()
     partial = draft_of(target)
     try:
-        with _named(given, partial):
+        with named(given, partial):
             if target.exists() and not os.access(target, os.W_OK):
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES))
             with open(partial, mode, **options) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(partial, target)
+            with contextlib.suppress(OSError):
+                shutil.copymode(target, partial)
+            replace(partial, target)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
 
 
+def replace(source: Path, target: Path) -> None:
+    """`os.replace`, tried a few times: Windows refuses while another program reads the target."""
+    for seconds in _RETRY_SECONDS:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    return os.replace(source, target)
+
+
 @contextlib.contextmanager
-def _named(path: Path, draft: Path | None = None) -> Iterator[None]:
+def named(path: Path, draft: Path | None = None) -> Iterator[None]:
     """Make the system's errors about this file name it, and not its draft or nothing."""
     try:
         yield
@@ -62,13 +75,16 @@ class _TrialError(Exception):
 
 
 def draft_of(target: Path) -> Path:
-    """This process's name for a draft of a file or folder. Drafts of killed ones are removed."""
+    """This process's name for a draft of a file or folder.
+
+    Drafts of killed processes are removed. In a container, such a one may have had our own id.
+    """
     import psutil
 
     lead = f".{target.name[:100]}."
     for stale in target.parent.glob(f"{glob.escape(lead)}[0-9]*{PARTIAL}"):
         owner = stale.name.removeprefix(lead).removesuffix(PARTIAL)
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+        if owner.isdecimal() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
             shutil.rmtree(stale, ignore_errors=True)
             with contextlib.suppress(OSError):
                 stale.unlink()

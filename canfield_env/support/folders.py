@@ -4,7 +4,7 @@ import contextlib
 import errno
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from canfield_env.support.files import PARTIAL, draft_of
@@ -54,6 +54,22 @@ def new_folder(folder: Path, advice: str) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(folder)) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def own_folder(
+    folder: Path, marker: str, kind: str, fill: Callable[[Path], object]
+) -> Iterator[None]:
+    """Hold the folder of a job or a sweep. If it lacks its `marker` file, `fill` a new one."""
+    if not (folder / marker).exists():
+        try:
+            with new_folder(folder, f"it is not a {kind}'s folder; choose another") as draft:
+                fill(draft)
+        except FileExistsError:
+            if not (folder / marker).exists():  # or else another process has just made it
+                raise
+    with locked(folder):
+        yield
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Sharing the rows of a batch among threads. The kernels release the interpreter's lock."""
 
 import collections
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
@@ -37,7 +38,10 @@ def share_rows(work: Callable[[slice], None], rows: int, threads: int) -> None:
                 return
             work(share)
 
-    helpers = [_executor(threads - 1, os.getpid()).submit(take_shares) for _ in range(threads - 1)]
+    helpers = []
+    with contextlib.suppress(RuntimeError):  # once the main thread has returned, there are none
+        for _ in range(threads - 1):
+            helpers.append(_executor(threads - 1, os.getpid()).submit(take_shares))
     try:
         take_shares()  # this thread works too, and need not wait for the others to wake
     finally:

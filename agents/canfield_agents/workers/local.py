@@ -15,6 +15,8 @@ import psutil
 _WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",  # Apple's Accelerate, which threadpoolctl cannot limit
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky takes the solver's tables for a leak
 }
 

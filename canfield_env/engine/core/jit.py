@@ -9,6 +9,12 @@ from numba import types
 
 from canfield_env.engine.core.cache import KernelCache
 
+if vars(numba.config)["DISABLE_JIT"]:
+    raise ImportError(
+        "canfield-env cannot run with NUMBA_DISABLE_JIT set, since its engine is partly written in "
+        "LLVM's vector operations: unset it"
+    )
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`).

@@ -1,0 +1,33 @@
+"""The signals that ask a program to stop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# Ctrl-C, `kill`, and a terminal that was closed. Windows lacks the last.
+STOPS = tuple(each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP"))
+
+
+@contextlib.contextmanager
+def stops_handled_by(handler: Callable[[int, Any], object]) -> Iterator[None]:
+    """Meanwhile each of STOPS calls the handler. Under `nohup`, a hang-up stays ignored."""
+    with contextlib.ExitStack() as stack:
+        for stop in STOPS if threading.current_thread() is threading.main_thread() else ():
+            before = signal.getsignal(stop)
+            if before is not None and (stop.name, before) != ("SIGHUP", signal.SIG_IGN):
+                stack.callback(signal.signal, stop, signal.signal(stop, handler))
+        yield
+
+
+@contextlib.contextmanager
+def stops_deferred() -> Iterator[None]:
+    """Answer a signal to stop only after the block: work there is neither cut, nor swallows it."""
+    heard: list[int] = []
+    try:
+        with stops_handled_by(lambda number, _: heard.append(number)):
+            yield
+    finally:
+        if heard:
+            signal.raise_signal(heard[0])
