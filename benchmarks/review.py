@@ -9,17 +9,8 @@ import argparse
 from pathlib import Path
 from time import process_time
 
-from canfield_agents import load
-from canfield_agents.evaluation.recording import record_games
-from canfield_agents.review.expert import DEFAULT_SHUFFLES
-from canfield_agents.review.games import GameReview, review_all
-from canfield_agents.review.summaries import summarise
-from canfield_agents.workers.pool import Pool
-from canfield_env import Rules
-from canfield_env.deals.deal_list import DealList
-from canfield_env.solver import DEFAULT_NODES
-from canfield_train.cli.review_page.page import make_page
-from canfield_train.cli.review_page.tables import agent_table
+from canfield_agents import play_games, review_games
+from canfield_agents.review.tables import agent_table
 from canfield_train.cli.terminal import print_table
 
 
@@ -30,24 +21,20 @@ def main() -> None:
     )
     parser.add_argument("--deals", type=int, default=100)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--html", type=Path, help="also write the page, and give its size")
+    parser.add_argument("--html", type=Path, help="also write each one's page, and give its size")
     given = parser.parse_args()
-    pool, deals = Pool(), DealList.of(range(given.first, given.first + given.deals))
-    reviews: list[GameReview] = []
-    seconds = []
     for name in given.agents:
-        records = list(record_games(pool, load(name), name, Rules(), deals, 0))
-        list(review_all(pool, records[:1], DEFAULT_SHUFFLES, 1000))  # load every kernel
+        records = list(play_games(name, deals=range(given.first, given.first + given.deals)))
+        review_games(records[:1], max_nodes=1000)  # load every kernel
         started = process_time()
-        reviews += review_all(pool, records, DEFAULT_SHUFFLES, DEFAULT_NODES)
-        seconds.append(f"{process_time() - started:.0f}")
-    summaries = summarise(reviews)
-    headings, rows = agent_table(summaries)
-    print_table([*headings, "seconds"], [[*row, t] for row, t in zip(rows, seconds, strict=True)])
-    if given.html:
-        page, kept = make_page(reviews, summaries)
-        given.html.write_text(page, "utf-8")
-        print(f"{given.html}: {len(page.encode()):,} bytes, {kept} of {len(reviews)} games")
+        review = review_games(records)
+        seconds = f"{process_time() - started:.0f}"
+        headings, (row,) = agent_table(review.summary["agents"])
+        print_table([*headings, "seconds"], [[*row, seconds]])
+        if given.html:
+            path = given.html.with_stem(f"{given.html.stem}-{name}")
+            kept = review.write_html(path)
+            print(f"{path}: {path.stat().st_size:,} bytes, {kept} of {len(records)} games")
 
 
 if __name__ == "__main__":

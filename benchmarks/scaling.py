@@ -11,12 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from canfield_agents import load
-from canfield_agents.evaluation.journal import Part, open_journal
-from canfield_agents.evaluation.playing import evaluate_on
-from canfield_agents.workers.pool import Pool
-from canfield_env import Rules
-from canfield_env.deals.deal_list import DealList
+from canfield_agents import evaluate
 
 CANFIELD = (sys.executable, "-m", "canfield_train.cli")
 
@@ -53,15 +48,13 @@ def games() -> None:
         for deals in ("1e6", "1e7"):
             seconds, memory = run(f"evaluate random --deals {deals} --out {folder}/{deals}")
             print(f"{deals} random games with --out: {seconds:.0f} s, {memory:.0f} MB")
-        job = Pool(), load("random"), "random", Rules(), DealList.of(range(2**16)), 0
 
-        def timed(part: Part) -> float:
+        def timed(out: Path | None) -> float:
             started = time.perf_counter()
-            evaluate_on(*job, journal=part)
+            evaluate("random", deals=range(2**17), out=out)
             return time.perf_counter() - started
 
-        with open_journal(Path(folder, "rounds"), dict) as journal:
-            ratios = [timed(journal.part(str(n))) / timed(Part()) for n in range(41)]
+        ratios = [timed(Path(folder, f"round-{n}")) / timed(None) for n in range(41)]
     low, middle, high = statistics.quantiles(ratios)
     print(f"--out / without, random games: {middle:.3f}x   quartiles {low:.2f} and {high:.2f}")
 

@@ -6,14 +6,17 @@ from canfield_env.actions import action_name
 from canfield_env.cards import card_name
 from canfield_env.deals.deal import Deal
 from canfield_env.deals.files import read_deals
+from canfield_env.engine.core.jit import CHECKS as _CHECKS
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.envs.vector import CanfieldVectorEnv
-from canfield_env.game import Game, Outcome
+from canfield_env.game import Game
 from canfield_env.games import Games
 from canfield_env.observations import encode
+from canfield_env.outcome import Outcome
 from canfield_env.piles import Piles, split_piles
 from canfield_env.rules import ENV_IDS as _ENV_IDS
 from canfield_env.rules import Payout, Rules
+from canfield_env.self_check import verify as _verify
 from canfield_env.solver import Solution, solve
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
@@ -38,7 +41,8 @@ __all__ = [
     "split_piles",
 ]
 
-_keep_old_names(__name__, {"deal": "deals", "deal_list": "deals"})
+_CHECKS.append(_verify)
+_keep_old_names(__name__, {"deal": "deals.deal", "deal_list": "deals.deal_list"})
 
 for _id, _preset in _ENV_IDS.items():
     _gymnasium.register(

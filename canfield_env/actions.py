@@ -5,18 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.engine.rules import actions as ids
-from canfield_env.engine.rules.actions import (
-    ALL_ACTIONS,
-    COLUMN_PAIRS,
-    COLUMNS,
-    LONGEST_SPLIT,
-    SPLIT,
-)
+from canfield_env.constants import ALL_ACTIONS, COLUMN_PAIRS, COLUMNS, LONGEST_SPLIT, SPLIT
 from canfield_env.rules import Rules
 from canfield_env.support import checks
-
-DRAW = ids.DRAW
 
 
 class Move(NamedTuple):

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env.actions import action_count, checked_actions, illegal_message
+from canfield_env.constants import DECK, RESERVE, TALON
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine import episodes as engine
-from canfield_env.engine.rules.cards import DECK, FACE_DOWN
-from canfield_env.engine.rules.state import GAME, RESERVE, TALON, Array
+from canfield_env.engine.rules.cards import FACE_DOWN
+from canfield_env.engine.rules.state import GAME, Array
 from canfield_env.game import Game, game_from_records
 from canfield_env.observations import Encoder, revealed
 from canfield_env.piles import blank_games, rebuild_games

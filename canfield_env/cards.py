@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from canfield_env.engine.rules.cards import DECK, EMPTY, RANKS, SUITS, UNSEEN
+from canfield_env.constants import DECK, EMPTY, RANKS, SUITS, UNSEEN
 from canfield_env.support import checks
 
 RANK_LETTERS = "A23456789TJQK"

@@ -1,6 +1,6 @@
 """One game, in plain Python."""
 
-import enum
+import io
 from collections.abc import Hashable
 from typing import Any
 
@@ -9,26 +9,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.actions import action_count, illegal_message
 from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, card_name
+from canfield_env.constants import POINTS_PER_CARD, SPLIT
 from canfield_env.deals.deal import DealLike
 from canfield_env.deals.deal_list import DealList
 from canfield_env.engine import games as engine
-from canfield_env.engine.rules import state
-from canfield_env.engine.rules.actions import SPLIT
 from canfield_env.engine.rules.cards import FACE_DOWN
 from canfield_env.engine.rules.state import GAME
 from canfield_env.observations import Encoder
+from canfield_env.outcome import Outcome
 from canfield_env.piles import blank_games, rebuild_games
-from canfield_env.rules import POINTS_PER_CARD, Rules, RulesLike, as_rules
+from canfield_env.render.scene import Scene
+from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
-
-
-class Outcome(enum.IntEnum):
-    """How a game ended, if it has."""
-
-    PLAYING = state.PLAYING
-    WON = state.WON
-    STUCK = state.STUCK
-    STALLED = state.STALLED
+from canfield_env.support.arrays import Array
+from canfield_env.text import moves as words
+from canfield_env.text import parsing
 
 
 class Game:
@@ -69,11 +64,30 @@ class Game:
 
     def play(self, action: int) -> None:
         """Make a legal move. Any other raises ValueError and changes nothing."""
+        engine.play_one(self._records, self._legal(action))
+
+    def move_name(self, action: int) -> str:
+        """A legal move with its cards, such as `"7h on 8s"`. `parse_move` reads it back."""
+        return words.move_name(self, self._legal(action))
+
+    def parse_move(self, text: str) -> int:
+        """The legal action that a text means, as in `canfield play`: `"7h"`, `"7h up"`, `"draw"`.
+
+        Raises:
+            ValueError: with the rule that forbids the move, or what is unclear about the text.
+        """
+        if not isinstance(text, str):
+            raise ValueError(f"a move's text must be a string, not {checks.brief(text)}")
+        if self.is_over:
+            raise ValueError("the game is over")
+        return parsing.parse_move(self, text)
+
+    def _legal(self, action: int) -> int:
         action = checks.integer("action", action, 0, action_count(self._rules) - 1)
         legal = self.legal_moves()
         if action not in legal:
             raise ValueError(illegal_message(action, legal) if legal else "the game is over")
-        engine.play_one(self._records, action)
+        return action
 
     def copy(self) -> "Game":
         """An independent copy, hidden cards included."""
@@ -161,6 +175,14 @@ class Game:
     def __repr__(self) -> str:
         return f"<Game of {self._rules}, {self.foundation_cards} up, {self.outcome.name.lower()}>"
 
+    def _repr_png_(self) -> bytes:
+        """A notebook shows the table, as the player sees it."""
+        from canfield_env.render.picture import as_image
+
+        file = io.BytesIO()
+        as_image(Scene.of(self.observe(), self._rules)).save(file, "png")
+        return file.getvalue()
+
 
 def random_state(rng: np.random.Generator | int | None) -> int:
     """A state for the engine's random numbers, from a generator, a seed, or the system."""
@@ -169,14 +191,14 @@ def random_state(rng: np.random.Generator | int | None) -> int:
     return int(np.random.default_rng(rng).integers(2**63))
 
 
-def game_from_records(records: state.Array, rules: Rules) -> Game:
+def game_from_records(records: Array, rules: Rules) -> Game:
     """A game that starts as a copy of this array of one record."""
     game = Game.__new__(Game)
     game._records, game._rules = records.copy(), rules
     return game
 
 
-def records_of(game: Game) -> state.Array:
+def records_of(game: Game) -> Array:
     return game._records.copy()
 
 

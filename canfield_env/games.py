@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.actions import action_count, checked_actions, illegal_message
+from canfield_env.constants import PLAYING
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.engine import games as engine
-from canfield_env.engine.rules.state import GAME, PLAYING
+from canfield_env.engine.rules.state import GAME
 from canfield_env.game import Game, game_from_records, random_state, records_of
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games

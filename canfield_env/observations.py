@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env.actions import action_count
+from canfield_env.constants import DECK
 from canfield_env.engine.games import copy_forgetting, copy_revealing
 from canfield_env.engine.observe import card_rows, features, lookahead
 from canfield_env.engine.observe import piles as piles_layout
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.state import GAME
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from canfield_env.constants import COLUMNS, RANKS
 from canfield_env.engine.observe import piles as layout
 from canfield_env.engine.observe.rebuild import FAULTS, read_piles
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import RANKS
 from canfield_env.engine.rules.state import GAME, UNLIMITED, Array
 from canfield_env.rules import COLUMN_MOVES, VISIBILITIES, Rules
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
-from canfield_env.engine.rules import state
 from canfield_env.support import checks
 
 ColumnMoves = Literal["none", "whole", "runs"]
@@ -15,7 +14,6 @@ Visibility = Literal["top", "fan", "all"]
 COLUMN_MOVES: tuple[str, ...] = get_args(ColumnMoves)
 VISIBILITIES: tuple[str, ...] = get_args(Visibility)
 
-POINTS_PER_CARD = state.POINTS_PER_CARD
 MAX_AMOUNT = 10**12
 MAX_PASSES = 10**9
 

@@ -14,14 +14,13 @@ import llvmlite.binding
 import numba
 import numpy as np
 
+from canfield_env.constants import ALL_ACTIONS, DECK
 from canfield_env.deals.deal import NO_DECKS
 from canfield_env.engine.observe.card_rows import write_card_rows
 from canfield_env.engine.observe.features import write_features
 from canfield_env.engine.observe.lookahead import write_lookahead
 from canfield_env.engine.observe.piles import write_piles
 from canfield_env.engine.probe import play_at_random
-from canfield_env.engine.rules.actions import ALL_ACTIONS
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.state import Array
 from canfield_env.engine.solve.search import search
 from canfield_env.observations import Encoder

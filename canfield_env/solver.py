@@ -13,7 +13,8 @@ from canfield_env.engine.solve import search
 from canfield_env.engine.solve.lines import Line
 from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
 from canfield_env.engine.solve.transpositions import ENTRY, copy_entries
-from canfield_env.game import Game, Outcome, records_of
+from canfield_env.game import Game, records_of
+from canfield_env.outcome import Outcome
 from canfield_env.rules import Rules, as_rules
 from canfield_env.support import checks
 

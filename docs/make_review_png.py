@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from canfield_train.cli import main
+from canfield_agents import play_games, review_games
 
 QUIET = [
     "--disable-gpu",
@@ -38,8 +38,7 @@ if __name__ == "__main__":
     chromium = shutil.which("chromium") or sys.exit("Chromium is not on the PATH")
     with tempfile.TemporaryDirectory() as folder:
         html = Path(folder, "review.html")
-        if status := main(["review", "ppo", "--deals", "20", "--html", str(html)]):
-            sys.exit(status)
+        review_games(play_games("ppo", deals=range(20))).write_html(html)
         picture = Image.open(io.BytesIO(screenshot(html, chromium))).convert("RGB")
     small = picture.quantize(method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
     small.save(Path(__file__).with_name("review.png"), optimize=True)

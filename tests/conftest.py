@@ -18,6 +18,16 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_sessionstart(session):
+    if (
+        getattr(session.config.option, "numprocesses", None)
+        and "PYTEST_XDIST_WORKER" not in os.environ
+    ):
+        from tests.warm import warm
+
+        warm()
+
+
 class Answer(NamedTuple):
     status: int
     out: str

@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +117,26 @@ def promised(ours, released):
     if isinstance(ours, list) and isinstance(released, list) and len(ours) == len(released):
         return list(map(promised, ours, released))
     return ours
+
+
+def wait_until(is_done, process):
+    """Poll for something that a process will do, and fail if it ends or hangs first."""
+    deadline = time.monotonic() + 300
+    while not is_done():
+        assert process.poll() is None, "the process has ended"
+        if time.monotonic() > deadline:
+            process.kill()
+            raise TimeoutError("the process hangs")
+        time.sleep(0.01)
+
+
+def hearing_ctrl_c():
+    """For `preexec_fn`. A shell's background job ignores Ctrl-C, and its children inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def twin_of(game, seed):
+    """The game's twin: it looks the same to the player, and has other hidden cards."""
+    twin = Game.from_piles(game.observe(), game.rules, seed)
+    assert (twin.reserve, twin.stock, twin.waste) != (game.reserve, game.stock, game.waste)
+    return twin

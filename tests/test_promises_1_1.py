@@ -1,16 +1,21 @@
 """What release 1.1 added to the promises. Do not mend a failure here by changing the data."""
 
 import json
+import pickle
 import shutil
+from pathlib import Path
 
+import cloudpickle
+import numpy as np
 import pytest
 
-from canfield_agents import evaluate
+from canfield_agents import evaluate, load, read_games
 from canfield_agents.evaluation import playing
 from canfield_train import resume
 from canfield_train.runs.curves import read_curve
 from tests.golden_1_1 import new_promises
-from tests.helpers import DATA, promised
+from tests.helpers import DATA, ROOT, promised, run_python
+from tests.old_pickles import behaviour
 
 STORED = DATA / "release-1.1"
 GOLDEN = json.loads((STORED / "golden.json").read_text())
@@ -52,3 +57,46 @@ def test_job_folder_of_format_1_opens_without_playing_again(canfield, monkeypatc
     stored["agents"][0]["seconds"] = seconds  # the folders hold the same games, each with its time
     for part in ("agents", "ceiling"):
         assert promised(json.loads(out)[part], stored[part]) == stored[part]
+
+
+BEHAVIOUR = json.loads((STORED / "pickles" / "behaviour.json").read_text())
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read the pickles of NumPy 2")
+@pytest.mark.parametrize("name", BEHAVIOUR)
+def test_pickles_and_zips_of_release_1_1_load_and_behave_as_they_did(name):
+    path = STORED / "pickles" / name
+    thing = load(path) if path.suffix else pickle.loads(path.with_suffix(".pickle").read_bytes())
+    assert behaviour(pickle.loads(cloudpickle.dumps(thing))) == BEHAVIOUR[name]
+
+
+def test_record_of_release_1_1_unpickles():
+    record = pickle.loads((STORED / "pickles" / "Record.pickle").read_bytes())
+    assert record == next(read_games(DATA / "format-1" / "games.jsonl"))
+
+
+@pytest.mark.parametrize("name", ["job", "job-with-games"])
+def test_job_folder_of_format_1_grows(canfield, name):
+    shutil.copytree(STORED / name, "job")
+    command = "evaluate", "greedy", "--deals", 30, "--games"
+    assert (
+        canfield(*command, "grown", "--out", "job").status == canfield(*command, "new").status == 0
+    )
+    assert Path("grown").read_text() == Path("new").read_text()
+
+
+def test_rule_that_is_added_leaves_old_jobs_and_pickles_as_they_are(tmp_path):
+    shutil.copytree(ROOT / "canfield_env", tmp_path / "canfield_env")  # with its cache
+    shutil.copytree(STORED / "job", tmp_path / "job")
+    rules = tmp_path / "canfield_env" / "rules.py"
+    rules.write_text(
+        rules.read_text().replace("= Payout()\n", "= Payout()\n    wrap: bool = True\n")
+    )
+    code = f"""
+import pickle, canfield_agents
+from canfield_env.rules import Rules, differing
+old = pickle.load(open({str(DATA / "release-1.0" / "Rules.pickle")!r}, "rb"))
+print("wrap" in differing(old, Rules(wrap=False)))
+print(len(canfield_agents.evaluate("greedy", deals=range(20), out="job").deals))
+"""
+    assert run_python(code, cwd=tmp_path) == "True\n20\n"

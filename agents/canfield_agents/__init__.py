@@ -1,16 +1,39 @@
 """Players for canfield-env, from random to an oracle, and their evaluation. Needs no torch."""
 
 from canfield_agents.agent import Agent
-from canfield_agents.evaluation.playing import evaluate
-from canfield_agents.evaluation.records import Record, read_games
+from canfield_agents.datasets import write_dataset
+from canfield_agents.evaluation.jobs import evaluate, play_games
+from canfield_agents.evaluation.records import Record, read_games, write_games
 from canfield_agents.evaluation.results import Results
+from canfield_agents.evaluation.solving import Solutions, solve_deals
 from canfield_agents.loading import load
+from canfield_agents.review.reviews import Review, review_games
+from canfield_agents.teacher import move_values
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
-__all__ = ["Agent", "Record", "Results", "evaluate", "load", "read_games"]
+__all__ = [
+    "Agent",
+    "Record",
+    "Results",
+    "Review",
+    "Solutions",
+    "evaluate",
+    "load",
+    "move_values",
+    "play_games",
+    "read_games",
+    "review_games",
+    "solve_deals",
+    "write_dataset",
+    "write_games",
+]
 
 _keep_old_names(
     __name__,
-    dict.fromkeys(("baselines", "oracle", "policy", "sb3", "search"), "players")
-    | {"results": "evaluation"},
+    {name: f"players.{name}" for name in ("baselines", "oracle", "policy", "sb3", "search")}
+    | {
+        "results": "evaluation.results",
+        "players.planner.network": "players.compiled.value_network",
+        "players.sb3_inputs": "players.sb3.inputs",
+    },
 )

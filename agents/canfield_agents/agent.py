@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from canfield_env import Rules
 from canfield_env.actions import action_count
+from canfield_env.batch import MAX_ENVS
 from canfield_env.observations import Encoder
 from canfield_env.rules import RulesLike, as_rules, differing
 from canfield_env.support import checks
@@ -24,6 +25,7 @@ class Agent(Protocol):
     - `auto_draw`: True if it need not be asked about a draw that is the only legal action.
     - `memory`: False to be shown only what lies face up, as by the env's keyword.
     - `name`: what to call it in results.
+    - `games_at_once`: the size of a block, 1,024 if absent. A slow agent should set a small one.
     - `fair`: False if it knows hidden cards. Its results say so, and only then is it given
       `see(deals)` before each block.
     """
@@ -37,7 +39,7 @@ def is_fair(agent: Agent) -> bool:
 
 
 def games_at_once(agent: Agent) -> int:
-    return int(getattr(agent, "games_at_once", BLOCK))
+    return checks.integer("games_at_once", int(getattr(agent, "games_at_once", BLOCK)), 1, MAX_ENVS)
 
 
 class BuiltIn:
@@ -49,6 +51,7 @@ class BuiltIn:
     memory = True
     fair = True
     games_at_once = BLOCK  # fewer for slow agents, so that workers share the deals evenly
+    is_instant = False  # if it is, a job need not keep its moves: playing again is as quick
     searches = False  # if it does, it plays by `rules` in its head and can play no others
 
     def __init__(self, rules: RulesLike) -> None:

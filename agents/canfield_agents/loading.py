@@ -4,15 +4,15 @@ import ast
 import functools
 import hashlib
 import inspect
-import json
 import os
 import re
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
 
+from canfield_agents import sweep_folder
 from canfield_agents.agent import Agent, games_at_once
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
@@ -23,16 +23,18 @@ from canfield_agents.players.planner import (
     load_planner,
     shipped_planner,
 )
-from canfield_agents.players.policy import agent_of, shipped_ppo
+from canfield_agents.players.policy import PolicyAgent, shipped_ppo
 from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
 from canfield_agents.players.search import SearchAgent
-from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.players.weights import MLP, WEIGHTS_FILE, Weights
+from canfield_agents.sources import module_digests, noting_imports, own_file
 from canfield_agents.user_code import files_of_module, import_named
 from canfield_env import Rules
 from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import RulesLike, as_rules
-from canfield_env.support import checks
-from canfield_env.support.archive import DamagedFileError
+from canfield_env.support import checks, extras
+
+AgentLike: TypeAlias = Agent | str | os.PathLike[str]
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "random": RandomAgent,
@@ -42,8 +44,6 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "search": SearchAgent,
     "oracle": OracleAgent,
 }
-_SWEEP_PLAN, _SWEEP_SUMMARY = "sweep.toml", "summary.json"
-_FREE_IN_A_SWEEP = {"seed", "threads", "device", "checkpoint_seconds"}
 _WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
 
@@ -65,29 +65,93 @@ def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: 
 
 @dataclass(frozen=True)
 class Found:
-    """An agent, and the files that it was made from."""
+    """An agent, and what it was made from.
+
+    Attributes:
+        name: what to call it in results.
+        given: the name or path that it was found by; None for a live object.
+        files: its weights, and the module that was named.
+        modules: those of the user's own that it is known to load.
+    """
 
     agent: Agent
+    name: str
+    given: str | None = None
     files: tuple[Path, ...] = ()
+    modules: tuple[str, ...] = ()
 
     def fingerprint(self) -> str:
-        """What must stay the same for its results to: its blocks, and its files' content."""
+        """A checksum of its files, and of its own size of a block."""
         digest = hashlib.sha256(str(games_at_once(self.agent)).encode())
         for path in self.files:
             digest.update(path.read_bytes())
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """One agent, or the seeds of one method."""
+
+    name: str
+    seeds: tuple[Found, ...]
+    has_seeds: bool = False
+
+    @property
+    def inputs(self) -> list[str | Path | None]:
+        """The files and folders that no output may replace."""
+        modules = module_digests(module for found in self.seeds for module in found.modules)
+        files = [file for found in self.seeds for file in (found.given, *found.files)]
+        return [self.name if self.has_seeds else None, *files, *map(own_file, modules)]
+
+
+def find_entrant(
+    agent: AgentLike | Sequence[AgentLike], rules: Rules, /, **options: Any
+) -> Entrant:
+    """Anything that `evaluate` takes. What a user's code raises is an AgentError."""
+    if isinstance(agent, list | tuple) and not hasattr(agent, "act"):
+        if not agent:
+            raise ValueError("a list of agents must hold at least one")
+        seeds = [_find_one(each, rules) for each in agent]
+        name = seeds[0].name if len({each.name for each in seeds}) == 1 else f"{len(seeds)} seeds"
+        numbered = (replace(s, name=s.given or f"{s.name} #{n}") for n, s in enumerate(seeds, 1))
+        return Entrant(name, tuple(numbered), has_seeds=True)
+    if isinstance(agent, str | os.PathLike) and is_sweep(agent):
+        runs = sweep_folder.seed_runs(agent)
+        seeds = [find_agent(Path(run), rules) for run in runs]
+        sweep_folder.check_seeds(runs, [getattr(each.agent, "training", {}) for each in seeds])
+        return Entrant(str(agent), tuple(seeds), has_seeds=True)
+    found = _find_one(agent, rules, **options)
+    return Entrant(found.name, (found,))
+
+
+def _find_one(agent: Any, rules: Rules, /, **options: Any) -> Found:
+    if isinstance(agent, str | os.PathLike):
+        return find_agent(agent, rules, **options)
+    check_agent(agent, rules)
+    return Found(agent, name_of(agent), modules=(type(agent).__module__,))
+
+
 def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) -> Found:
     """`load`, but what a user's code raises is an AgentError."""
+    with noting_imports() as imported:
+        agent, files, module = _find(name, rules, options)
+    named = files_of_module(module) if module else ()
+    modules = module.removesuffix(".py"), type(agent).__module__, *imported
+    return Found(agent, os.fspath(name), os.fspath(name), files + named, modules)
+
+
+_Made = tuple[Agent, tuple[Path, ...], str]  # with its files, and the user's module if it has one
+
+
+def _find(name: str | os.PathLike[str], rules: Rules, options: dict[str, Any]) -> _Made:
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
         raise ValueError(f"an agent is a name or a path, not {checks.brief(name)}")
     text = os.fspath(name)
     head, _, tail = text.partition(":")
     if isinstance(name, str) and head in BUILT_IN and not _is_users_planner(text):
         if any(os.path.exists(Path(text, file)) for file in (WEIGHTS_FILE, PLANNER_FILE)):
-            warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=3)
-        return Found(_bound(BUILT_IN[head], head, rules, parse_options(tail) | options)())
+            warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
+        return _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)(), (), ""
     if os.path.exists(text):
         return _from_path(Path(text), rules, options)
     if (found := _WITH_OPTIONS.fullmatch(text)) and os.path.exists(found["path"]):
@@ -97,7 +161,7 @@ def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) ->
         options = parse_options(found["options"] or "") | options
         agent = call_agent(text, _bound(factory, text, rules, options))
         check_agent(agent, rules, text)
-        return Found(agent, files_of_module(found["module"]))
+        return agent, (), found["module"]
     raise ValueError(
         f"there is no agent or file {text!r}: give {', '.join(BUILT_IN)}, a run folder, "
         "a weights file, an SB3 zip, or module:factory"
@@ -107,7 +171,7 @@ def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) ->
 def _is_users_planner(text: str) -> bool:
     """Release 1.0 had no `planner`, so a user's own module or PPO run of that name comes first."""
     if text == "planner" and os.path.exists(Path(text, WEIGHTS_FILE)):
-        warnings.warn("planner is the run folder here, and not the built-in agent", stacklevel=4)
+        warnings.warn("planner is the run folder here, and not the built-in agent", stacklevel=5)
         return True
     return text.startswith("planner:") and _FACTORY.fullmatch(text) is not None
 
@@ -127,7 +191,7 @@ def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
         agent.require_rules(rules)
 
 
-def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
+def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> _Made:
     file, name = path / WEIGHTS_FILE if path.is_dir() else path, str(path)
     if path.is_dir() and (path / PLANNER_FILE).exists():
         file = path / PLANNER_FILE
@@ -135,49 +199,51 @@ def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> Found:
         raise ValueError(f"{path} is a sweep, with an agent for each seed: name one seed's folder")
     if not file.exists():
         raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
+    if is_records(file):
+        raise ValueError(
+            f"{path} holds records of games, not an agent: review or watch them with --games"
+        )
     if is_sb3_zip(file):
         agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
-        return Found(agent, (file, *agent.files))
+        return agent, (file, *agent.files), ""
     if is_planner_file(file):
         _bound(shipped_planner, name, rules, options)  # it takes the same options
-        return Found(load_planner(file, rules, name, **options), (file,))
+        return load_planner(file, rules, name, **options), (file,), ""
     weights = Weights.load(file)
     agent = _bound(lambda rules: agent_of(weights, rules, name), name, rules, options)()
     module, is_users, _ = weights.policy.partition(":")
-    return Found(agent, (file, *(files_of_module(module) if is_users else ())))
+    return agent, (file,), module if is_users else ""
 
 
-def is_sweep(name: object) -> bool:
-    is_path = isinstance(name, os.PathLike) or (isinstance(name, str) and name not in BUILT_IN)
-    return is_path and os.path.isfile(os.path.join(name, _SWEEP_PLAN))  # type: ignore[call-overload]
+def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
+    """The agent that plays these weights. For a user's own network, this imports its module."""
+    if weights.policy == MLP:
+        return PolicyAgent(weights, rules, name)
+    extras.require("train", f"the policy {weights.policy}")
+    from canfield_agents.players.networks.agent import NetworkAgent
+
+    return NetworkAgent(weights, rules, name)
 
 
-def find_seeds(name: str | os.PathLike[str], rules: Rules) -> list[tuple[str, Found]]:
-    """The runs of a finished sweep's seeds, each with its name."""
-    path = Path(name, _SWEEP_SUMMARY)
-    if not path.exists():
-        raise ValueError(f"the sweep in {name} has not finished: run it again to continue")
-    try:
-        runs = json.loads(path.read_bytes())["seeds"]
-        ended = [run for run in runs if "error" not in run]
-        names = [str(Path(name, PureWindowsPath(run["run"]).name)) for run in ended]
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFileError(path, "sweep summary", error) from None
-    if len(names) < len(runs):
-        warnings.warn(
-            f"{len(runs) - len(names)} seed(s) of {name} failed, and are left out", stacklevel=3
-        )
-    seeds = [(each, find_agent(Path(each), rules)) for each in names]
-    trainings = [getattr(found.agent, "training", {}) for _, found in seeds]
-    settings = [training.get("settings", {}) for training in trainings]
-    for (each, _), own in zip(seeds, settings, strict=True):
-        for key in (own.keys() & settings[0].keys() | {"steps", "minutes"}) - _FREE_IN_A_SWEEP:
-            if own.get(key) != settings[0].get(key):
-                raise ValueError(f"{each} differs from {names[0]} in {key}, not only in its seed")
-    for each, training, own, run in zip(names, trainings, settings, ended, strict=True):
-        if training.get("steps", 0) < (run.get("steps") or own.get("steps") or 0):
-            raise ValueError(f"{each} has not finished: run the sweep again to continue")
-    return seeds
+def is_sweep(name: str | os.PathLike[str]) -> bool:
+    return name not in BUILT_IN and os.path.isfile(os.path.join(name, sweep_folder.PLAN_FILE))
+
+
+def is_records(path: str | os.PathLike[str]) -> bool:
+    """Whether a file is meant as records of games, be it sound or not."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:  # the NULs are those of UTF-16
+        start = file.read(2**16).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+    first = start.partition(b"\n")[0]
+    return first.startswith(b"{") and b'"actions"' in first and b'"format_version"' in first
+
+
+def can_be_found(name: str) -> bool:
+    """Whether a name in a record is one that `load` may take, and not a person's."""
+    named = _WITH_OPTIONS.fullmatch(name)
+    head = named["path"] if named else name
+    return head in BUILT_IN or os.path.exists(head) or _FACTORY.fullmatch(name) is not None
 
 
 def parse_options(text: str) -> dict[str, Any]:

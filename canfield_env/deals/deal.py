@@ -7,8 +7,8 @@ from typing import SupportsIndex, TypeAlias
 import numpy as np
 
 from canfield_env.cards import NAMES, find_card, words
+from canfield_env.constants import DECK
 from canfield_env.engine.rules import dealing
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.support import checks
 
 FIRST_VALIDATION_DEAL = 2**31

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env.cards import NAMES
+from canfield_env.constants import DECK
 from canfield_env.deals.deal import LAST_DEAL, NO_DECKS, Deal, DealLike, as_deal, check_number
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_decks, hash_decks
 from canfield_env.support import checks
 
@@ -58,6 +58,25 @@ class DealList(Sequence[Deal]):
                 cards.extend(map(_INDEX.__getitem__, deal.cards))
             _check_count(len(codes))
         return DealList(np.array(codes, np.int64), np.array(cards, np.uint8).reshape(-1, DECK))
+
+    @staticmethod
+    def checked(codes: NDArray[np.int64], written: NDArray[np.uint8]) -> "DealList":
+        """From arrays that were stored. Compiled code checks no index, so they must be sound."""
+        kinds: object = (codes.dtype, codes.ndim, written.dtype, written.shape[1:])
+        if (
+            kinds != (np.int64, 1, np.uint8, (DECK,))
+            or (np.sort(written) != np.arange(DECK)).any()
+            or (~codes >= len(written)).any()
+        ):
+            raise ValueError("its deals are not deals")
+        return DealList(codes, written)
+
+    def repeats(self) -> int:
+        """How many of the deals have come before."""
+        if len(self.written) == 0 and (self.codes[1:] > self.codes[:-1]).all():
+            return 0
+        hashes = np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
+        return len(self) - len(np.unique(hashes))
 
     def decks(self) -> NDArray[np.uint8]:
         """The cards, (n, 52), with ranks counted from the Ace."""

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from canfield_env.cards import find_card, words
+from canfield_env.constants import DECK
 from canfield_env.deals.deal import Deal, parse_number
 from canfield_env.deals.tables import HEADINGS, Table, read_row
 from canfield_env.deals.titles import NUMBER_LIKE, is_title, may_hold_a_deal
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.support import checks
 
 MAX_LINE = 10_000

@@ -3,7 +3,7 @@
 import re
 
 from canfield_env.cards import find_card, words
-from canfield_env.engine.rules.cards import DECK
+from canfield_env.constants import DECK
 from canfield_env.support import checks
 
 NUMBER_LIKE = re.compile(r"[-+−]?[\d.][\d._eE+-]*|\d+[A-Za-z]\d*|[\dOoIl]*\d[\dOoIl]*")

@@ -2,24 +2,25 @@
 
 import numpy as np
 
+from canfield_env.constants import (
+    DECK,
+    DRAW,
+    PLAYING,
+    POINTS_PER_CARD,
+    RESERVE,
+    SPLIT,
+    SPLITS,
+    TALON,
+    WON,
+)
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import write_flags
 from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.engine.rules.actions import DRAW, SPLIT, SPLITS
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.dealing import fill_deck, next_deal_number
 from canfield_env.engine.rules.legality import ONLY_DRAW, first_legal, is_legal, legal_actions
 from canfield_env.engine.rules.moves import draws_quickly, lay_out, play, play_draw
-from canfield_env.engine.rules.state import (
-    PLAYING,
-    POINTS_PER_CARD,
-    RESERVE,
-    TALON,
-    WON,
-    Array,
-    Record,
-)
+from canfield_env.engine.rules.state import Array, Record
 
 # What an env keeps beside each game.
 EPISODE = np.dtype(

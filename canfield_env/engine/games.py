@@ -1,11 +1,12 @@
 """The rules for Python to call, on arrays of games."""
 
+from canfield_env.constants import PLAYING
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.episodes import write_mask
 from canfield_env.engine.rules.legality import is_legal, legal_actions
 from canfield_env.engine.rules.moves import lay_out, play
-from canfield_env.engine.rules.state import PLAYING, Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.engine.rules.unseen import determinize, forget_buried, reveal_all
 
 

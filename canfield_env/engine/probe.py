@@ -1,13 +1,13 @@
 """A few fixed games, played by the compiled rules, for the self-check."""
 
+from canfield_env.constants import ALL_ACTIONS, PLAYING
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.episodes import write_mask
-from canfield_env.engine.rules.actions import ALL_ACTIONS
 from canfield_env.engine.rules.dealing import fill_deck
 from canfield_env.engine.rules.legality import is_legal, legal_actions
 from canfield_env.engine.rules.moves import lay_out, play
-from canfield_env.engine.rules.state import PLAYING, Array
+from canfield_env.engine.rules.state import Array
 
 
 @kernel

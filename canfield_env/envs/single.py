@@ -11,7 +11,8 @@ from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
 from canfield_env.engine.episodes import step_one
 from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
-from canfield_env.game import Game, Outcome
+from canfield_env.game import Game
+from canfield_env.outcome import Outcome
 from canfield_env.render.viewer import MODES, Viewer
 from canfield_env.rules import RulesLike
 from canfield_env.support import checks

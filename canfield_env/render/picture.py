@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from canfield_env.cards import SUIT_LETTERS, UNSEEN_NAME, rank_label
-from canfield_env.game import Outcome
+from canfield_env.outcome import Outcome
 from canfield_env.render import sprites
 from canfield_env.render.scene import Pile, Scene
 from canfield_env.render.sprites import GOLD, HEIGHT, MARGIN, WIDTH

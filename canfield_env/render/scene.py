@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from canfield_env.cards import RANK_LETTERS, UNSEEN_NAME, card_name
-from canfield_env.engine.rules.cards import EMPTY, SUITS
-from canfield_env.game import Outcome
+from canfield_env.constants import EMPTY, POINTS_PER_CARD, SUITS
+from canfield_env.outcome import Outcome
 from canfield_env.piles import split_piles
-from canfield_env.rules import POINTS_PER_CARD, Rules
+from canfield_env.rules import Rules
 from canfield_env.support.arrays import Array
 
 Pile = tuple[str, ...]

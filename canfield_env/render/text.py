@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, is_red, rank_label, with_sign
-from canfield_env.game import Outcome
+from canfield_env.outcome import Outcome
 from canfield_env.render.scene import Pile, Scene
 
 _CELL = 9

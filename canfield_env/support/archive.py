@@ -52,3 +52,12 @@ def read_archive(
     with checks.located(path):
         checks.format_version(version, newest)
     return header, arrays
+
+
+def kind_of_archive(path: str | os.PathLike[str]) -> str | None:
+    """The `kind` that it was written with, or None if it is no archive of ours."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return str(json.loads(arrays[_HEADER].tobytes())["format"]).removeprefix("canfield ")
+    except (*_DAMAGE, OSError):
+        return None

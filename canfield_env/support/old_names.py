@@ -19,7 +19,7 @@ class _OldNames(MetaPathFinder, Loader):
         sys.modules[module.__name__] = importlib.import_module(self._new_names[module.__name__])
 
 
-def keep_old_names(package: str, folders: Mapping[str, str]) -> None:
-    """`folders` gives the folder of the package into which each of its modules has moved."""
-    names = {f"{package}.{name}": f"{package}.{folder}.{name}" for name, folder in folders.items()}
+def keep_old_names(package: str, moved: Mapping[str, str]) -> None:
+    """`moved` gives the new name of each module, both counted from the package."""
+    names = {f"{package}.{old}": f"{package}.{new}" for old, new in moved.items()}
     sys.meta_path.append(_OldNames(names))

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 # Ctrl-C, `kill`, and a terminal that was closed. Windows lacks the last.
@@ -11,10 +11,12 @@ STOPS = tuple(each for each in signal.Signals if each.name in ("SIGINT", "SIGTER
 
 
 @contextlib.contextmanager
-def stops_handled_by(handler: Callable[[int, Any], object]) -> Iterator[None]:
-    """Meanwhile each of STOPS calls the handler. Under `nohup`, a hang-up stays ignored."""
+def stops_handled_by(
+    handler: Callable[[int, Any], object], stops: Iterable[signal.Signals] = STOPS
+) -> Iterator[None]:
+    """Meanwhile each of these calls the handler. Under `nohup`, a hang-up stays ignored."""
     with contextlib.ExitStack() as stack:
-        for stop in STOPS if threading.current_thread() is threading.main_thread() else ():
+        for stop in stops if threading.current_thread() is threading.main_thread() else ():
             before = signal.getsignal(stop)
             if before is not None and (stop.name, before) != ("SIGHUP", signal.SIG_IGN):
                 stack.callback(signal.signal, stop, signal.signal(stop, handler))

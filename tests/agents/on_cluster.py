@@ -6,13 +6,16 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
 from ray.cluster_utils import Cluster
 
+from canfield_agents.workers.pool import open_pool
 from canfield_train.cli import main
 from tests.helpers import CANFIELD
 from tests.train.test_jobs import blocks_kept
@@ -88,6 +91,26 @@ def lose_the_head(cluster):
     }
 
 
+def grow_from_nothing(cluster):
+    """A job for a GPU waits on a cluster that has neither one nor a CPU. Gives what it saw."""
+    with (
+        warnings.catch_warnings(record=True) as heard,
+        open_pool(ray=cluster.address, device="cuda") as pool,
+    ):
+        future = pool.submit(os.getenv, "CUDA_VISIBLE_DEVICES")
+        cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=100 * 2**20)
+        return [future.result(200), any("has no CPU yet" in str(each.message) for each in heard)]
+
+
+def with_tls(folder):
+    key, certificate = str(Path(folder, "key.pem")), str(Path(folder, "certificate.pem"))
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ray -addext"
+    names = "subjectAltName=DNS:localhost,IP:127.0.0.1"
+    subprocess.run([*make.split(), names, "-keyout", key, "-out", certificate], check=True)
+    os.environ.update(RAY_USE_TLS="1", RAY_TLS_SERVER_KEY=key)
+    os.environ.update(RAY_TLS_SERVER_CERT=certificate, RAY_TLS_CA_CERT=certificate)
+
+
 def run(cluster):
     home, log, ray = Path.cwd(), Path("begun.txt").resolve(), f"--ray {cluster.address}"
     # The nodes' working folder is another one, so they can import neither the agent nor a run.
@@ -129,15 +152,18 @@ def run(cluster):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RAY_TMPDIR"] = folder
+        if is_idle := "idle" in sys.argv:
+            with_tls(folder)
         head = {
-            "num_cpus": 1,
+            "num_cpus": 0 if is_idle else 1,
             "include_dashboard": False,
             "object_store_memory": 100 * 2**20,
             "_system_config": {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0},
         }
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
-            report = run(cluster) | {"interfaces": [name for _, name in socket.if_nameindex()]}
+            report = {"grown": grow_from_nothing(cluster)} if is_idle else run(cluster)
+            report["interfaces"] = [name for _, name in socket.if_nameindex()]
         finally:
             cluster.shutdown()
     Path("report.json").write_text(json.dumps(report))

@@ -30,7 +30,8 @@ WITH_LOOPBACK = (
 )
 
 
-def test_address_that_does_not_answer_is_refused():
+def test_address_that_does_not_answer_is_refused(monkeypatch):
+    monkeypatch.setattr("canfield_agents.workers.cluster._PATIENCE_AT_START", 0.3)
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
         closed.bind(("127.0.0.1", 0))
         for each in (closed, silent):
@@ -44,9 +45,7 @@ def test_text_that_is_no_address_is_refused(address):
         evaluate("random", deals=[0], ray=address)
 
 
-@pytest.mark.slow
-@pytest.mark.library
-def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
+def report_from_a_cluster(tmp_path, *arguments):
     if importlib.util.find_spec("ray") is None:
         pytest.skip("ray is not installed")
     try:
@@ -54,7 +53,7 @@ def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     except (OSError, subprocess.CalledProcessError) as error:
         pytest.skip(f"cannot make a network namespace: {getattr(error, 'stderr', error)}")
     done = subprocess.run(
-        [*WITH_LOOPBACK, sys.executable, "-m", "tests.agents.on_cluster"],
+        [*WITH_LOOPBACK, sys.executable, "-m", "tests.agents.on_cluster", *arguments],
         env={
             **os.environ,
             "HOME": str(tmp_path),
@@ -69,6 +68,19 @@ def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["interfaces"] == ["lo"]
+    return report
+
+
+@pytest.mark.slow
+@pytest.mark.library
+def test_idle_cluster_with_tls_is_waited_for_and_a_job_for_cuda_gets_a_gpu(tmp_path):
+    """The GPU is only one that Ray counts."""
+    assert report_from_a_cluster(tmp_path, "idle")["grown"] == ["0", True]
+
+
+@pytest.mark.slow
+def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
+    report = report_from_a_cluster(tmp_path)
     assert report["nodes that played"] == 2
     assert report["blocks begun"] > report["blocks"]  # the dead node's was played again
     for job in ("evaluate", "solve", "sweep"):

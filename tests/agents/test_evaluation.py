@@ -6,8 +6,10 @@ import pytest
 from canfield_agents import evaluate, load
 from canfield_agents.evaluation.intervals import (
     mean_entries,
+    paired_share_entries,
     share_entries,
     student_quantile,
+    tango,
     wilson,
 )
 from canfield_env import Deal, Game, Rules
@@ -96,7 +98,9 @@ def test_difference_is_paired():
     spread = 1.961 * gaps.std(ddof=1) / 2000**0.5
     interval = greedy.difference(random)["mean_cards_ci"]
     assert interval == pytest.approx([gaps.mean() - spread, gaps.mean() + spread], abs=1e-3)
-    assert greedy.difference(greedy)["win_rate_ci"] == [0, 0]
+    assert greedy.difference(greedy)["win_rate_ci"] == pytest.approx([-0.0019, 0.0019], abs=1e-4)
+    with pytest.warns(UserWarning, match="greedy played classic and greedy played casino"):
+        greedy.difference(evaluate("greedy", "casino", range(2000)))
     with pytest.raises(ValueError, match="same deals"):
         greedy.difference(evaluate("random", deals=range(1, 2001)))
 
@@ -104,6 +108,7 @@ def test_difference_is_paired():
 def test_intervals_match_the_tables():
     assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+    assert tango(150, 86, 1600) == pytest.approx((0.0213, 0.0590), abs=2e-4)  # Agresti's example
     quantiles = [student_quantile(freedom) for freedom in (2, 5, 10, 100)]
     assert quantiles == pytest.approx([4.303, 2.571, 2.228, 1.984], abs=1e-3)
     assert mean_entries("x", np.array([3])) == {"x": 3, "x_ci": None}
@@ -131,3 +136,22 @@ def test_intervals_over_seeds_and_deals_cover_the_true_mean(seeds, seed_spread):
         covered += [each["x_ci"][0] <= truth <= each["x_ci"][1] for each, truth in intervals]
     assert covered.min() / trials > 0.92
     assert seeds < 10 or covered[1:].max() / trials < 0.99  # and so they are not merely wide
+
+
+@pytest.mark.parametrize("deals", [20, 50, 100])
+@pytest.mark.parametrize(
+    ("gained", "lost"), [(0.035, 0.002), (0.24, 0.01), (0.12, 0.05), (0.03, 0.03)]
+)
+def test_paired_win_rate_interval_covers_on_few_deals(deals, gained, lost):
+    """The chances are about those of neighbours on the ladder."""
+    covered, trials = 0, 1000
+    for luck in np.random.default_rng(0).random((trials, deals)):
+        low, high = paired_share_entries("x", luck < gained, luck > 1 - lost)["x_ci"]
+        covered += low <= gained - lost <= high
+        assert high - low > 0.05
+    assert covered / trials > 0.93
+
+
+def test_deals_that_repeat_are_warned_of():
+    with pytest.warns(UserWarning, match="2 of the 4 deals repeat"):
+        evaluate("greedy", deals=[1, 2, 1, str(Deal.from_number(2))])

@@ -3,16 +3,30 @@
 import dataclasses
 import pickle
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load
+from canfield_agents import evaluate, load, move_values, play_games
 from canfield_agents.players.planner import PlannerAgent, is_planner_file
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
-from canfield_env import Game, Outcome, Rules, action_name
-from canfield_train.planner.settings import PlannerSettings, read_planner_config
-from tests.helpers import ALL_RULES, DATA, ROOT, dealt, mask_of, play, position, run_python, wander
+from canfield_env import Deal, Game, Games, Outcome, Rules, action_name
+from canfield_env.deals.deal_list import DealList
+from canfield_train.planner.settings import PlannerSettings
+from canfield_train.runs.config import read_config
+from tests.helpers import (
+    ALL_RULES,
+    DATA,
+    ROOT,
+    dealt,
+    mask_of,
+    play,
+    position,
+    run_python,
+    twin_of,
+    wander,
+)
 
 VALIDATION = range(2**31, 2**32)
 PRESETS = ("classic", "casino", "relaxed")
@@ -29,21 +43,48 @@ def finish(agent, game):
     return game
 
 
-@pytest.mark.parametrize("name", ["planner", "search:guided=true,budget=8,nodes=50"])
-def test_twins_that_differ_only_in_unseen_cards_are_played_alike_until_one_shows(name):
-    rng, alike = np.random.default_rng(0), 0
-    for number in range(30):
-        game = wander(Game(number), rng, 40)
-        twin = Game.from_piles(game.observe("piles"), "classic", number)
-        assert (twin.reserve, twin.stock, twin.waste) != (game.reserve, game.stock, game.waste)
-        one, other = load(name), load(name)
-        while not game.is_over and (game.observe("piles") == twin.observe("piles")).all():
-            actions = act(one, game)
-            assert act(other, twin) == actions
-            game.play(*actions)
-            twin.play(*actions)
+@pytest.mark.parametrize(
+    "name", ["planner", "search:guided=true,budget=8,nodes=50", "search:budget=4,nodes=50", "ppo"]
+)
+def test_twin_deals_are_evaluated_alike_until_a_card_that_differs_shows(name):
+    """This goes through `play_games`, which knows the deals and could give them away."""
+    assert moves_alike_in_twin_deals(name) > 200
+
+
+def test_twin_deals_unmask_an_agent_that_sees_the_cards():
+    with pytest.raises(AssertionError):
+        moves_alike_in_twin_deals("oracle:max_nodes=3000")
+
+
+def moves_alike_in_twin_deals(name):
+    """A twin has the deepest eight cards of the reserve in the other order. Seeds are equal."""
+    deals = [Deal.from_number(number) for number in range(12)]
+    twins, alike = [Deal(deal.cards[7::-1] + deal.cards[8:]) for deal in deals], 0
+    with mock.patch.object(DealList, "seeds", lambda deals, _: np.arange(len(deals))):
+        pairs = list(zip(play_games(name, deals=deals), play_games(name, deals=twins), strict=True))
+    for ours, theirs in pairs:
+        steps = zip(
+            ours.positions(), theirs.positions(), ours.actions, theirs.actions, strict=False
+        )
+        for game, twin, action, other in steps:
+            if (game.observe() != twin.observe()).any():
+                break
+            assert action == other
             alike += 1
-    assert alike > 50
+    return alike
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_twin_games_get_the_same_move_values_although_their_next_cards_differ(preset):
+    rng = np.random.default_rng(0)
+    games, twins = Games(range(40), preset), Games(range(40), preset)
+    for row in range(40):
+        games[row] = wander(games[row], rng, row // 2)
+        twins[row] = twin_of(games[row], row)
+    values = move_values(games, nodes=8)
+    np.testing.assert_array_equal(values, move_values(twins, nodes=8))
+    np.testing.assert_array_equal(~np.isnan(values), games.masks())
+    np.testing.assert_array_equal(values[:1], move_values(games[0], nodes=8))
 
 
 @pytest.mark.processor
@@ -54,14 +95,23 @@ def test_planner_plays_every_combination_of_rules():
 
 
 @pytest.mark.parametrize(("preset", "cards"), [("classic", 23), ("casino", 10), ("relaxed", 25)])
-def test_shipped_planner_is_strong_and_comes_from_its_config(preset, cards):
+def test_shipped_planner_is_strong_and_has_the_shape_and_header_of_its_config(preset, cards):
     with warnings.catch_warnings(action="error"):
         agent = load("planner", preset, nodes=128)
-    settings = read_planner_config(ROOT / "configs" / f"planner-{preset}.toml")
+    settings = read_config(ROOT / "configs" / f"planner-{preset}.toml", PlannerSettings)[0]
     assert evaluate(agent, deals=VALIDATION[:600]).summary["mean_cards"] > cards
     assert PlannerSettings().changed(agent.training["settings"]) == settings
+    assert shipped_weights(settings.game).network.hidden.shape == (settings.width, settings.units)
     assert agent.training["games"] == settings.games
     assert (ROOT / f"agents/canfield_agents/weights/planner-{preset}.npz").stat().st_size < 2e6
+
+
+@pytest.mark.parametrize("preset", ["casino", "relaxed"])
+def test_shipped_planner_descends_from_the_weights_that_its_config_starts_from(preset):
+    """Networks that were trained apart have their units in unrelated orders."""
+    settings = read_config(ROOT / "configs" / f"planner-{preset}.toml", PlannerSettings)[0]
+    start, ours = (shipped_weights(Rules.preset(n)).network for n in (settings.init_from, preset))
+    assert 0.8 < np.corrcoef(start.rows.ravel(), ours.rows.ravel())[0, 1] < 1
 
 
 def test_other_rules_get_the_nearest_weights_and_a_warning():
@@ -136,6 +186,7 @@ def test_values_are_exact_where_every_card_is_known():
     assert (draw, up) == (game.foundation_cards, 52)
 
 
+@pytest.mark.slow
 def test_values_foretell_the_cards_that_the_planner_gets():
     agent, deals = load("planner", nodes=128), VALIDATION[:600]
     games = [Game(deal) for deal in deals]

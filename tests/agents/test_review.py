@@ -5,16 +5,13 @@ import dataclasses
 import numpy as np
 import pytest
 
-from canfield_agents import Record, load, read_games
-from canfield_agents.evaluation.recording import record_games
+from canfield_agents import Record, play_games, read_games
 from canfield_agents.review import hindsight
 from canfield_agents.review.expert import Expert
 from canfield_agents.review.games import Decision, GameReview, review_game
 from canfield_agents.review.hindsight import Hindsight, look_back
 from canfield_agents.review.summaries import kind_of, summarise
-from canfield_agents.workers.pool import Pool
 from canfield_env import Deal, Game, Outcome, Rules, Solution, solve, split_piles
-from canfield_env.deals.deal_list import DealList
 from tests.helpers import ACTIONS, DATA, position
 
 FIRST = 2**31
@@ -22,8 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 
 
 def played(name, count):
-    deals = DealList.of(range(FIRST, FIRST + count))
-    return list(record_games(Pool(), load(name), name, Rules(), deals, 0))
+    return list(play_games(name, deals=range(FIRST, FIRST + count)))
 
 
 def judged(game, action, shuffles=32):
@@ -79,6 +75,7 @@ def test_noise_in_choosing_the_experts_move_is_not_counted_as_cost(monkeypatch):
     assert abs(np.mean(costs)) < 0.25  # judged on the shuffles that chose it, this is about 4
 
 
+@pytest.mark.slow
 def test_random_play_costs_more_than_the_planners():
     reviews = [review_game(each, 32, 100) for n in ("random", "planner") for each in played(n, 4)]
     random, planner = summarise(reviews)

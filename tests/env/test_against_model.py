@@ -4,6 +4,7 @@ import collections
 import dataclasses
 
 import numpy as np
+import pytest
 
 from canfield_env import CanfieldEnv, Deal, Payout, card_name, solve, split_piles
 from tests.helpers import ALL_RULES
@@ -62,9 +63,13 @@ def compare_one_game(rules, number, reward, auto_draw, guide, rng):
     return model, steps
 
 
-def test_masks_rewards_and_ends_equal_the_models():
+@pytest.mark.parametrize(
+    "share", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3, 4))]
+)
+def test_masks_rewards_and_ends_equal_the_models(share):
+    """Each fifth of the games has every combination of the rules."""
     rng, steps, bases, outcomes = np.random.default_rng(0), 0, set(), collections.Counter()
-    for number in range(8 * len(ALL_RULES)):
+    for number in range(share, 8 * len(ALL_RULES), 5):
         turn, index = divmod(number, len(ALL_RULES))
         payout = Payout(50, 5, 2500) if number % 2 else Payout(52, 1.5)
         rules = dataclasses.replace(ALL_RULES[index], payout=payout)
@@ -75,6 +80,6 @@ def test_masks_rewards_and_ends_equal_the_models():
         steps += played
         bases.add(model.base)
         outcomes[model.outcome] += 1
-    assert steps >= 100_000
+    assert steps >= 19_000
     assert len(bases) == 13
-    assert min(outcomes[name] for name in ("won", "stuck", "stalled")) >= 20
+    assert min(outcomes[name] for name in ("won", "stuck", "stalled")) >= 4

@@ -1,6 +1,8 @@
 """The cache, the self-check, and numba's traps."""
 
+import os
 import shutil
+import subprocess
 
 import llvmlite.binding
 import numba
@@ -9,21 +11,21 @@ import pytest
 from numba.core.caching import NullCache
 from numba.core.cpu import CPUTargetOptions
 
+from canfield_env import Game
+from canfield_env.engine.core import cache
 from canfield_env.engine.core.jit import compiled
-from tests.helpers import ROOT, run_python
-
-pytestmark = pytest.mark.library
+from tests.helpers import CANFIELD, ROOT, run_python
 
 PROBE = """
 from canfield_env.engine.core.jit import kernel
-from canfield_env.engine.rules.state import RESERVE
+from canfield_env.constants import RESERVE
 
 @kernel
 def probe():
     return RESERVE
 """
 # The self-check has tests of its own, and would make each of these compile the rules.
-ASK = "import canfield_env.self_check as check; check.verify = id; "
+ASK = "from canfield_env.engine.core.jit import CHECKS; CHECKS.clear(); "
 ASK += "from probe import probe; print(probe(), sum(probe.stats.cache_hits.values()))"
 
 
@@ -33,12 +35,29 @@ def copy_of_package(folder):
     (folder / "probe.py").write_text(PROBE)
 
 
-def test_cache_notices_an_edit_to_another_engine_file(tmp_path):
+def test_cache_notices_an_edit_to_what_is_compiled_and_to_nothing_else(tmp_path):
     copy_of_package(tmp_path)
-    assert [run_python(ASK, cwd=tmp_path) for _ in range(2)] == ["13 0\n", "13 1\n"]
-    state = tmp_path / "canfield_env" / "engine" / "rules" / "state.py"
+    assert run_python(ASK, cwd=tmp_path) == "13 0\n"
+    (tmp_path / "neighbour.py").write_text("# new")
+    with open(tmp_path / "canfield_env" / "game.py", "a") as file:
+        file.write("# new")
+    assert run_python(ASK, cwd=tmp_path) == "13 1\n"
+    state = tmp_path / "canfield_env" / "constants.py"
     state.write_text(state.read_text().replace("RESERVE = 13", "RESERVE = 0xC"))
     assert run_python(ASK, cwd=tmp_path) == "12 0\n"
+
+
+def test_players_kernels_go_stale_with_their_own_folder_only():
+    players = ROOT / "agents" / "canfield_agents" / "players"
+    homes = [path for path in players.rglob("*.py") if "@kernel" in path.read_text()]
+    assert {cache._sources(path) for path in homes} == {players / "compiled"}
+
+
+def test_disabled_jit_is_named():
+    environment = {**os.environ, "NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([*CANFIELD, "evaluate"], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "NUMBA_DISABLE_JIT" in done.stderr
 
 
 def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
@@ -50,6 +69,7 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
     assert run_python(ASK, cwd=tmp_path, env=environment) == "13 0\n"
 
 
+@pytest.mark.library
 def test_inner_functions_get_every_integer_as_an_int64():
     @compiled
     def one_less(number):
@@ -68,6 +88,7 @@ def zeroed(data):
     return data[:middle] + bytes(512) + data[middle + 512 :]
 
 
+@pytest.mark.library
 def test_damaged_cache_is_made_anew(tmp_path):
     (tmp_path / "probe.py").write_text(PROBE)
     options = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
@@ -89,10 +110,18 @@ for _ in range(2):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "call", "part"),
     [
-        ("moves.py", "game.talon_size -= 1", "game.talon_size -= 0", "Game(0)", "the rules"),
+        pytest.param(
+            "moves.py",
+            "game.talon_size -= 1",
+            "game.talon_size -= 0",
+            "Game(0)",
+            "the rules",
+            marks=pytest.mark.library,
+        ),
         ("piles.py", "game.passes, game.idle_passes", "0, 0", "Game(0).observe()", "the piles"),
         ("search.py", "return WINNABLE", "return UNWINNABLE", "solve(15)", "the solver"),
     ],
@@ -117,11 +146,13 @@ def test_wrongly_compiled_code_gives_an_error_and_never_a_result(
 
 
 def test_warm_start_runs_no_self_check():
-    code = "import sys, canfield_env; canfield_env.Game(0).observe(); "
-    code += "print('canfield_env.self_check' in sys.modules)"
-    assert [run_python(code) for _ in range(2)][1] == "False\n"
+    Game(0).observe()
+    code = "import canfield_env as c; c.Game(0).observe(); "
+    code += "print(c.self_check._positions.cache_info().misses)"
+    assert run_python(code) == "0\n"
 
 
+@pytest.mark.library
 def test_numba_still_has_the_private_names_that_the_engine_hooks_into():
     dispatcher = numba.njit(lambda: 0)
     assert type(vars(dispatcher)["_cache"]) is NullCache

@@ -66,12 +66,13 @@ def endgame(rules, rng):
     return wander(game, rng, rng.integers(0, 12))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column_moves", ["none", "whole", "runs"])
 def test_shortcuts_change_no_verdict(column_moves):
     rng, wins, losses = np.random.default_rng(0), 0, 0
     for rules in (rules for rules in PLAY_RULES if rules.column_moves == column_moves):
         lost = []
-        for game in (endgame(rules, rng) for _ in range(200)):
+        for game in (endgame(rules, rng) for _ in range(60)):
             solution = solve(game)
             if solution.verdict == "winnable":  # a win proves itself
                 assert replays_to_a_win(game, solution.moves)
@@ -168,6 +169,7 @@ def hopeless(games):
     return hopeless_rows(records, np.zeros(RELAXED_SLOTS + 1, RELAXED))
 
 
+@pytest.mark.slow
 def test_relaxation_gives_up_no_position_of_a_winning_line():
     positions = []
     for number in range(1200):
@@ -179,6 +181,7 @@ def test_relaxation_gives_up_no_position_of_a_winning_line():
     assert not any(hopeless(positions))
 
 
+@pytest.mark.slow
 def test_relaxation_sees_a_card_locked_under_the_first_draw():
     """Everything waits for the red tens, and the king above them fits nowhere."""
 

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 from canfield_env import CanfieldVectorEnv, Game
-from tests.helpers import IDS, random_legal
+from tests.helpers import IDS, random_legal, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 
@@ -150,3 +150,31 @@ def test_steps_share_no_memory():
 def test_size_past_the_limit_is_refused(size):
     with pytest.raises(ValueError, match="num_envs must be an integer from 1 to 1,048,576"):
         CanfieldVectorEnv(size)
+
+
+def test_threads_step_after_the_main_thread_has_returned():
+    code = """
+import threading, numpy as np, canfield_env
+def work():
+    threading.main_thread().join()
+    envs = canfield_env.CanfieldVectorEnv(64, threads=2)
+    print(envs.step(envs.reset(seed=0)[1]["action_mask"].argmax(1))[0].shape)
+threading.Thread(target=work).start()
+"""
+    assert run_python(code) == "(64, 328)\n"
+
+
+@pytest.mark.parametrize("mode", [None, "sync", "vector_entry_point"])
+def test_full_infos_pass_through_numpy_to_torch(mode):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("array_api_compat")
+    if mode is None:
+        env = gymnasium.wrappers.NumpyToTorch(gymnasium.make("Canfield-v0", infos="full"))
+    else:
+        envs = gymnasium.make_vec("Canfield-v0", 2, mode, infos="full")
+        env = gymnasium.wrappers.vector.NumpyToTorch(envs)
+    info, ends = env.reset(seed=0)[1], 0
+    while not ends:
+        _, _, ended, _, info = env.step(info["action_mask"].argmax(-1))
+        ends += int(torch.as_tensor(ended).sum())
+    assert (info["is_success"].dtype, torch.as_tensor(info["outcome"]).any()) == (torch.bool, True)

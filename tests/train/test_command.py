@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,8 @@ from canfield_agents import evaluate
 from canfield_env import Deal, read_deals, solve
 from canfield_env.support import extras
 from canfield_train.cli import terminal
-from tests.helpers import CANFIELD, ROOT, run_python
+from tests.helpers import CANFIELD, ROOT, hearing_ctrl_c, run_python, wait_until
+from tests.train.test_jobs import blocks_kept
 
 
 def test_help_and_version_import_nothing_heavy():
@@ -174,6 +174,9 @@ def test_wrong_number_gets_one_line_that_names_its_flag(canfield):
         ("evaluate --workers 2 --ray auto", "not both"),
         ("solve --deals 1e8 --save-winnable absent/a", "absent/a: No such file"),
         ("solve --deal AS,2S", "52 cards, not 2"),
+        ("evaluate search --games j --out j", "--out and --games both need j"),
+        ("evaluate search --csv j --out j/k", "--out and --csv both need j"),
+        ("evaluate --games-at-once 0", "games-at-once"),
         ("watch", "Missing argument"),
         ("watch search --gif absent/a.gif", "No such file"),
         ("train --config absent", "absent: No such file"),
@@ -228,14 +231,17 @@ def test_ctrl_c_stops_all_workers_and_keeps_the_old_file(tmp_path, workers, stop
         workers,
         "--save-winnable",
         "out.txt",
-        *("--out", "job"),
+        *("--out", "job", "--max-nodes", "1000"),
     ]
     with subprocess.Popen(
-        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=hearing_ctrl_c,
     ) as process:
-        while not (tmp_path / "job" / "results.db").exists():
-            time.sleep(0.05)
-        time.sleep(2)
+        wait_until(lambda: blocks_kept(tmp_path / "job"), process)
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         said = process.communicate(timeout=60)[1]  # returns once no worker holds the pipe
     assert (process.returncode, said.splitlines()[-1]) == (130, "canfield: interrupted")

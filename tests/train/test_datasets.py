@@ -1,16 +1,21 @@
 """`canfield dataset`, read back by Minari."""
 
+import os
 import re
 import runpy
+import shutil
+import signal
+import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate
-from canfield_env import Deal, Rules
-from tests.helpers import ROOT
+from canfield_agents import evaluate, move_values, play_games, read_games, write_dataset
+from canfield_env import Deal, Game, Rules
+from tests.helpers import CANFIELD, DATA, ROOT
 
 minari = pytest.importorskip("minari")
 ID = "canfield/test-v0"
@@ -107,9 +112,10 @@ def test_folder_that_is_not_a_dataset_is_never_replaced(canfield, store):
     assert (store / ID / "notes").read_text() == "mine"
 
 
-@pytest.mark.parametrize("bad", ["canfield/test", "../up-v0", "a b-v0", "", "ab//c/d-v0"])
+@pytest.mark.parametrize("bad", ["canfield/test", "../up-v0", "a b-v0", "", "ab//c/d-v0", "s/a-v0"])
 def test_bad_id_is_refused(canfield, store, bad):
-    assert "has the form canfield/NAME-v0" in canfield("dataset", "greedy", "--id", bad).err
+    err = canfield("dataset", "greedy", "--id", bad).err
+    assert ("has the form canfield/NAME-v0" in err, "at least two" in err) == (True, True)
     assert files(store) == {}
 
 
@@ -123,3 +129,77 @@ def test_example_clones_the_planner(canfield, monkeypatch, capsys):
     agreed = [float(each) for each in re.findall(r"same move in ([\d.]+)%", out)]
     assert agreed[-1] > agreed[0] + 5
     assert re.search(r"clone: [\d.]+% won", out)
+
+
+def test_anyones_games_become_a_dataset_with_values(canfield):
+    lines = (DATA / "format-1" / "games.jsonl").read_text().splitlines(True)
+    Path("mine").write_text(lines[0] + lines[3])
+    assert canfield("dataset", "--games", "mine", "--id", ID, "--values", "--nodes", 8).status == 0
+    won, left = minari.load_dataset(ID)
+    assert (won.terminations[-1], won.truncations.any(), left.truncations[-1]) == (
+        True,
+        False,
+        True,
+    )
+    expected = [move_values(game, 8)[0] for game in next(read_games("mine")).positions()]
+    np.testing.assert_allclose(won.infos["move_values"], expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="one set of rules"):
+        write_dataset(read_games(DATA / "format-1" / "games.jsonl"), "canfield/mixed-v0")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_minari_normalises_and_combines(store):
+    ids, deals = ("canfield/a-v0", "canfield/b-v0"), (2**32, 2**33)
+    both = [write_dataset(play_games("ppo", deals=[n]), i) for i, n in zip(ids, deals, strict=True)]
+    scores = minari.get_normalized_score(both[0], np.array([5.8, 51]))
+    assert scores == pytest.approx([0, 1], abs=0.01)
+    for episode, deal in zip(minari.combine_datasets(both, ID), deals, strict=True):
+        text = episode.infos["deal"][0].tobytes().decode()
+        assert Deal.from_text(text) == Deal.from_number(deal)
+        assert np.array_equal(Game(text).observe("features"), episode.observations[0])
+    # Minari's collector, which needs jax, wants the same keys at every step.
+    assert "foundation_cards" in both[0].recover_environment().reset()[1]
+
+
+def test_arrays_are_compressed(store):
+    dataset = write_dataset(play_games("ppo", deals=range(2**32, 2**32 + 5)), ID)
+    size = sum(path.stat().st_size for path in store.rglob("*.hdf5"))
+    assert sum(each.observations.nbytes for each in dataset) > 4 * size
+
+
+@pytest.mark.parametrize("kilobytes", [4, 64])
+def test_failed_write_is_an_error_and_leaves_nothing(store, kilobytes):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [*CANFIELD, "dataset", "greedy", "--id", ID, "--deals", "50"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024 * kilobytes,) * 2),
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert ("File too large" in done.stderr, list(store.glob("*/*"))) == (True, [])
+
+
+def test_ctrl_c_that_h5py_would_swallow_keeps_the_old_dataset(canfield, store, monkeypatch):
+    canfield("dataset", "greedy", "--id", ID, "--deals", 2)
+    before, h5py = files(store), pytest.importorskip("h5py")
+    create = h5py.Group.create_group
+
+    def interrupted(*arguments):
+        weakref.finalize({0}, signal.raise_signal, signal.SIGTERM)  # as in h5py's own callbacks
+        return create(*arguments)
+
+    monkeypatch.setattr(h5py.Group, "create_group", interrupted)
+    assert canfield("dataset", "random", "--id", ID, "--deals", 3, "--overwrite").status == 130
+    assert files(store) == before
+
+
+def test_dead_writers_draft_with_our_own_id_is_removed_and_no_dataset_holds_another(
+    canfield, store
+):
+    (draft := store / "canfield" / f".test-v0.{os.getpid()}.partial" / "data").mkdir(parents=True)
+    assert canfield("dataset", "greedy", "--id", ID, "--deals", 1).status == 0
+    assert not draft.exists()
+    assert "inside the dataset" in canfield("dataset", "greedy", "--id", f"{ID}/in-v0").err
+    shutil.copytree(store / ID / "data", store / ID / "in-v0" / "data")  # as release 1.1 allowed
+    assert "holds another dataset" in canfield("dataset", "greedy", "--id", ID, "--overwrite").err

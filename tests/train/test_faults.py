@@ -24,6 +24,15 @@ from tests.helpers import ROOT
 from tests.train.tiny import TINY_TOML
 
 SWEEP = "[sweep]\ntrials = 1\nseeds = 1\nsearch.gamma = [0.9, 1]\n"
+PLANNER_TOML = """
+games = 4
+width = 4
+units = 2
+nodes = 4
+round_games = 2
+validation_deals = 1
+checkpoint_seconds = 0
+"""
 # The command, the files that must come out the same, and the number of points to try.
 COMMANDS = {
     "evaluate": (
@@ -36,8 +45,13 @@ COMMANDS = {
         ["old.txt"],
         10,
     ),
-    "watch": ("watch greedy --deal 1 --passes 1 --gif old.gif", ["old.gif"], 4),
+    "watch": ("watch random --deal 1 --passes 1 --gif old.gif", ["old.gif"], 4),
     "train": ("train --config run.toml --out run", ["run/weights.npz", "run/best.npz"], 10),
+    "train-planner": (
+        "train-planner --config planner.toml --out run",
+        ["run/planner.npz", "run/best.npz"],
+        8,
+    ),
     "sweep": ("sweep --config sweep.toml --out sweep", ["sweep/summary.json"], 10),
 }
 WRITES = ("os.rename", "os.remove", "os.mkdir", "sqlite3.connect", "commit")
@@ -88,6 +102,7 @@ def prepare(home):
     settings = f"{TINY_TOML}steps = 256\ncheckpoint_seconds = 0\ndeal_file = 'deals.txt'\n"
     Path("deals.txt").write_text(f"{2**32}\n{2**33}\n")
     Path("run.toml").write_text(settings)
+    Path("planner.toml").write_text(PLANNER_TOML)
     Path("sweep.toml").write_text(settings + SWEEP)
 
 
@@ -110,9 +125,13 @@ def try_faults(name, home):
         statuses.append(run_until(command.split(), point, fault)[0])
         for file, whole in zip(files, expected, strict=True):
             assert not file.startswith("old") or content(file) in (b"old", whole), (point, fault)
-        for weights in (*home.rglob("weights.npz"), *home.rglob("best.npz")):
+        for weights in (
+            *home.rglob("weights.npz"),
+            *home.rglob("best.npz"),
+            *home.rglob("planner.npz"),
+        ):
             load(weights)
-        again = "train --resume run" if name == "train" and Path("run").exists() else command
+        again = f"{name} --resume run" if Path("run").exists() else command
         assert main(again.split()) == 0, (point, fault)
         assert [content(file) for file in files] == expected, (point, fault)
         assert not list(home.rglob("*.partial")), (point, fault)
@@ -121,7 +140,7 @@ def try_faults(name, home):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "sweep")) for n in COMMANDS]
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "solve")) for n in COMMANDS]
 )
 def test_command_survives_kills_and_a_full_disk(name, tmp_path):
     home = str(tmp_path / "home")

@@ -6,7 +6,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,9 @@ import pytest
 
 import canfield_env
 from canfield_agents import Results, evaluate
-from canfield_agents.evaluation import ceiling, playing
+from canfield_agents.evaluation import playing, solving
 from canfield_env import Deal, Rules
-from tests.helpers import CANFIELD, DATA
+from tests.helpers import CANFIELD, DATA, wait_until
 
 AGENTS = """
 import os, sys
@@ -143,15 +142,14 @@ def blocks_kept(folder):
         return 0
 
 
+@pytest.mark.slow
 def test_killed_job_goes_on_with_other_workers_to_the_same_answer(canfield, monkeypatch):
     command = ["solve", "--deals", "1600", "--max-nodes", "20000", "--moves", "--json"]
     with subprocess.Popen([*CANFIELD, *command, "--out", "job", "--workers", "2"]) as process:
-        while not blocks_kept("job"):
-            assert process.poll() is None
-            time.sleep(0.02)
+        wait_until(lambda: blocks_kept("job"), process)
         process.kill()
-    whole, solve, solved = canfield(*command).out, ceiling.solve, []
-    monkeypatch.setattr(ceiling, "solve", lambda *a, **k: solved.append(a) or solve(*a, **k))
+    whole, solve, solved = canfield(*command).out, solving.solve, []
+    monkeypatch.setattr(solving, "solve", lambda *a, **k: solved.append(a) or solve(*a, **k))
     assert canfield(*command, "--out", "job").out == whole
     assert len(solved) < 1600
 
@@ -168,7 +166,7 @@ def test_finished_job_plays_nothing_again_and_gives_the_same_files(canfield, mon
     ("command", "cause"),
     [
         ("solve --deals 5", "its command"),
-        ("evaluate greedy --deals 5", "its agents"),
+        ("evaluate w.npz --deals 4", "its deals"),
         ("evaluate w.npz --deals 5 --first 1", "its deals"),
         ("evaluate w.npz --deals 5 --seed 1", "its seed"),
         ("evaluate w.npz --deals 5 --draw 1", "its rules"),

@@ -1,21 +1,28 @@
 """Training the planner: its examples, its gradients, and its run folders."""
 
+import json
 import shutil
 
+import numba
 import numpy as np
 import pytest
+import torch
 
-from canfield_agents.players.planner.blanks import HIDDEN
-from canfield_agents.players.planner.features import FEATURES
-from canfield_agents.players.planner.gradients import encode_positions
-from canfield_agents.players.planner.self_play import Examples, play_deals
-from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
+from canfield_agents import evaluate, load
+from canfield_agents.players.compiled.blanks import HIDDEN
+from canfield_agents.players.compiled.self_play import Examples, encode_positions, play_deals
+from canfield_agents.players.compiled.tree import make_tree
+from canfield_agents.players.compiled.value_features import FEATURES
+from canfield_agents.players.compiled.value_network import estimate
+from canfield_agents.players.planner.weights import PlannerWeights, shipped_file, shipped_weights
 from canfield_env import Deal, Game, Rules
 from canfield_env.piles import rebuild_games
-from canfield_train.planner.learner import Learner, make_targets
-from canfield_train.planner.run import advance_run, create_run
+from canfield_train import resume, train_planner
+from canfield_train.planner.learner import PlannerLearner, make_targets
 from canfield_train.planner.settings import PlannerSettings
+from canfield_train.runs.config import read_config
 from canfield_train.runs.curves import read_curve
+from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import ALL_RULES, DATA, ROOT, wander
 
 TRAINING = range(2**32, 2**33)
@@ -61,44 +68,55 @@ def test_target_of_the_played_line_looks_ahead_within_its_game_only():
     assert targets[0, 1] == 15 + 0.75 * (8 - 10) + 0.25 * 4
 
 
-@pytest.mark.processor
-def test_gradient_is_the_slope_of_the_loss():
-    learner = Learner(PlannerSettings(level_weight=0.5), NETWORK)
-    examples = play_deals(NETWORK, Rules(), TRAINING[:5], 30, 10, 3.0)
-    batch = *encode_positions(examples.positions), make_targets(examples, 0, 0.5)
-    present = (np.arange(4) < examples.siblings[:, None]).astype(np.float32)
-    learner.backpropagate(*batch, present)
-    weights, gradient = learner.state[:2].copy()
-
-    def loss(step):
-        learner.state[0] = weights + step * gradient / (gradient @ gradient)
-        level, difference = learner.backpropagate(*batch, present)
-        return (0.5 * level + difference) / (2 * len(present))
-
-    assert (loss(0.02) - loss(-0.02)) / 0.04 == pytest.approx(1, abs=0.03)
-
-
-@pytest.mark.processor
 def test_training_starts_from_exactly_the_weights_that_it_is_given():
-    for ours, given in zip(Learner(PlannerSettings(), NETWORK).network(), NETWORK, strict=True):
-        np.testing.assert_array_equal(ours, given)
+    learner = PlannerLearner(PlannerSettings())
+    learner.start_from(shipped_file(Rules()))
+    np.testing.assert_equal(learner.export(), NETWORK._asdict())
 
 
+@pytest.mark.slow
+def test_loss_is_taken_on_the_values_that_the_planner_plays_by():
+    """With the planner's own estimates for targets, nothing is left to learn but rounding."""
+    learner, tree = PlannerLearner(PlannerSettings()), make_tree(NETWORK, 1)
+    learner.start_from(shipped_file(Rules()))
+    games = play_deals(NETWORK, Rules(), TRAINING[:3], 30, 10, 3.0).positions
+    active, up = encode_positions(games)
+    value = numba.njit(lambda tree, game: estimate(tree.network, tree.activations, game))
+    targets = np.array([[value(tree, game) for game in row] for row in games], np.float32)
+    batch = active.astype(np.int32), up, targets, np.ones(up.shape, bool)
+    assert max(learner._loss(learner._layers(0), *map(torch.from_numpy, batch))[1]) < 1e-4
+
+
+@pytest.mark.slow
 def test_training_learns(tmp_path):
-    settings = PlannerSettings(games=1500, nodes=32, batch_size=32, validation_deals=300)
-    create_run(tmp_path / "run", settings)
-    advance_run(tmp_path / "run")
-    first, *_, last = read_curve(tmp_path / "run")
+    folder = train_planner(
+        tmp_path / "run", games=1500, nodes=32, batch_size=32, validation_deals=200
+    )
+    first, *_, last = read_curve(folder)
     assert last["mean_cards"] > first["mean_cards"] + 2
 
 
-def test_stopping_never_changes_a_run(tmp_path):
-    for name in ("whole", "stopped"):
-        create_run(tmp_path / name, PlannerSettings(**TINY))
-    advance_run(tmp_path / "whole")
-    assert advance_run(tmp_path / "stopped", go_on=lambda run: run.games < 20).games == 20
-    advance_run(tmp_path / "stopped")
-    assert outcome_of(tmp_path / "stopped") == outcome_of(tmp_path / "whole")
+def test_stopping_never_changes_a_run_and_its_folder_is_like_any_other(tmp_path):
+    whole = train_planner(tmp_path / "whole", **TINY, validation_games=20)
+    create_run(tmp_path / "stopped", PlannerSettings(**TINY, validation_games=20))
+    assert advance_run(tmp_path / "stopped", {}, lambda now: now.share < 0.3).done == "20 games"
+    assert outcome_of(resume(tmp_path / "stopped")) == outcome_of(whole)
+    best = evaluate(whole / "best.npz", deals=PlannerSettings(**TINY).validation).summary
+    assert (best["win_rate"], best["mean_cards"]) == max(
+        (point["win_rate"], point["mean_cards"]) for point in read_curve(whole)
+    )
+    assert "torch" in json.loads((whole / "run.json").read_text())["versions"]
+
+
+@pytest.mark.parametrize("start", ["configs/start", "start"])
+def test_init_from_lies_beside_its_config_or_as_in_1_1_and_is_kept(canfield, tmp_path, start):
+    shutil.copytree(DATA / "format-1" / "planner-run", tmp_path / start)
+    (tmp_path / "configs").mkdir(exist_ok=True)
+    (tmp_path / "configs/my.toml").write_text("init_from = 'start'")
+    create_run(tmp_path / "run", read_config("configs/my.toml", PlannerSettings)[0].changed(TINY))
+    shutil.rmtree(tmp_path / start)
+    advance_run(tmp_path / "run", {}, lambda now: False)
+    assert outcome_of(tmp_path / "run")[0] == outcome_of(DATA / "format-1" / "planner-run")[0]
 
 
 def test_command_trains_a_run_that_evaluate_takes_and_that_goes_on(canfield, tmp_path):
@@ -133,11 +151,12 @@ def test_mistake_is_named_and_leaves_no_folder(arguments, cause, canfield, tmp_p
 
 def test_run_of_format_1_goes_on_unless_its_settings_were_edited(tmp_path):
     folder = shutil.copytree(DATA / "format-1" / "planner-run", tmp_path / "run")
-    assert advance_run(folder, 80).games == 80
+    assert read_curve(resume(folder, games=80))[-1]["games"] == load(folder).training["games"] == 80
+    assert load(folder / "best.npz").training["games"] in (60, 80)
     file = folder / "planner.toml"
     file.write_text(file.read_text().replace("seed = 0", "seed = 1"))
-    with pytest.raises(ValueError, match="seed was 0, and cannot change"):
-        advance_run(folder)
+    with pytest.raises(ValueError, match="seed was 0 when the run began, and cannot change"):
+        resume(folder)
 
 
 def test_manual_lists_every_setting():

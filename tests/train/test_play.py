@@ -7,9 +7,9 @@ import pytest
 
 from canfield_env import Game, action_name, solve, split_piles
 from canfield_env.actions import MOVES
-from canfield_env.refusals import why_no_draw, why_not
-from canfield_train.cli.phrases import moved_card
-from canfield_train.cli.typed_moves import parse_move
+from canfield_env.text.moves import moved_card
+from canfield_env.text.parsing import parse_move
+from canfield_env.text.refusals import why_no_draw, why_not
 from tests.helpers import ALL_RULES, DECK, dealt, play, position, wander
 
 LATE = "7C 7S 7D 7H"
@@ -144,3 +144,16 @@ def test_reason_is_given_for_exactly_the_illegal_moves_and_blames_no_limit_wrong
             assert "After 32" not in reason or split_piles(game.observe()).part_moves == 32
             refused += bool(reason)
     assert refused > 5000
+
+
+def test_every_legal_move_has_a_name_that_is_read_back():
+    rng, names = np.random.default_rng(0), set()
+    games = [wander(Game(n, rules), rng, 60) for n, rules in enumerate(ALL_RULES)]
+    games.append(position("TS 9H | QC JH TC | | ", waste="8S", up=LATE, column_moves="runs"))
+    for game in games:
+        for action in game.legal_moves():
+            assert game.parse_move(game.move_name(action)) == action
+            names.add(game.move_name(action))
+    assert {"draw", "8s up", "8s on 9h", "8s to column 3", "10c to a space"} <= names
+    with pytest.raises(ValueError, match="is illegal"):
+        Game(0).move_name(1)

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.callbacks import MaskableEvalCallback
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
 from stable_baselines3.common.logger import KVWriter
 
 from canfield_agents import evaluate, load
 from canfield_agents.players.weights import Weights
 from canfield_env import Game, Games
 from canfield_train import Settings, make_sb3_env, resume, train
-from canfield_train.ppo.learner import Learner
+from canfield_train.ppo.learner import PpoLearner as Learner
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import run_python
 from tests.train.tiny import TINY, TINY_TOML, outcome_of
@@ -52,6 +53,27 @@ class TooWide(Noisy):
     def forward(self, observations):
         return observations, observations[:, 0]
 
+class NotNumbers(Noisy):
+    def forward(self, observations):
+        return observations[:, :27] * torch.nan, observations[:, 0]
+
+@torch.jit.script
+def squashed(signal):
+    return signal.tanh()
+
+class Unpicklable(nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        first = nn.utils.parametrizations.spectral_norm(nn.Linear(observation_space.shape[0], 8))
+        self.layers = nn.Sequential(first, torch.jit.script(nn.Linear(8, 28)))
+    def forward(self, observations):
+        outputs = self.layers(observations)
+        return outputs[:, 1:], outputs[:, 0]
+
+class WithScriptedFunction(Unpicklable):
+    def forward(self, observations):
+        return super().forward(squashed(observations))
+
 def stop():
     return StopTrainingOnMaxEpisodes(1)
 """
@@ -78,6 +100,12 @@ def module(canfield):
     sys.modules.pop("my_networks", None)
 
 
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """Drawing each run's curve would take most of the time."""
+    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
+
+
 @pytest.mark.library
 @pytest.mark.parametrize("name", POLICIES)
 def test_policy_resumes_exactly_keeps_its_best_and_can_be_watched(name, canfield):
@@ -96,6 +124,7 @@ def test_policy_resumes_exactly_keeps_its_best_and_can_be_watched(name, canfield
     assert load("whole", settings.game).memory == settings.memory
 
 
+@pytest.mark.slow
 def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield):
     Path("my.toml").write_text(
         f"{TINY_TOML}steps = 256\npolicy = 'my_networks:Noisy'\nsweep.seeds = 2"
@@ -127,6 +156,8 @@ def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield
         ("--policy my_networks:Noisy --observation cards", "fails on 'cards' observations"),
         ("--policy my_networks:Noisy --policy-kwargs depth=3", "depth"),
         ("--policy lstm --policy-kwargs {width", "policy-kwargs"),
+        ("--policy my_networks:NotNumbers", "logits or values that are not numbers"),
+        ("--observation cards --policy cards --policy-kwargs width=4096,layers=4096", "memory"),
         ("--policy cards", "--observation cards"),
         ("--policy lstm --batch-size 8", "n_steps must divide"),
         ("--policy-kwargs width=3", "set policy_layers"),
@@ -284,3 +315,55 @@ def test_zip_of_a_run_without_memory_plays_as_its_weights(canfield):
     assert load(folder / "model.zip", memory=True).memory is True
     both = [evaluate(each, deals=range(50)) for each in (folder, folder / "model.zip")]
     assert both[0].foundation_cards.tolist() == both[1].foundation_cards.tolist()
+
+
+@pytest.mark.slow
+def test_network_without_a_pickle_goes_to_workers():
+    names = ("Unpicklable", "WithScriptedFunction")
+    runs = [train(SMALL.changed({"policy": f"my_networks:{n}", "steps": 128}), n) for n in names]
+    one, two = (evaluate(runs, deals=range(20), workers=n).foundation_cards for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
+
+
+class Clock(BaseCallback):
+    def _init_callback(self):
+        self.times = []
+
+    def _on_rollout_start(self):
+        self.times.append(self.model._current_progress_remaining)
+        self.model.clip_range = lambda remaining: self.times.append(remaining) or 0.2
+
+    def _on_step(self):
+        return self.model._total_timesteps == 512
+
+
+def test_callbacks_and_schedules_see_the_clock_of_the_whole_run():
+    create_run(Path("run"), SMALL.changed({"steps": 512}))
+    advance_run(Path("run"), {}, lambda status: status.share < 0.5, [first := Clock()])
+    resume("run", callbacks=[second := Clock()])
+    assert first.times + second.times == [1, 0.75, 0.75, 0.5, 0.5, 0.25, 0.25, 0]
+
+
+@pytest.mark.parametrize("name", ["mlp", "module", "lstm"])
+def test_zips_of_callbacks_learn_on_or_say_why_not(name):
+    settings = SMALL.changed(POLICIES.get(name, {}) | {"steps": 128})
+    judge = MaskableEvalCallback(make_sb3_env(), None, None, 1, 8, best_model_save_path="zips")
+    train(settings, "run", callbacks=[CheckpointCallback(8, "zips"), judge])
+    paths = list(Path("zips").glob("*.zip"))
+    assert len(paths) == 2
+    for path in paths:
+        model = MaskablePPO.load(path, make_sb3_env(num_envs=16))
+        before = torch.nn.utils.parameters_to_vector(model.policy.parameters())
+        if name == "lstm":
+            with pytest.raises(ValueError, match=r"continue its run with canfield_train\.resume"):
+                model.learn(128)
+        else:
+            after = torch.nn.utils.parameters_to_vector(model.learn(128).policy.parameters())
+            assert not torch.equal(before, after)
+
+
+def test_training_leaves_the_users_generators_alone(monkeypatch):
+    seeded, state = [], torch.get_rng_state()
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeded.append)
+    train(SMALL.changed(POLICIES["module"] | {"steps": 128}), "run")
+    assert (seeded, torch.equal(torch.get_rng_state(), state)) == ([], True)

@@ -2,13 +2,17 @@
 
 import io
 import json
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from canfield_agents import evaluate, read_games
+from canfield_agents import evaluate, play_games, read_games, write_games
+from canfield_agents.evaluation import records
 from canfield_env import Outcome, read_deals
+from tests.helpers import CANFIELD, DATA
 
 
 @pytest.mark.parametrize("rules", ["classic", "casino", "relaxed"])
@@ -82,3 +86,76 @@ def test_play_adds_each_game_to_its_file_without_the_moves_taken_back(canfield, 
     assert saved == [("you", (0,), Outcome.PLAYING), ("you", (0, 0), Outcome.PLAYING)]
     Path("notes").write_text("mine")
     assert (canfield("play", "--save", "notes").status, Path("notes").read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("end", ["", "\r\n"])
+def test_adding_a_game_keeps_the_names_the_bytes_and_the_mode(canfield, monkeypatch, encoding, end):
+    you = (DATA / "format-1" / "games.jsonl").read_text().splitlines()[-1]
+    before = ("\r\n".join(you.replace('"you"', f'"{n}"') for n in ("Jörg", "Jürg")) + end).encode(
+        encoding
+    )
+    Path("a").write_bytes(before)
+    Path("a").chmod(0o600)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n"))
+    assert canfield("play", "--deal", 1, "--save", "a").status == 0
+    assert [each.agent for each in read_games("a")] == ["Jörg", "Jürg", "you"]
+    assert (Path("a").read_bytes()[: len(before)], Path("a").stat().st_mode & 0o777) == (
+        before,
+        0o600,
+    )
+
+
+def test_adding_a_game_replays_only_the_first_one_there(canfield, monkeypatch):
+    games, replayed = list(play_games("greedy", deals=range(9))), []
+    write_games("a", games)
+    monkeypatch.setattr(records, "replay", replayed.append)
+    write_games("a", games[5:6], append=True)
+    assert replayed == [games[0], games[5]]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no hang-up")
+def test_closing_the_terminal_saves_the_game(tmp_path):
+    command = [*CANFIELD, "play", "--deal", "1", "--save", tmp_path / "a"]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(b"\n\n")
+        process.stdin.flush()
+        tables = (line for line in process.stdout if line.startswith(b"Base"))
+        assert all(next(tables) for _ in range(3))
+        process.send_signal(signal.SIGHUP)
+        process.wait(60)
+    assert [each.actions for each in read_games(tmp_path / "a")] == [(0, 0)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate greedy --deals 2 --games mine",
+        "evaluate greedy --deals 2 --csv mine",
+        "evaluate greedy --deals 2 --csv weights",
+        "evaluate greedy --deals 2 --games weights",
+        "review oracle --deal 0 --max-nodes 9 --shuffles 32 --html mine",
+        "solve --deal 15 --save-winnable mine",
+        "watch greedy --deal 1 --draw 3 --passes 1 --gif mine",
+    ],
+)
+def test_what_cannot_be_made_again_is_overwritten_only_when_asked(canfield, command):
+    originals = {"mine": "games.jsonl", "weights": "run/weights.npz"}
+    path = Path(command.split()[-1])
+    path.write_bytes(before := (DATA / "format-1" / originals[path.name]).read_bytes())
+    status, out, err = canfield(*command.split())
+    assert (status, out, "pass --overwrite" in err, path.read_bytes()) == (2, "", True, before)
+    if command.startswith("evaluate"):
+        assert canfield(*command.split(), "--overwrite").status == 0
+        assert path.read_bytes() != before
+
+
+def test_games_that_can_be_played_again_are_replaced(canfield):
+    for agent in ("greedy", "search:budget=1,nodes=1", "random"):
+        assert canfield("evaluate", agent, "--deals", 1, "--games", "a").status == 0
+    assert [each.agent for each in read_games("a")] == ["random"]

@@ -1,10 +1,12 @@
 """`canfield review`."""
 
+import csv
 import json
 from pathlib import Path
 
 import pytest
 
+from canfield_agents import read_games, review_games
 from tests.helpers import DATA
 
 QUICK = ("--shuffles", 32, "--max-nodes", 10_000)
@@ -15,13 +17,26 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 def test_agent_and_its_records_get_the_same_review_on_any_number_of_workers(canfield):
     canfield("evaluate", "random", *DEALS, "--games", "a")
     direct = canfield("review", "random", *DEALS, *QUICK, "--json")
-    assert canfield("review", "--games", "a", *QUICK, "--json", "--workers", 2).out == direct.out
+    assert canfield("review", "a", *QUICK, "--json", "--workers", 2, "--csv", "b").out == direct.out
+    review = review_games(read_games("a"), 32, max_nodes=10_000)
+    assert review.summary == json.loads(direct.out)
+    with open("b", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert rows == [
+        {key: str(cell) for key, cell in zip(review.table(), row, strict=True)}
+        for row in zip(*review.table().values(), strict=True)
+    ]
+    worst = max(rows, key=lambda row: float(row["cost"]))
+    game = list(review.records[int(worst["game"]) - 1].positions())[int(worst["move"]) - 1]
+    assert game.parse_move(worst["expert_move"]) == int(worst["expert_action"])
+    assert "<td>random</td>" in review._repr_html_()
     report = json.loads(direct.out)
     costs = [sum(each["cost"] for each in game["decisions"]) for game in report["games"]]
     assert report["agents"][0]["mean_cost"] == pytest.approx(sum(costs) / 2)
     assert any(costs)
 
 
+@pytest.mark.slow
 def test_each_agent_is_summed_up_under_each_of_its_rules(canfield):
     answer = canfield("review", "--games", DATA / "format-1" / "games.jsonl", *QUICK, "--json")
     agents = json.loads(answer.out)["agents"]

@@ -7,16 +7,16 @@ import pytest
 
 from canfield_agents import read_games
 from canfield_agents.review.games import Decision, review_game
+from canfield_agents.review.page import make_page
 from canfield_agents.review.summaries import summarise
 from canfield_env import card_name, split_piles
 from canfield_env.cards import with_sign
-from canfield_train.cli.phrases import describe_move
-from canfield_train.cli.review_page.page import make_page
+from canfield_env.text.moves import describe_move
 from docs.make_review_png import QUIET
 from tests.helpers import DATA
 
 NAME = "</script><!--<script><img src=x onerror=\"document.title='ran'\"> $games & ♠"
-pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*trained under other rules")]
 
 
 @pytest.fixture(scope="module")

@@ -2,25 +2,29 @@
 
 import errno
 import gc
+import itertools
 import json
+import os
 import shutil
 import signal
 import subprocess
 import time
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
+from canfield_env.support import files
 from canfield_train import Settings, from_sb3, resume, train
-from canfield_train.ppo.learner import Learner
+from canfield_train.ppo.learner import PpoLearner as Learner
 from canfield_train.runs import checkpoints
 from canfield_train.runs.curves import read_curve
 from canfield_train.runs.run import advance_run, create_run
-from tests.helpers import CANFIELD
+from tests.helpers import CANFIELD, wait_until
 from tests.train.tiny import TINY, outcome_of, tensorboard_steps
 
 SETTINGS = Settings(**TINY, steps=128 * 100, checkpoint_seconds=0)
@@ -39,8 +43,9 @@ def halfway(tmp_path):
     return tmp_path / "run"
 
 
+@pytest.mark.slow
 def test_training_learns(tmp_path):
-    settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
+    settings = Settings(steps=100_000, num_envs=256, batch_size=256, validation_deals=500)
     curve = read_curve(train(settings, tmp_path / "run"))
     assert curve[-1]["win_rate"] > max(0.08, 2 * curve[0]["win_rate"])
 
@@ -168,9 +173,8 @@ def start(folder):
 
 
 def wait_for_steps(folder, steps, process):
-    while not (folder / "progress.csv").exists() or read_curve(folder)[-1]["steps"] < steps:
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
+    curve = folder / "progress.csv"
+    wait_until(lambda: curve.exists() and read_curve(folder)[-1]["steps"] >= steps, process)
 
 
 @pytest.mark.slow
@@ -230,3 +234,21 @@ def test_run_does_not_resume_on_a_curriculum_that_was_cut(tmp_path, cut, has_dig
         (folder / "run.json").write_text('{"format_version": 1}')
     with pytest.raises(ValueError, match=r"deals\.txt was cut short"):
         resume(folder, steps=256)
+
+
+def test_files_that_windows_holds_open_are_retried_and_a_curve_only_warns(
+    halfway, finished, monkeypatch, caplog
+):
+    replace, tries = os.replace, itertools.count()
+
+    def as_on_windows(source, target):
+        if Path(target).name in ("progress.csv", "curve.png") or next(tries) % 2 == 0:
+            raise PermissionError(errno.EACCES, "Access is denied", str(source))
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", as_on_windows)
+        patch.setattr(files, "_RETRY_SECONDS", (0, 0))
+        resume(halfway)
+    assert "progress.csv could not be written" in caplog.text
+    assert outcome_of(resume(halfway)) == outcome_of(finished)

@@ -3,18 +3,19 @@ import shutil
 import signal
 import statistics
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import canfield_train
+from canfield_agents import evaluate
 from canfield_agents.evaluation.intervals import mean_entries
-from canfield_train.cli.reports import plus_minus
+from canfield_agents.evaluation.tables import plus_minus
 from canfield_train.runs.config import read_config
 from canfield_train.runs.curves import read_curve
 from canfield_train.runs.run import advance_run, create_run
-from tests.helpers import CANFIELD, DATA
+from tests.helpers import CANFIELD, DATA, wait_until
 from tests.train.tiny import TINY_TOML, outcome_of
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
@@ -53,6 +54,7 @@ def test_sweep_notices_another_curriculum(canfield):
     assert statuses == [0, 0, 2]
 
 
+@pytest.mark.slow
 def test_search_prunes_survives_failures_and_writes_the_best(canfield):
     write(f"[sweep]\ntrials = 14\nseeds = 1\n{SEARCH}num_envs = [16, 16, 32, 3]")
     Path("my.toml").write_text(Path("my.toml").read_text().replace("deals = 20", "deals = 300"))
@@ -71,9 +73,7 @@ def test_killed_sweep_goes_on_where_it_was(canfield):
     write(f"[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
     command = [*CANFIELD, "sweep", "--config", "my.toml", "--workers", "2"]
     with subprocess.Popen(command) as process:
-        while not Path("sweeps/my/trial-002/checkpoint.npz").exists():
-            assert process.poll() is None
-            time.sleep(0.02)
+        wait_until(Path("sweeps/my/trial-002/checkpoint.npz").exists, process)
         process.send_signal(signal.SIGKILL)
     begun = [path.read_text() for path in sorted(Path("sweeps/my").glob("trial-*/settings.toml"))]
     trials = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)["trials"]
@@ -123,3 +123,13 @@ def test_seed_that_is_trained_again_is_not_averaged_before_it_ends(canfield):
     create_run(folder, settings)
     advance_run(folder, {}, lambda status: status.share < 0.4)
     assert "seed-1 has not finished" in canfield("evaluate", "sweeps/my", "--deals", 5).err
+
+
+def test_library_gives_the_folder_and_needs_no_progress_csv(canfield, monkeypatch, capsys):
+    write("[sweep]\nseeds = 1")
+    monkeypatch.setattr("canfield_train.runs.curves.CSV_FILE", "absent/progress.csv")
+    folder = canfield_train.sweep("my.toml", "s", rules="casino")
+    (seed,) = json.loads((folder / "summary.json").read_text())["seeds"]
+    results = evaluate(folder, "casino", range(2**31, 2**31 + 20))
+    assert (seed["steps"], seed["mean_cards"]) == (1024, results.summary["mean_cards"])
+    assert capsys.readouterr().out == ""

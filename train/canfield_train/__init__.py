@@ -5,11 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from canfield_agents.players.sb3 import from_sb3
-    from canfield_train.runs.run import resume, train
+    from canfield_train.runs.run import resume, train, train_planner
+    from canfield_train.saving import save_policy
     from canfield_train.settings import Settings
+    from canfield_train.sweeps.sweep import sweep
     from canfield_train.vec_env import make_sb3_env
 
-__all__ = ["Settings", "from_sb3", "make_sb3_env", "resume", "train"]
+__all__ = [
+    "Settings",
+    "from_sb3",
+    "make_sb3_env",
+    "resume",
+    "save_policy",
+    "sweep",
+    "train",
+    "train_planner",
+]
 
 # Imported on first use, so that the command starts at once and works without torch.
 _HOMES = {
@@ -17,13 +28,16 @@ _HOMES = {
     "from_sb3": "canfield_agents.players.sb3",
     "make_sb3_env": "canfield_train.vec_env",
     "resume": "canfield_train.runs.run",
+    "save_policy": "canfield_train.saving",
+    "sweep": "canfield_train.sweeps.sweep",
     "train": "canfield_train.runs.run",
+    "train_planner": "canfield_train.runs.run",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name == "make_sb3_env":
+    if name in ("make_sb3_env", "save_policy"):
         _import_module("canfield_env.support.extras").require("train", name)
     return getattr(_import_module(_HOMES[name]), name)

@@ -1,5 +1,6 @@
 """95% confidence intervals."""
 
+import itertools
 import math
 from statistics import NormalDist
 from typing import Any
@@ -59,9 +60,7 @@ def rate_entries(key: str, rate: float, trials: int, across: list[float] | None)
 
     Seeds that happen to agree are still no surer than their deals.
     """
-    low, high = wilson(rate * trials, trials)
-    ends = [min(low, across[0]), max(high, across[1])] if across else [low, high]
-    return {key: rate, f"{key}_ci": ends}
+    return {key: rate, f"{key}_ci": _widened(wilson(rate * trials, trials), across)}
 
 
 def share_entries(key: str, successes: NDArray[np.bool_]) -> dict[str, Any]:
@@ -69,6 +68,49 @@ def share_entries(key: str, successes: NDArray[np.bool_]) -> dict[str, Any]:
     across = mean_entries(key, successes, (0, 1))[f"{key}_ci"] if successes.ndim > 1 else None
     rate = int(np.count_nonzero(successes)) / successes.size
     return rate_entries(key, rate, successes.shape[-1], across)
+
+
+def tango(gained: float, lost: float, pairs: int) -> Interval:
+    """Tango's (1998) score interval for the difference of two shares on the same trials.
+
+    `gained` counts the trials in which only the first succeeded, and `lost` only the second.
+    """
+
+    def is_inside(gap: float) -> bool:
+        linear = (2 * pairs - gained + lost) * gap - gained - lost
+        root = math.sqrt(max(linear**2 + 8 * pairs * lost * gap * (1 - gap), 0))
+        share_lost = (root - linear) / (4 * pairs)  # the likeliest, if this gap were the true one
+        variance = pairs * (2 * share_lost + gap * (1 - gap))
+        return (gained - lost - pairs * gap) ** 2 <= _Z**2 * variance
+
+    def end(outside: float) -> float:
+        inside = (gained - lost) / pairs
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if is_inside(middle) else (inside, middle)
+        return inside
+
+    return end(-1), end(1)
+
+
+def paired_share_entries(
+    key: str, ours: NDArray[np.bool_], theirs: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """One share less another on the same deals, each (deals,) or (seeds, deals).
+
+    The interval is Tango's, widened to the one across seeds if there are any.
+    """
+    entries = mean_entries(key, ours.view(np.int8), (-1, 1), theirs.view(np.int8))
+    pairs = list(itertools.product(np.atleast_2d(ours), np.atleast_2d(theirs)))
+    gained = sum(np.count_nonzero(one & ~other) for one, other in pairs) / len(pairs)
+    lost = sum(np.count_nonzero(other & ~one) for one, other in pairs) / len(pairs)
+    across = entries[f"{key}_ci"] if len(pairs) > 1 else None
+    interval = tango(float(gained), float(lost), ours.shape[-1])
+    return entries | {f"{key}_ci": _widened(interval, across)}
+
+
+def _widened(interval: Interval, across: list[float] | None) -> list[float]:
+    return [min(interval[0], across[0]), max(interval[1], across[1])] if across else list(interval)
 
 
 def student_quantile(freedom: int) -> float:

@@ -1,5 +1,7 @@
 """The results of an evaluation."""
 
+import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +9,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.evaluation.intervals import Interval, mean_entries, share_entries
+from canfield_agents.evaluation import tables
+from canfield_agents.evaluation.intervals import (
+    Interval,
+    mean_entries,
+    paired_share_entries,
+    share_entries,
+)
+from canfield_agents.evaluation.outputs import refuse_irreplaceable
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
-from canfield_env.rules import POINTS_PER_CARD
+from canfield_env.constants import DECK, POINTS_PER_CARD
+from canfield_env.deals.deal_list import DealList
+from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.files import atomic
+
+FORMAT_VERSION = 1
+_KIND = "results"
+_OF_A_SEED = ("name", "fair", "seconds", "mixed", "replaced_actions")
+_OUTCOMES = [outcome.name.lower() for outcome in Outcome]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """How one agent did. The arrays have one entry for each deal, in the order of `deals`.
 
@@ -27,6 +44,9 @@ class Results:
         seconds: the time spent playing, summed over the workers.
         seeds: for a sweep, each seed's results. Its own arrays are then (seeds, deals), and its
             intervals are over both.
+        mixed: True if the agent changed during its job, which went on with `allow_changed`.
+        replaced_actions: how many of a model's choices were illegal, so that the lowest legal
+            action was played for it.
     """
 
     name: str
@@ -38,6 +58,8 @@ class Results:
     seconds: float
 
     seeds: tuple["Results", ...] = ()
+    mixed: bool = False
+    replaced_actions: int = 0
 
     def __post_init__(self) -> None:
         played, games = (
@@ -75,6 +97,8 @@ class Results:
             **mean_entries("mean_points", self.points, bounds["mean_points"]),
             **mean_entries("mean_money", self.money, bounds["mean_money"]),
             "seconds": self.seconds,
+            "mixed": self.mixed,
+            "replaced_actions": self.replaced_actions,
             **({"seeds": [each.summary for each in self.seeds]} if self.seeds else {}),
         }
 
@@ -82,12 +106,98 @@ class Results:
         """The means of `summary` less the baseline's, with intervals from pairing deal by deal."""
         if self.deals != baseline.deals:
             raise ValueError("results can only be paired if they are for the same deals, in order")
-        entries: dict[str, Any] = {"from": baseline.name}
+        if self.rules != baseline.rules:
+            warnings.warn(
+                f"{self.name} played {self.rules} and {baseline.name} played {baseline.rules}, so "
+                "the difference is also one of the rules",
+                stacklevel=2,
+            )
+        entries = {"from": baseline.name} | paired_share_entries("win_rate", self.won, baseline.won)
         ours, theirs = score_bounds(self.rules), score_bounds(baseline.rules)
         for key, score in SCORES.items():
             bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]
             entries |= mean_entries(key, score(self), bounds, score(baseline))
         return entries
+
+    def table(self) -> tables.Columns:
+        """A row for each game, as columns that `pandas.DataFrame` takes. They are `--csv`'s."""
+        parts = [columns_of(each, slice(None)) for each in self.seeds or [self]]
+        return {
+            key: (
+                np.concatenate([part[key] for part in parts])
+                if isinstance(first, np.ndarray)
+                else [cell for part in parts for cell in part[key]]
+            )
+            for key, first in parts[0].items()
+        }
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Keep them, to pair with later results. The file holds plain arrays, and no pickle.
+
+        Unless told to `overwrite`, it replaces no weights and no records.
+        """
+        if not overwrite:
+            refuse_irreplaceable(path, own_kind=_KIND)
+        deals = DealList.of(self.deals)
+        about = [{key: getattr(each, key) for key in _OF_A_SEED} for each in (self, *self.seeds)]
+        header = {"rules": self.rules.to_dict(), **about[0], "seeds": about[1:]}
+        arrays: dict[str, Any] = {
+            "foundation_cards": self.foundation_cards,
+            "outcome": self.outcome,
+        }
+        arrays |= {"deal_codes": deals.codes, "written_deals": deals.written}
+        with atomic(path) as file:
+            write_archive(file, _KIND, FORMAT_VERSION, header, arrays)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Results":
+        """What `save` wrote."""
+        header, arrays = read_archive(path, _KIND, FORMAT_VERSION)
+        try:
+            rules = Rules.from_dict(header["rules"])
+            deals = DealList.checked(arrays["deal_codes"], arrays["written_deals"])
+            cards, outcome = arrays["foundation_cards"], arrays["outcome"]
+            if not (
+                (cards >= 1) & (cards <= DECK) & (outcome > 0) & (outcome <= max(Outcome))
+            ).all():
+                raise ValueError("it holds scores that no game can have")
+
+            def results(about: Any, row: Any, seeds: tuple[Results, ...] = ()) -> Results:
+                given = {key: about[key] for key in _OF_A_SEED}
+                scores = {"foundation_cards": cards[row], "outcome": outcome[row]}
+                return Results(rules=rules, deals=deals, seeds=seeds, **given, **scores)
+
+            seeds = tuple(results(about, row) for row, about in enumerate(header["seeds"]))
+            return results(header, ..., seeds)
+        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedFileError(path, _KIND, error) from None
+
+    def __repr__(self) -> str:
+        summary = self.summary
+        return (
+            f"<Results of {tables.label_of(summary)} on {len(self.deals):,} deals of {self.rules}: "
+            f"{summary['win_rate']:.1%} won, {summary['mean_cards']:.1f} cards>"
+        )
+
+    def _repr_html_(self) -> str:
+        summaries, deals = [each.summary for each in (self, *self.seeds)], len(self.deals)
+        caption = f"{self.rules}, {deals:,} deals, with 95% intervals"
+        return tables.as_html(caption, tables.score_table(summaries, deals))
+
+
+def columns_of(results: Results, rows: slice) -> tables.Columns:
+    """Some rows of the table of one seed's results."""
+    cards, outcome = results.foundation_cards[rows], results.outcome[rows]
+    return {
+        "agent": [results.name] * len(cards),
+        "fair": np.full(len(cards), results.fair),
+        "deal": DealList.of(results.deals[rows]).labels(),
+        "won": outcome == Outcome.WON,
+        "foundation_cards": cards,
+        "points": cards * np.int16(POINTS_PER_CARD),
+        "money": money_by_cards(results.rules)[cards],
+        "outcome": [_OUTCOMES[each] for each in outcome],
+    }
 
 
 def together(name: str, seeds: Sequence[Results]) -> Results:
@@ -95,12 +205,12 @@ def together(name: str, seeds: Sequence[Results]) -> Results:
     cards = np.stack([each.foundation_cards for each in seeds])
     outcome, seconds = np.stack([each.outcome for each in seeds]), sum(e.seconds for e in seeds)
     fair, first = all(each.fair for each in seeds), seeds[0]
-    return Results(name, fair, first.rules, first.deals, cards, outcome, seconds, tuple(seeds))
+    marks = any(each.mixed for each in seeds), sum(each.replaced_actions for each in seeds)
+    return Results(name, fair, first.rules, first.deals, cards, outcome, seconds, (*seeds,), *marks)
 
 
-# Each mean of a summary, and the value of each deal that it is the mean of.
+# Each mean of a summary but the win rate, and the value of each deal that it is the mean of.
 SCORES: dict[str, Callable[[Results], NDArray[Any]]] = {
-    "win_rate": lambda results: results.won.view(np.int8),
     "mean_cards": lambda results: results.foundation_cards,
     "mean_points": lambda results: results.points,
     "mean_money": lambda results: results.money,
@@ -108,7 +218,7 @@ SCORES: dict[str, Callable[[Results], NDArray[Any]]] = {
 
 
 def score_bounds(rules: Rules) -> dict[str, Interval]:
-    """The least and the greatest that each of SCORES can be."""
+    """The least and the greatest that each mean can be."""
     money = money_by_cards(rules)[1:]
     return {
         "win_rate": (0, 1),

@@ -6,39 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
+from canfield_agents.players.compiled.uniform import pick_uniformly
+from canfield_env import constants as ids
 from canfield_env import split_piles
-from canfield_env.engine.core.jit import kernel
-from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.engine.rules import actions as ids
-from canfield_env.engine.rules.cards import SUITS
-from canfield_env.support.arrays import Array
-
-
-@kernel
-def _pick_uniformly(masks: Array, states: Array, actions: Array) -> None:
-    for row in range(len(masks)):
-        legal = 0
-        for action in range(masks.shape[1]):
-            legal += masks[row, action]
-        if legal > 1:  # so that a row's numbers do not depend on being asked about forced moves
-            states[row], skip = next_below(states[row], legal)
-        else:
-            skip = 0
-        for action in range(masks.shape[1]):
-            skip -= masks[row, action]
-            if skip < 0:
-                actions[row] = action
-                break
+from canfield_env.constants import SUITS
 
 
 class RandomAgent(BuiltIn):
     """Uniform over the legal actions."""
 
     name = "random"
+    is_instant = True
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         actions = np.zeros(len(masks), np.int64)
-        _pick_uniformly(masks, self._row_seeds(len(masks)), actions)
+        pick_uniformly(masks, self._row_seeds(len(masks)), actions)
         return actions
 
 
@@ -63,6 +45,7 @@ class GreedyAgent(BuiltIn):
     """
 
     name = "greedy"
+    is_instant = True
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         liking = masks * _LIKING[: masks.shape[1]]

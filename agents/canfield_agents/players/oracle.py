@@ -20,7 +20,7 @@ class OracleAgent(GreedyAgent):
     name = "oracle"
     auto_draw = False  # the solver's lines spell out every draw
     games_at_once = 64
-    fair = False
+    fair = is_instant = False
     searches = True
 
     def __init__(self, rules: RulesLike, max_nodes: int = DEFAULT_NODES) -> None:

@@ -13,7 +13,6 @@ from canfield_agents.agent import Actions, BuiltIn
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env.actions import action_count
 from canfield_env.rules import PRESETS, RulesLike, as_rules, differing
-from canfield_env.support import extras
 
 
 @functools.cache
@@ -58,16 +57,6 @@ class PolicyAgent(BuiltIn):
             logits = signal @ weight.T + bias
         actions[rows] = np.where(masks[rows], logits, -np.inf).argmax(axis=1)
         return actions
-
-
-def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
-    """The agent that plays these weights. For a user's own network, this imports its module."""
-    if weights.policy == MLP:
-        return PolicyAgent(weights, rules, name)
-    extras.require("train", f"the policy {weights.policy}")
-    from canfield_agents.players.networks.agent import NetworkAgent
-
-    return NetworkAgent(weights, rules, name)
 
 
 def shipped_ppo(rules: RulesLike) -> PolicyAgent:

@@ -1,16 +1,13 @@
 """Fair search: guess the unseen cards many times, and try each move with the solver."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.players import search_guided
-from canfield_agents.players import search_kernels as kernels
-from canfield_agents.players.planner.network import Network
-from canfield_agents.players.planner.plans import NO_STEP, PLAN
+from canfield_agents.players.compiled import guided_search, plain_search
+from canfield_agents.players.compiled.plans import NO_STEP, PLAN
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Rules
 from canfield_env.actions import action_count
@@ -19,11 +16,6 @@ from canfield_env.support import checks
 from canfield_env.support.arrays import Array
 
 MAX_WORK = 4_000_000  # a decision is one compiled call, during which Ctrl-C waits
-
-
-@functools.lru_cache(maxsize=4)
-def _network(rules: Rules) -> Network:
-    return shipped_weights(rules).network
 
 
 class SearchAgent(BuiltIn):
@@ -62,32 +54,34 @@ class SearchAgent(BuiltIn):
         The estimates are optimistic, since each shuffle is played on with all its cards known.
         """
         games = rebuild_games(observations, self.rules)
-        space = kernels.make_workspace(self._budget)
+        space = plain_search.make_workspace(self._budget, for_values=True)
         values = np.full((len(games), action_count(self.rules)), np.nan)
         for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
-            kernels.estimate(space, games, row, seed, self._nodes, values[row])
+            plain_search.estimate(space, games, row, seed, self._nodes, values[row])
         return values
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         games = rebuild_games(observations, self.rules)
         if self._guided:
             return self._choose_guided(games)
-        space = kernels.make_workspace(self._budget)
+        space = plain_search.make_workspace(self._budget)
         if len(self._intents) != len(games):
             self._intents = np.zeros((len(games), 2), np.int64)
         actions = np.zeros(len(games), np.int64)
         for row, seed in enumerate(self._row_seeds(len(games)).tolist()):
-            actions[row] = kernels.choose(space, games, row, seed, self._nodes, self._intents[row])
+            actions[row] = plain_search.choose(
+                space, games, row, seed, self._nodes, self._intents[row]
+            )
         return actions
 
     def _choose_guided(self, games: Array) -> Actions:
         if len(self._plans) != len(games):
             self._plans = np.zeros(len(games), PLAN)
         plans, actions = self._plans, np.zeros(len(games), np.int64)
-        search_guided.follow_plans(games, plans, actions)
+        guided_search.follow_plans(games, plans, actions)
         if rows := np.flatnonzero(actions == NO_STEP).tolist():
-            space = search_guided.make_workspace(_network(self.rules), self._budget)
+            space = guided_search.make_workspace(shipped_weights(self.rules).network, self._budget)
             for row in rows:
                 seed = int(self._row_seeds(len(games))[row])
-                actions[row] = search_guided.make_plan(space, games, plans, row, seed, self._nodes)
+                actions[row] = guided_search.make_plan(space, games, plans, row, seed, self._nodes)
         return actions

@@ -2,7 +2,6 @@
 
 import functools
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from canfield_agents.evaluation.records import Record
 from canfield_agents.review.expert import Expert
 from canfield_agents.review.hindsight import Hindsight, look_back
-from canfield_agents.workers.pool import Pool
 from canfield_env import Outcome, Rules
 
 RESULTS = ("won", "unwinnable", "thrown_away", "unlucky", "unknown", "unfinished")
@@ -84,13 +82,6 @@ class GameReview:
         }
 
 
-def review_all(
-    pool: Pool, records: Iterable[Record], shuffles: int, max_nodes: int
-) -> Iterator[GameReview]:
-    """Each game's review, in order. None depends on the pool, or on the other games."""
-    return pool.map(functools.partial(review_game, shuffles=shuffles, max_nodes=max_nodes), records)
-
-
 def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
     expert, positions = _expert(record.rules, shuffles), list(record.positions())
     piles = np.array([game.observe() for game in positions])
@@ -109,6 +100,6 @@ def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
 
 @functools.lru_cache(maxsize=8)
 def _expert(rules: Rules, shuffles: int) -> Expert:
-    # The command warns of rules that the planner was not trained for, once for all workers.
+    # `review_each` warns of rules that the planner was not trained for, once for all workers.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return Expert(rules, shuffles)

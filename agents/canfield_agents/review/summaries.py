@@ -1,7 +1,7 @@
 """What the reviews of many games say of each agent."""
 
 import collections
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,17 @@ def kind_of(action: int) -> str:
     return "draw" if source == "stock" else f"{source} to {target}"
 
 
-def summarise(reviews: Iterable[GameReview], unfair: Collection[str] = ()) -> list[Summary]:
-    """A summary for each agent under each of its rules, in the order of their first games.
-
-    `unfair` names the agents that are known to have seen the hidden cards.
-    """
+def summarise(reviews: Iterable[GameReview]) -> list[Summary]:
+    """A summary for each agent under each of its rules, in the order of their first games."""
     groups: dict[tuple[str, Rules], list[GameReview]] = collections.defaultdict(list)
     for review in reviews:
         groups[review.record.agent, review.record.rules].append(review)
     return [
-        {"name": name, "rules": rules.to_dict(), "sees_all_cards": name in unfair} | _summary(games)
+        {
+            "name": name,
+            "rules": rules.to_dict(),
+        }
+        | _summary(games)
         for (name, rules), games in groups.items()
     ]
 
@@ -38,6 +39,7 @@ def _summary(games: Sequence[GameReview]) -> Summary:
     results = collections.Counter(game.result for game in games)
     kinds = sorted({kind_of(each.action) for game in games for each in game.decisions})
     return {
+        "sees_all_cards": not all(game.record.fair for game in games),
         "games": len(games),
         **mean_entries("mean_cost", np.array([game.cost for game in games])),
         "mean_cards": float(np.mean([game.record.foundation_cards for game in games])),

@@ -4,28 +4,47 @@ import contextlib
 import logging
 import os
 import sys
+import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from canfield_env.support import checks, extras
 
 _PATIENCE_AT_START, _PATIENCE_AT_WORK = 3, 8  # seconds for the head to answer
+_RECOUNT_SECONDS = 10
+_TLS_FILES = ("RAY_TLS_CA_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_SERVER_CERT")
 _RETRIES = 10  # of a job whose worker or node died
 
 
 class Cluster:
     """A cluster that this process has joined."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, device: str) -> None:
         import ray
 
         self._address = ray.get_runtime_context().gcs_address if address == "auto" else address
-        self.cores = int(ray.cluster_resources().get("CPU", 0))
-        if self.cores == 0:
-            raise ConnectionError(f"the Ray cluster at {address} has no CPUs")
-        self._task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
+        self._resources, self._asked = ray.cluster_resources(), time.monotonic()
+        # A task sees a GPU only if it asks for one.
+        gpus = int(device == "cuda" or (device == "auto" and "GPU" in self._resources))
+        self._task: Any = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=_RETRIES)(_call)
+        if lacking := [kind for kind in ["CPU", *["GPU"] * gpus] if kind not in self._resources]:
+            warnings.warn(
+                f"the Ray cluster at {address} has no {lacking[0]} yet, so the work waits for one",
+                stacklevel=2,
+            )
+
+    def cores(self) -> int:
+        """At least one, since it is waiting work that makes an idle cluster grow."""
+        import ray
+
+        if time.monotonic() - self._asked > _RECOUNT_SECONDS:
+            self.require_alive()
+            self._resources, self._asked = ray.cluster_resources(), time.monotonic()
+        return max(int(self._resources.get("CPU", 0)), 1)
 
     def submit(self, *call: Any) -> Future[Any]:
         future: Future[Any] = self._task.remote(*call).future()
@@ -38,7 +57,7 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def connect(address: str) -> Iterator[Cluster]:
+def connect(address: str, device: str) -> Iterator[Cluster]:
     if address != "auto" and not _answers(address, _PATIENCE_AT_START):
         raise ConnectionError(f"no Ray cluster answers at {address}")
     extras.require("ray", "a Ray cluster")
@@ -55,7 +74,7 @@ def connect(address: str) -> Iterator[Cluster]:
                 problem = f"cannot join the Ray cluster at {address}: {error}"
                 raise ConnectionError(problem) from error
             stack.callback(ray.shutdown)
-        yield Cluster(address)
+        yield Cluster(address, device)
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -74,10 +93,22 @@ def _answers(address: str, seconds: float) -> bool:
     extras.require("ray", "a Ray cluster")
     import grpc
 
-    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-    with grpc.insecure_channel(parts.netloc, options) as channel:
+    with _channel(parts.netloc) as channel:
         try:
             grpc.channel_ready_future(channel).result(seconds)
         except grpc.FutureTimeoutError:
             return False
     return True
+
+
+def _channel(target: str) -> Any:
+    """With TLS if Ray's own variables ask for it."""
+    import grpc
+
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+        return grpc.insecure_channel(target, options)
+    if missing := [name for name in _TLS_FILES if name not in os.environ]:
+        raise ValueError(f"RAY_USE_TLS is set, but not {' or '.join(missing)}")
+    files = (Path(os.environ[name]).read_bytes() for name in _TLS_FILES)
+    return grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), options)

@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeVar
@@ -21,6 +22,8 @@ _WATCH_SECONDS = 2  # without a result, before asking whether the cluster is sti
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
 
 is_worker = threading.Event()  # set in a process that runs jobs for another
+# What each local worker calls first. The command sets it.
+worker_start: ContextVar[Callable[[], None] | None] = ContextVar("worker_start", default=None)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,10 +33,15 @@ R = TypeVar("R")
 class Pool:
     """Somewhere to run jobs. Without `_submit`, that is here and now."""
 
-    size: int = 1
+    _cores: Callable[[], int] = lambda: 1
     shares_disk: bool = True
     _submit: Callable[..., Future[Any]] | None = None
     _require_alive: Callable[[], None] = lambda: None
+
+    @property
+    def size(self) -> int:
+        """How many jobs it runs at once. A cluster may grow."""
+        return self._cores()
 
     def submit(self, job: Callable[[T], R], argument: T) -> Future[R]:
         if self._submit is not None:
@@ -81,21 +89,19 @@ def result_of(future: Future[R]) -> R:
 
 
 @contextlib.contextmanager
-def open_pool(
-    workers: int = 1, ray: str | None = None, prepare: Callable[[], None] | None = None
-) -> Iterator[Pool]:
-    """The Ray cluster at an address, or so many local processes, which each call `prepare`."""
+def open_pool(workers: int = 1, ray: str | None = None, device: str = "cpu") -> Iterator[Pool]:
+    """The Ray cluster at an address, or so many local processes. `device` is the jobs' own."""
     workers = checks.integer("workers", workers, 1, MAX_WORKERS)
     if ray is not None:
         if workers != 1:
             raise ValueError("give workers or ray, not both: a cluster uses all of its cores")
-        with connect(ray) as cluster:
+        with connect(ray, device) as cluster:
             yield Pool(cluster.cores, False, cluster.submit, cluster.require_alive)
     elif workers == 1:
         yield Pool()
     else:
-        with contextlib.closing(LocalWorkers(workers, prepare)) as local:
-            yield Pool(workers, True, local.submit)
+        with contextlib.closing(LocalWorkers(workers, worker_start.get())) as local:
+            yield Pool(lambda: workers, True, local.submit)
 
 
 def send_by_value(module: ModuleType) -> None:
@@ -124,9 +130,9 @@ def _run_packed(packed: tuple[str, bytes], argument: Any) -> Any:
         raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
-def can_travel(error: BaseException) -> bool:
-    """Whether an exception survives pickling. One that does not would look like a dead worker."""
+def can_travel(thing: object) -> bool:
+    """Whether it survives pickling. An exception that does not would look like a dead worker."""
     try:
-        return type(cloudpickle.loads(cloudpickle.dumps(error))) is type(error)
+        return type(cloudpickle.loads(cloudpickle.dumps(thing))) is type(thing)
     except Exception:
         return False

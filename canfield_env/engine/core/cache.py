@@ -26,19 +26,20 @@ _ENGINE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = 32
 
 
-def _sources_folder(file: Path) -> Path:
-    """Whatever a kernel calls is in the engine, or in or below this folder."""
+def _sources(file: Path) -> Path:
+    """Whatever a kernel calls is in the engine, in the same folder `compiled`, or in its file."""
     if file.is_relative_to(_ENGINE):
         return _ENGINE
-    return next((each for each in file.parents if each.name == "players"), file.parent)
+    return file.parent if file.parent.name == "compiled" else file
 
 
 @functools.cache
-def _stamp(folder: Path) -> bytes:
-    """A digest of the compiler, the engine's sources, and those of the kernel's folder."""
+def _stamp(sources: Path) -> bytes:
+    """A digest of the compiler, the constants, the engine's sources, and the kernel's own."""
     options = [vars(numba.config)[name] for name in ("BOUNDSCHECK", "OPT")]
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {options}".encode())
-    for path in sorted({*_ENGINE.rglob("*.py"), *folder.rglob("*.py")}):
+    own = sources.rglob("*.py") if sources.is_dir() else [sources]
+    for path in sorted({_ENGINE.with_name("constants.py"), *_ENGINE.rglob("*.py"), *own}):
         digest.update(path.read_bytes())
     return digest.digest()
 
@@ -48,7 +49,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], approve: Callable[[], None]) -> None:
         self._function, self._approve = function, approve
-        self._source_stamp = _stamp(_sources_folder(Path(inspect.getfile(function))))
+        self._source_stamp = _stamp(_sources(Path(inspect.getfile(function))))
 
     @functools.cached_property
     def _store(self) -> Any:

@@ -1,6 +1,5 @@
 """How functions are compiled. This and `cache` are the two modules that know numba's insides."""
 
-import importlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -16,6 +15,9 @@ if vars(numba.config)["DISABLE_JIT"]:
     )
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Each is called with a kernel that has just been compiled, and raises if it is wrong.
+CHECKS: list[Callable[[Any], None]] = []
 
 # Compiled code allocates nothing, so it can do without reference counts (`_nrt`).
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -50,13 +52,14 @@ def _inner(function: F, **options: bool) -> F:
 def kernel(function: F) -> F:
     """Compile a function for Python to call, and cache it if any cache folder is writable.
 
-    Code that has just been compiled is neither used nor cached until the self-check has passed.
+    Code that has just been compiled is neither used nor cached until it has passed the CHECKS.
     """
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
 
     def approve() -> None:
         try:
-            importlib.import_module("canfield_env.self_check").verify(dispatcher)
+            for check in CHECKS:
+                check(dispatcher)
         except BaseException:
             dispatcher._reset_overloads()
             raise

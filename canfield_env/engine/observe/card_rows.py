@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from canfield_env.engine.core.bits import count, has, lowest
-from canfield_env.engine.core.jit import inline, kernel
-from canfield_env.engine.core.lanes import write_each
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import DECK, RANKS, rank_of
-from canfield_env.engine.rules.state import (
+from canfield_env.constants import (
+    COLUMNS,
+    DECK,
     MAX_IDLE_PASSES,
     MAX_PART_MOVES,
+    RANKS,
     RESERVE,
     STALLED,
     TALON,
-    Array,
-    Record,
 )
+from canfield_env.engine.core.bits import count, has, lowest
+from canfield_env.engine.core.jit import inline, kernel
+from canfield_env.engine.core.lanes import write_each
+from canfield_env.engine.rules.cards import rank_of
+from canfield_env.engine.rules.state import Array, Record
 
 # A row's entries. Exactly one of those before IS_TOP is 1.
 IS_UNSEEN, IN_FOUNDATION, IN_RESERVE, IN_WASTE, IN_STOCK, IN_COLUMN = range(6)  # + column

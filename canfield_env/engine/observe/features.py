@@ -4,6 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from canfield_env.constants import (
+    COLUMNS,
+    DECK,
+    EMPTY,
+    MAX_PART_MOVES,
+    RANKS,
+    RESERVE,
+    SPLIT,
+    SUITS,
+    TALON,
+    UNSEEN,
+)
 from canfield_env.engine.core.bits import below, count, highest, lowest, only
 from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.lanes import (
@@ -15,14 +27,8 @@ from canfield_env.engine.core.lanes import (
     write_shares,
 )
 from canfield_env.engine.observe.talon_sets import TalonSets, talon_sets
-from canfield_env.engine.rules.actions import COLUMNS, SPLIT
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
-    DECK,
-    EMPTY,
-    RANKS,
-    SUITS,
-    UNSEEN,
     children,
     foundation_size,
     next_up,
@@ -40,13 +46,7 @@ from canfield_env.engine.rules.legality import (
     waste_top,
 )
 from canfield_env.engine.rules.relations import awaited_cards, spare_cards, stranded_cards
-from canfield_env.engine.rules.state import (
-    MAX_PART_MOVES,
-    RESERVE,
-    TALON,
-    Array,
-    Record,
-)
+from canfield_env.engine.rules.state import Array, Record
 
 
 class Relations(NamedTuple):

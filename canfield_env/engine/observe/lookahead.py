@@ -6,13 +6,13 @@ function of what the player knows.
 
 import numpy as np
 
+from canfield_env.constants import ALL_ACTIONS, COLUMNS, DECK, DRAW, UNSEEN
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.observe.features import FEATURES, describe
 from canfield_env.engine.observe.playout_ranking import playout_priority
-from canfield_env.engine.rules.actions import ALL_ACTIONS, COLUMNS, DRAW
-from canfield_env.engine.rules.cards import ALL_CARDS, DECK, UNSEEN, rank_of
+from canfield_env.engine.rules.cards import ALL_CARDS, rank_of
 from canfield_env.engine.rules.legality import (
     has_choice,
     is_legal,

@@ -1,26 +1,22 @@
 """The `piles` observation: its layout, and how a game is written in it."""
 
+from canfield_env.constants import (
+    COLUMNS,
+    EMPTY,
+    MAX_IDLE_PASSES,
+    MAX_PART_MOVES,
+    RANKS,
+    RESERVE,
+    STALLED,
+    SUITS,
+    TALON,
+    UNSEEN,
+)
 from canfield_env.engine.core.bits import highest
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.lanes import write_capped, write_run
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import (
-    EMPTY,
-    RANKS,
-    SUITS,
-    UNSEEN,
-    foundation_size,
-    rank_of,
-)
-from canfield_env.engine.rules.state import (
-    MAX_IDLE_PASSES,
-    MAX_PART_MOVES,
-    RESERVE,
-    RESERVE_SLOTS,
-    STALLED,
-    TALON,
-    Array,
-)
+from canfield_env.engine.rules.cards import foundation_size, rank_of
+from canfield_env.engine.rules.state import RESERVE_SLOTS, Array
 
 AT_RESERVE = 0
 AT_COLUMNS = AT_RESERVE + RESERVE

@@ -1,5 +1,20 @@
 """From the `piles` observation back to a game, if it is a possible one."""
 
+from canfield_env.constants import (
+    COLUMNS,
+    DECK,
+    EMPTY,
+    MAX_IDLE_PASSES,
+    PLAYING,
+    RANKS,
+    RESERVE,
+    STALLED,
+    STUCK,
+    SUITS,
+    TALON,
+    UNSEEN,
+    WON,
+)
 from canfield_env.engine.core.bits import below, count, has, only
 from canfield_env.engine.core.jit import compiled, kernel
 from canfield_env.engine.observe.piles import (
@@ -14,18 +29,7 @@ from canfield_env.engine.observe.piles import (
     AT_TALON,
     AT_WASTE_SIZE,
 )
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import (
-    ALL_CARDS,
-    DECK,
-    EMPTY,
-    FACE_DOWN,
-    RANKS,
-    SUITS,
-    UNSEEN,
-    children,
-    suit_cards,
-)
+from canfield_env.engine.rules.cards import ALL_CARDS, FACE_DOWN, children, suit_cards
 from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
     dead_end,
@@ -39,20 +43,7 @@ from canfield_env.engine.rules.legality import (
     waste_top,
 )
 from canfield_env.engine.rules.moves import is_won
-from canfield_env.engine.rules.state import (
-    ALL,
-    FAN,
-    MAX_IDLE_PASSES,
-    PLAYING,
-    RESERVE,
-    RUNS,
-    STALLED,
-    STUCK,
-    TALON,
-    WON,
-    Array,
-    Record,
-)
+from canfield_env.engine.rules.state import ALL, FAN, RUNS, Array, Record
 from canfield_env.engine.rules.unseen import seen_cards
 
 # Why an array is not a possible game; `read_piles` gives the index.

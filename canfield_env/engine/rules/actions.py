@@ -1,25 +1,9 @@
-"""The ids of the moves."""
+"""Taking the ids of the moves apart, and putting them together."""
 
+from canfield_env.constants import COLUMN_TO, LONGEST_SPLIT, SPLIT, WASTE_TO, WASTE_UP
 from canfield_env.engine.core.jit import inline
 
-COLUMNS = 4
-LONGEST_SPLIT = 12
-
-DRAW = 0
-WASTE_UP = 1
-RESERVE_UP = 2
-COLUMN_UP = 3  # + column
-WASTE_TO = 7  # + column
-RESERVE_TO = 11  # + column
-COLUMN_TO = 15  # + its index in COLUMN_PAIRS
-SPLIT = 27  # + 12 * column + (cards - 1): part of a column into a space
-SPLITS = COLUMNS * LONGEST_SPLIT
-ALL_ACTIONS = SPLIT + SPLITS
-
 WASTE_MOVES = 1 << WASTE_UP | 0b1111 << WASTE_TO
-
-# (source, target) of each move of a column onto another, in the order of their ids.
-COLUMN_PAIRS = tuple((i, j) for i in range(COLUMNS) for j in range(COLUMNS) if i != j)
 
 
 @inline

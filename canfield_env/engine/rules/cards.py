@@ -5,15 +5,10 @@ wraps around. Suits 0 and 1 are black, 2 and 3 red. A column is always one desce
 set of cards says all about it: the lowest is its top, the highest its bottom.
 """
 
+from canfield_env.constants import DECK, SUITS, UNSEEN
 from canfield_env.engine.core.bits import count, highest, only
 from canfield_env.engine.core.jit import inline
 
-DECK = 52
-RANKS = 13
-SUITS = 4
-
-EMPTY = 52  # a slot without a card
-UNSEEN = 53  # what a face-down card looks like; as a card of its own, it fits nowhere
 FACE_DOWN = 64  # added to a card until the player has seen it
 
 ALL_CARDS = (1 << DECK) - 1

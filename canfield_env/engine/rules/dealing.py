@@ -1,8 +1,8 @@
 """Deal numbers, and the shuffle that turns one into 52 cards."""
 
+from canfield_env.constants import DECK
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.random_numbers import next_below, next_random, scramble
-from canfield_env.engine.rules.cards import DECK
 from canfield_env.engine.rules.state import Array
 
 FIRST_TRAINING_DEAL = 2**32

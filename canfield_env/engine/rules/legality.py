@@ -4,39 +4,32 @@ Most of this avoids branches, which random games would mispredict at every step.
 stand its reasons for refusing a move, of which `refusals` picks the one that applies.
 """
 
+from canfield_env.constants import (
+    COLUMNS,
+    DRAW,
+    MAX_PART_MOVES,
+    PLAYING,
+    SPLIT,
+    STALLED,
+    STUCK,
+    UNSEEN,
+    WASTE_TO,
+    WASTE_UP,
+)
 from canfield_env.engine.core.bits import below, count, has, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.lanes import cards_in_slots, overlapping, slots_holding
-from canfield_env.engine.rules.actions import (
-    COLUMNS,
-    DRAW,
-    SPLIT,
-    WASTE_TO,
-    WASTE_UP,
-    column_actions,
-    split_action,
-)
+from canfield_env.engine.rules.actions import column_actions, split_action
 from canfield_env.engine.rules.cards import (
     ALL_CARDS,
     BASE_RANK,
-    UNSEEN,
     bottom_of,
     children,
     next_up,
     parents,
     top_of,
 )
-from canfield_env.engine.rules.state import (
-    MAX_PART_MOVES,
-    NONE,
-    PLAYING,
-    RUNS,
-    STALLED,
-    STUCK,
-    TALON_SLOTS,
-    UNLIMITED,
-    Record,
-)
+from canfield_env.engine.rules.state import NONE, RUNS, TALON_SLOTS, UNLIMITED, Record
 
 ONLY_DRAW = 1 << DRAW
 # EVERY[n]: the places 0, n, 2n, ... of the talon.

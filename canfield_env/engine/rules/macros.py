@@ -7,18 +7,19 @@ Searches work on games without face-down cards: all revealed, or blanked.
 The `lookahead` observation plays out these lists, so a search that wants fewer moves must filter.
 """
 
-from canfield_env.engine.core.bits import below, count, has, lowest, only
-from canfield_env.engine.core.jit import compiled, inline
-from canfield_env.engine.rules.actions import (
+from canfield_env.constants import (
     COLUMN_TO,
     COLUMN_UP,
     COLUMNS,
+    MAX_IDLE_PASSES,
     RESERVE_UP,
-    WASTE_MOVES,
+    TALON,
     WASTE_TO,
     WASTE_UP,
-    split_action,
 )
+from canfield_env.engine.core.bits import below, count, has, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.rules.actions import WASTE_MOVES, split_action
 from canfield_env.engine.rules.cards import (
     BASE_RANK,
     next_up,
@@ -40,15 +41,7 @@ from canfield_env.engine.rules.legality import (
 )
 from canfield_env.engine.rules.moves import move_cards, run_of, turn_over
 from canfield_env.engine.rules.relations import spare_cards
-from canfield_env.engine.rules.state import (
-    MAX_IDLE_PASSES,
-    NONE,
-    RUNS,
-    TALON,
-    UNLIMITED,
-    Array,
-    Record,
-)
+from canfield_env.engine.rules.state import NONE, RUNS, UNLIMITED, Array, Record
 
 # Each talon card has at most five moves; the table has fewer than 30.
 MAX_MACROS = 5 * TALON + 30

@@ -1,32 +1,30 @@
 """The rules, second half: the deal, what each move does, and the end."""
 
-from canfield_env.engine.core.bits import below, lowest, only
-from canfield_env.engine.core.jit import compiled, inline
-from canfield_env.engine.core.lanes import close_gap
-from canfield_env.engine.rules.actions import (
+from canfield_env.constants import (
     COLUMN_TO,
     COLUMN_UP,
     COLUMNS,
+    DECK,
     DRAW,
+    EMPTY,
+    MAX_IDLE_PASSES,
+    PLAYING,
+    RESERVE,
     RESERVE_TO,
     RESERVE_UP,
     SPLIT,
-    WASTE_MOVES,
+    STALLED,
+    SUITS,
+    TALON,
     WASTE_TO,
     WASTE_UP,
-    column_pair,
-    split_parts,
+    WON,
 )
-from canfield_env.engine.rules.cards import (
-    ALL_CARDS,
-    DECK,
-    EMPTY,
-    FACE_DOWN,
-    SUITS,
-    face_up,
-    rank_of,
-    top_of,
-)
+from canfield_env.engine.core.bits import below, lowest, only
+from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.core.lanes import close_gap
+from canfield_env.engine.rules.actions import WASTE_MOVES, column_pair, split_parts
+from canfield_env.engine.rules.cards import ALL_CARDS, FACE_DOWN, face_up, rank_of, top_of
 from canfield_env.engine.rules.legality import (
     ONLY_DRAW,
     dead_end,
@@ -40,16 +38,10 @@ from canfield_env.engine.rules.legality import (
 from canfield_env.engine.rules.state import (
     ALL,
     FAN,
-    MAX_IDLE_PASSES,
-    PLAYING,
-    RESERVE,
     RESERVE_SLOTS,
-    STALLED,
-    TALON,
     TALON_SLOTS,
     TOP,
     UNLIMITED,
-    WON,
     Array,
     Record,
 )

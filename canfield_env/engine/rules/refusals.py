@@ -1,12 +1,11 @@
 """Which rule refuses a move that a person asks for. Only face-up cards decide the answer."""
 
+from canfield_env.constants import COLUMNS, EMPTY
 from canfield_env.engine.core.bits import has, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.rules import legality as rule
-from canfield_env.engine.rules.actions import COLUMNS
 from canfield_env.engine.rules.cards import (
     BASE_RANK,
-    EMPTY,
     bottom_of,
     next_up,
     rank_of,

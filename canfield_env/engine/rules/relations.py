@@ -1,8 +1,8 @@
 """Sets of cards that matter to a player. Observations are made of them, so they never change."""
 
+from canfield_env.constants import COLUMNS
 from canfield_env.engine.core.bits import below, has, only
 from canfield_env.engine.core.jit import inline
-from canfield_env.engine.rules.actions import COLUMNS
 from canfield_env.engine.rules.cards import ALL_CARDS, bottom_of, next_up, parents, suit_cards
 from canfield_env.engine.rules.legality import reserve_top
 from canfield_env.engine.rules.state import NONE, Record

@@ -5,10 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.engine.rules.actions import COLUMNS
-
-RESERVE = 13
-TALON = 34  # the waste and the stock together
+from canfield_env.constants import COLUMNS
 
 # Both piles end in EMPTY slots: loops over them get a fixed length that vectorises, and the top of
 # an empty pile, at index -1, reads as EMPTY.
@@ -17,12 +14,7 @@ TALON_SLOTS = 40
 
 NONE, WHOLE, RUNS = range(3)  # column_moves
 TOP, FAN, ALL = range(3)  # visibility
-PLAYING, WON, STUCK, STALLED = range(4)  # outcome
 UNLIMITED = 255  # max_passes; the stall rule ends every game within 200 passes
-
-MAX_IDLE_PASSES = 2
-MAX_PART_MOVES = 32
-POINTS_PER_CARD = 5
 
 GAME = np.dtype(
     [

@@ -2,17 +2,12 @@
 
 import numpy as np
 
+from canfield_env.constants import COLUMNS, UNSEEN
 from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.lanes import cards_in_slots, write_capped
 from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import (
-    ALL_CARDS,
-    FACE_DOWN,
-    UNSEEN,
-    face_up,
-)
+from canfield_env.engine.rules.cards import ALL_CARDS, FACE_DOWN, face_up
 from canfield_env.engine.rules.state import (
     ALL,
     FAN,

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from canfield_env.constants import PLAYING
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled
-from canfield_env.engine.rules.state import GAME, PLAYING, Array, Record
+from canfield_env.engine.rules.state import GAME, Array, Record
 from canfield_env.engine.rules.unseen import reveal_all
 from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
 from canfield_env.engine.solve.search import CURSOR, FRAME, MAX_DEPTH, explore

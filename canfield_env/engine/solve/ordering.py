@@ -3,10 +3,10 @@
 Among equals the later place of the talon comes first, as taking it leaves the earlier in reach.
 """
 
+from canfield_env.constants import COLUMN_TO, COLUMN_UP, RESERVE_UP, SUITS, WASTE_TO, WASTE_UP
 from canfield_env.engine.core.bits import count, has
 from canfield_env.engine.core.jit import inline
-from canfield_env.engine.rules.actions import COLUMN_TO, COLUMN_UP, RESERVE_UP, WASTE_TO, WASTE_UP
-from canfield_env.engine.rules.cards import SUITS, parents, rank_of
+from canfield_env.engine.rules.cards import parents, rank_of
 from canfield_env.engine.rules.macros import (
     NO_PLACE,
     PRIORITY,

@@ -14,18 +14,11 @@ clears the reserve, the real game is lost.
 
 import numpy as np
 
+from canfield_env.constants import COLUMNS, RANKS, SUITS
 from canfield_env.engine.core.bits import below, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import (
-    EVEN_SUITS,
-    RANKS,
-    SUITS,
-    rank_of,
-    suit_cards,
-    top_of,
-)
+from canfield_env.engine.rules.cards import EVEN_SUITS, rank_of, suit_cards, top_of
 from canfield_env.engine.rules.legality import cards_at
 from canfield_env.engine.rules.state import NONE, RUNS, Array, Record
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from canfield_env.constants import DRAW
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline, kernel
-from canfield_env.engine.rules.actions import DRAW
 from canfield_env.engine.rules.macros import (
     MAX_MACROS,
     NO_PLACE,

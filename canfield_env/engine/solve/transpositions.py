@@ -7,10 +7,10 @@ keys are exact, not hashes, so it never mistakes one position for another.
 
 import numpy as np
 
+from canfield_env.constants import COLUMNS, DECK, SUITS, UNSEEN
 from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import DECK, EVEN_SUITS, SUITS, UNSEEN, bottom_of, other_colour
+from canfield_env.engine.rules.cards import EVEN_SUITS, bottom_of, other_colour
 from canfield_env.engine.rules.legality import may_move_parts
 from canfield_env.engine.rules.macros import (
     reachable_places,

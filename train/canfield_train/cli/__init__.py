@@ -2,21 +2,18 @@
 
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from canfield_train.cli.names import printable
-
 _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
     "train-planner": "Train the planner's value network into a run folder.",
     "evaluate": "Compare agents on the same deals.",
     "review": "Find the moves that cost an agent its games.",
-    "dataset": "Write an agent's games as a Minari dataset.",
+    "dataset": "Write games as a Minari dataset.",
     "solve": "Decide which deals can be won with all cards known.",
     "watch": "Watch an agent play one deal.",
     "play": "Play a deal yourself.",
@@ -32,9 +29,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(
-            f"{__name__}.commands.{cmd_name.replace('-', '_')}"
-        ).command
+        module, _, variant = cmd_name.partition("-")
+        home = importlib.import_module(f"{__name__}.commands.{module}")
+        command: click.Command = getattr(home, variant or "command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -42,9 +39,6 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Like Ctrl-C, SIGTERM stops the workers and leaves no half-written file.
-        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, handler))
         # click would answer these with a blank line or a status of its own.
         try:
             result = super().invoke(ctx)
@@ -101,8 +95,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _refuse(cause: str, error: Exception | None = None) -> int:
     if error is not None and os.environ.get("CANFIELD_DEBUG"):
         raise error
-    line = " ".join([*cause.split(), *getattr(error, "__notes__", ())])
-    print(f"canfield: error: {printable(line)}", file=sys.stderr)
+    notes = getattr(error, "__notes__", [])
+    is_repeated = any(cause in note for note in notes)  # by a note that also says whose it is
+    line = " ".join([*([] if is_repeated else cause.split()), *notes])
+    # As `printable`, which cannot be imported if importing is what failed.
+    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    print(f"canfield: error: {line}", file=sys.stderr)
     return _MISTAKE
 
 

@@ -1,8 +1,7 @@
 """The flags that several subcommands share."""
 
 import secrets
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +9,18 @@ from typing import Any, TypeVar
 import click
 import loky
 
-from canfield_agents.evaluation.journal import Journal, open_journal
-from canfield_agents.workers.pool import MAX_WORKERS, Pool, open_pool
+from canfield_agents.evaluation.jobs import Job
+from canfield_agents.evaluation.solving import checked_deals
+from canfield_agents.loading import Entrant, find_entrant
+from canfield_agents.workers.pool import MAX_WORKERS
 from canfield_env import Deal, Rules
+from canfield_env.batch import MAX_ENVS
 from canfield_env.deals.deal import LAST_DEAL, as_deal
 from canfield_env.deals.deal_list import MAX_DEALS, DealList
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
 from canfield_env.solver import DEFAULT_NODES, MAX_NODES
 from canfield_env.support import checks
-from canfield_train.cli import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])
 Flags = dict[str, Any]
@@ -67,16 +68,32 @@ def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 
 rule_flags: Callable[[Any], Any] = together(
-    click.option("--rules", type=click.Choice(list(PRESETS)), help="A preset.  [default: classic]"),
-    click.option("--column-moves", type=click.Choice(COLUMN_MOVES), help="Moves between columns."),
+    click.option(
+        "--rules",
+        type=click.Choice(list(PRESETS)),
+        help="The variant. In classic a whole column may move onto another, in casino none may and "
+        "base cards must go up, and in relaxed any run may. The next five flags change one rule "
+        "each.  [default: classic]",
+    ),
+    click.option(
+        "--column-moves",
+        type=click.Choice(COLUMN_MOVES),
+        help="What may move between columns: nothing, a whole column, or any run.",
+    ),
     click.option("--force-base/--no-force-base", default=None, help="Base cards must go up."),
-    click.option("--draw", type=Count(1, 3), help="Cards turned by a draw."),
+    click.option("--draw", type=Count(1, 3), help="Cards turned by a draw, from 1 to 3."),
     click.option(
         "--passes",
         type=Count(1, MAX_PASSES, "unlimited", "none", "None"),
-        help="Passes through the stock, or 'unlimited'.",
+        metavar="N|unlimited",
+        help="Passes through the stock.",
     ),
-    click.option("--visibility", type=click.Choice(VISIBILITIES), help="Which cards show."),
+    click.option(
+        "--visibility",
+        type=click.Choice(VISIBILITIES),
+        help="What the player sees: only the waste's top, every card that a draw turns (fan), or "
+        "all cards.",
+    ),
 )
 deal_flag = click.option("--deal", metavar="D", help="One deal: its number, or its 52 cards.")
 deals_flags: Callable[[Any], Any] = together(
@@ -92,7 +109,8 @@ worker_flags: Callable[[Any], Any] = together(
         "--workers",
         type=Count(1, MAX_WORKERS, "all"),
         default="1",
-        help="Local processes, or 'all'.",
+        metavar="N|all",
+        help="Local processes.",
     ),
     click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster."),
 )
@@ -109,7 +127,15 @@ nodes_flag = click.option(
 out_flag = click.option(
     "--out",
     type=PathText(),
-    help="Keep results in this folder as they finish. The same command then continues the job.",
+    help="Keep results in this folder as they finish. A later command reuses them.",
+)
+block_flag = click.option(
+    "--games-at-once",
+    type=Count(1, MAX_ENVS),
+    help="Games in a block, in place of the agent's own 1,024. Make it small for a slow agent.",
+)
+overwrite_flag = click.option(
+    "--overwrite", is_flag=True, help="Replace even a file that cannot be made again."
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -137,21 +163,31 @@ def take_deals(flags: Flags, default: int) -> DealList:
     return DealList.of(range(first or 0, (first or 0) + (count or default)))
 
 
-def open_job(
-    out: str | None, rules: Rules, deals: DealList, **settings: Any
-) -> AbstractContextManager[Journal]:
-    """The journal of `--out`, for the job that these rules, deals and settings make."""
-    return open_journal(
-        Path(out) if out else None,
-        lambda: {**settings, "rules": rules.to_dict(), "deals": [len(deals), deals.digest()]},
-    )
-
-
-def open_workers(flags: Flags) -> AbstractContextManager[Pool]:
+def take_workers(flags: Flags) -> Flags:
+    """The keywords `workers` and `ray`."""
     workers = flags["workers"]
-    if workers == "all":
-        workers = min(loky.cpu_count(), MAX_WORKERS)
-    return open_pool(workers, flags["ray"], terminal.announce_compiling)
+    return {
+        "workers": min(loky.cpu_count(), MAX_WORKERS) if workers == "all" else workers,
+        "ray": flags["ray"],
+    }
+
+
+def take_job(flags: Flags, deals: int) -> Job:
+    """What the agents play, and where. `deals` is how many, unless the flags say."""
+    played = take_rules(flags), checked_deals(take_deals(flags, deals)), flags["seed"]
+    return Job(*played, games_at_once=flags["games_at_once"], **take_workers(flags))
+
+
+def find_entrants(names: Iterable[str], rules: Rules, max_nodes: int) -> list[Entrant]:
+    budgets = {"oracle": {"max_nodes": max_nodes}}
+    return [find_entrant(name, rules, **budgets.get(name, {})) for name in names]
+
+
+def refuse_for_records(flags: Flags, allowed: Collection[str]) -> None:
+    for name, value in flags.items():
+        if name not in allowed and value is not None and (name, value) != ("seed", 0):
+            flag = f"--{name.replace('_', '-')}"
+            raise ValueError(f"records bring their own deals and rules, so leave out {flag}")
 
 
 def one_deal(deal: str | None) -> Deal:

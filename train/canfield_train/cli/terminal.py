@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import signal
 import sys
 import time
@@ -15,7 +16,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from canfield_train.cli.names import printable
+from canfield_agents.evaluation.names import printable
+from canfield_agents.workers.pool import worker_start
+from canfield_env.support.progress import display
+from canfield_env.support.signals import STOPS, stops_handled_by
 
 _LOG_SECONDS = 10  # between lines of progress where there is no terminal for a bar
 
@@ -50,7 +54,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         """numba requires this method."""
 
 
-def announce_compiling() -> None:
+def _announce_compiling() -> None:
     """For worker processes, which `notices` does not reach."""
     event.register("numba:compile", _CompileNotice())
 
@@ -62,16 +66,23 @@ class _Messages(logging.Handler):
 
 @contextlib.contextmanager
 def notices() -> Iterator[None]:
-    """Show compiling, warnings and our log as plain lines."""
+    """Show the library's progress, compiling, warnings and log as plain lines.
+
+    Like Ctrl-C, SIGTERM and a closed terminal then stop the workers and leave no half-written file.
+    """
     logger, handler = logging.getLogger("canfield_train"), _Messages()
     logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        with warnings.catch_warnings(), event.install_listener("numba:compile", _CompileNotice()):
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-            yield
-    finally:
-        logger.removeHandler(handler)
+    with contextlib.ExitStack() as stack:
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        stack.callback(display.reset, display.set(progress_bar))
+        stack.callback(worker_start.reset, worker_start.set(_announce_compiling))
+        others = [stop for stop in STOPS if stop != signal.SIGINT]
+        stack.enter_context(stops_handled_by(signal.default_int_handler, others))
+        stack.enter_context(event.install_listener("numba:compile", _CompileNotice()))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+        yield
 
 
 @contextlib.contextmanager
@@ -106,22 +117,42 @@ def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
 
 
 class StopRequest:
-    """While entered, the first Ctrl-C or SIGTERM only sets `status`. A second one interrupts."""
+    """As a handler, it takes the first signal to stop for a wish. A second one interrupts."""
 
-    def __init__(self) -> None:
-        self.status = 0
+    status = 0
 
-    def __enter__(self) -> "StopRequest":
-        self._old = {
-            each: signal.signal(each, self._note) for each in (signal.SIGINT, signal.SIGTERM)
-        }
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for each, handler in self._old.items():
-            signal.signal(each, handler)
-
-    def _note(self, number: int, _frame: object) -> None:
-        if self.status:
+    def __call__(self, number: int, _frame: object) -> None:
+        if self.status and signal.Signals(number).name != "SIGHUP":  # which comes twice
             raise KeyboardInterrupt
-        self.status = 128 + number
+        self.status = self.status or 128 + number
+
+
+@contextlib.contextmanager
+def printed_at_the_end(show: Callable[[dict[str, str]], None]) -> Iterator[None]:
+    """Show what was finished when the block ends; if it ends badly, with the key `error`."""
+    failure = {}
+    try:
+        yield
+    except BaseException as error:
+        failure["error"] = str(error) or "interrupted"
+        raise
+    finally:
+        show(failure)
+
+
+@contextlib.contextmanager
+def stdout_reserved(wanted: bool) -> Iterator[None]:
+    """Meanwhile, what agents, workers and libraries print goes to standard error."""
+    if not wanted:
+        yield
+        return
+    stdout, saved = sys.stdout, os.dup(1)
+    stdout.flush()
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from canfield_agents.players.planner.features import FEATURES, GROUPS, PADDING, RANK_PAIRS
+from canfield_agents.players.compiled.value_features import FEATURES, GROUPS, PADDING, RANK_PAIRS
 from canfield_env.support.arrays import Array
 
 _RANKS = 13

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 import torch
@@ -10,21 +10,26 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from canfield_agents.players.networks.making import arrays_of, load_arrays
+from canfield_agents import Agent
+from canfield_agents.loading import agent_of
+from canfield_agents.players.networks.making import arrays_of, check_size, load_arrays
 from canfield_agents.players.sb3 import NOTED_KEYWORDS
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support.arrays import Array
+from canfield_env.support.files import atomic
+from canfield_train.learner import Learner, Point, under
 from canfield_train.ppo.callbacks import Relay
-from canfield_train.ppo.model import model_arguments, quick_model
+from canfield_train.ppo.model import model_arguments, quick_model, seeded
 from canfield_train.ppo.policies import QuickPolicy
-from canfield_train.settings import Settings
+from canfield_train.settings import DEFAULT_MINUTES, Settings
 from canfield_train.vec_env import CanfieldVecEnv, make_sb3_env
 
+MODEL_FILE = "model.zip"
 LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "explained_variance")
 
 
-class Learner:
+class PpoLearner(Learner):
     def __init__(
         self,
         settings: Settings,
@@ -45,6 +50,28 @@ class Learner:
         self._policy = cast(QuickPolicy, self.model.policy)
         self.callbacks = Relay(callbacks, settings.steps, settings.reward_scale)
 
+    @classmethod
+    def check(cls, settings: Settings, initial: Path | None) -> None:
+        if settings.policy != MLP:
+            check_size(settings.policy, settings.policy_kwargs, settings.observation, settings.game)
+        if (settings.policy, settings.device, initial) != (MLP, "cpu", None):
+            learner = cls(settings.changed({"num_envs": 2, "n_steps": 1, "batch_size": 2}))
+            if initial:
+                learner.start_from(initial)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"steps": self.model.num_timesteps}
+
+    @property
+    def validations_due(self) -> int:
+        return self.model.num_timesteps // self._settings.validation_steps
+
+    def share(self, seconds: float) -> float:
+        if self._settings.steps is not None:
+            return self.model.num_timesteps / self._settings.steps
+        return seconds / (60 * (self._settings.minutes or DEFAULT_MINUTES))
+
     def _make_env(self, rows: int, deals: DealList | None = None) -> CanfieldVecEnv:
         names = ("rules", "observation", "reward", "auto_draw", "memory")
         keywords = {name: getattr(self._settings, name) for name in names}
@@ -55,15 +82,16 @@ class Learner:
         noted = {"memory": self._settings.memory, "auto_draw": self._settings.auto_draw}
         setattr(model, NOTED_KEYWORDS, noted)
 
-    def learn(self, learning_rate: float) -> dict[str, float]:
-        """One rollout and one update. Gives the losses."""
-        self.model.lr_schedule = lambda _: learning_rate
-        steps = self._settings.rollout
-        with torch.random.fork_rng(devices=[]):  # so that a user's dropout repeats after a resume
-            if self._settings.policy != MLP:
-                mixed = np.random.SeedSequence([self._settings.seed, self.model.num_timesteps])
-                torch.manual_seed(int(mixed.generate_state(1)[0]))  # torch keeps only 32 bits
-            self.model.learn(steps, self.callbacks, log_interval=2, reset_num_timesteps=False)
+    def learn(self, learning_rate: float, share: float = 0.0) -> Point:
+        """One rollout and one update."""
+        settings, model = self._settings, self.model
+        model.lr_schedule = lambda _: learning_rate
+        model.set_clock(share, settings.steps)
+        # So that a user's dropout repeats after a resume. torch keeps only 32 bits.
+        seed = np.random.SeedSequence([settings.seed, model.num_timesteps]).generate_state(1)[0]
+        with seeded(int(seed), model.device.type):
+            model.learn(settings.rollout, self.callbacks, log_interval=2, reset_num_timesteps=False)
+        self.wants_stop = self.callbacks.wants_stop
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}
         if not all(torch.isfinite(each).all() for each in self._policy.parameters()):
@@ -73,6 +101,18 @@ class Learner:
     def export(self) -> dict[str, Array]:
         """A copy of the policy's weights."""
         return self._policy.export()
+
+    def weights(self, arrays: dict[str, Array], training: dict[str, Any]) -> Weights:
+        settings = self._settings
+        policy = settings.policy, settings.policy_kwargs, settings.memory, settings.auto_draw
+        return Weights(arrays, settings.observation, settings.game, training, *policy)
+
+    def agent(self, weights: Weights) -> Agent:
+        return agent_of(weights, self._settings.game)
+
+    def validated(self, point: Point) -> None:
+        for key in ("win_rate", "mean_cards"):
+            self.model.logger.record(f"validation/{key}", point[key])
 
     def start_from(self, path: Path) -> None:
         """Take the policy's weights from this file, which must be of the same kind of policy."""
@@ -93,7 +133,7 @@ class Learner:
         state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
         state |= {f"network/{key}": array for key, array in arrays_of(policy).items()}
         state["generator"] = self._generator.get_state().numpy()
-        if policy.side.state is not None:
+        if policy.side and policy.side.state is not None:
             state["recurrent"] = policy.side.state.cpu().numpy()
         for name, parameter in policy.named_parameters():
             for moment, value in policy.optimizer.state.get(parameter, {}).items():
@@ -109,17 +149,18 @@ class Learner:
                 k: torch.tensor(m, device=device) for k, m in moments
             }
         self._generator.set_state(torch.tensor(state["generator"]))
-        if "recurrent" in state:
+        if policy.side and "recurrent" in state:
             policy.side.state = torch.tensor(state["recurrent"], device=device)
         self._env.go_on_from(under("games/", state))
         self.model.num_timesteps = steps
 
-    @property
-    def is_stock(self) -> bool:
-        """Whether a stock MaskablePPO has the same networks."""
-        return self._settings.policy == MLP and not self._settings.privileged
+    def finish(self, folder: Path) -> None:
+        if self._settings.policy == MLP and not self._settings.privileged:
+            with atomic(folder / MODEL_FILE) as file:
+                self._save_stock_model(file)
+        self.callbacks.finish()
 
-    def save_stock_model(self, file: IO[bytes]) -> None:
+    def _save_stock_model(self, file: IO[bytes]) -> None:
         """Write a zip that `MaskablePPO.load` opens without any class of ours."""
         arguments = model_arguments(self._settings)
         with torch.random.fork_rng(devices=[]):
@@ -131,7 +172,3 @@ class Learner:
         stock.num_timesteps = self.model.num_timesteps
         self._note_keywords(stock)
         stock.save(file)  # type: ignore[arg-type]
-
-
-def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

@@ -1,5 +1,6 @@
 """sb3-contrib's MaskablePPO, with a quicker buffer, and set up as the settings say."""
 
+import contextlib
 import functools
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -21,11 +22,12 @@ from canfield_train.settings import Settings
 class QuickBuffer(MaskableRolloutBuffer):
     """The stock buffer, less its copies of the rollout, and shuffled by a generator of its own."""
 
-    generator: torch.Generator
-    side: SideInputs
+    # A model that is loaded from a callback's zip has neither.
+    generator: torch.Generator | None = None
+    side: SideInputs | None = None
 
     def reset(self) -> None:
-        if hasattr(self, "side"):
+        if self.side:
             self.side.begin_rollout()
         if hasattr(self, "observations"):
             BaseBuffer.reset(self)  # a rollout overwrites every entry
@@ -38,7 +40,7 @@ class QuickBuffer(MaskableRolloutBuffer):
         parts = (self.observations, self.actions, self.values, self.log_probs)
         parts += (self.advantages, self.returns, self.action_masks)  # type: ignore[assignment]
         flat = [torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in parts]
-        kept = self.side.rollout()
+        kept = self.side.rollout() if self.side else Inputs(flat[0])
         for rows, games in self._minibatches(batch_size or len(flat[0]), kept.state is not None):
             seen, *rest = (part.index_select(0, rows).to(self.device) for part in flat)
             inputs = Inputs(seen, None if kept.hidden is None else kept.hidden[rows])
@@ -57,6 +59,38 @@ class QuickBuffer(MaskableRolloutBuffer):
         return (((firsts + games).flatten(), games) for games in order.split(size // len(firsts)))
 
 
+class RunPPO(MaskablePPO):
+    """Its clock is that of the whole run, though each call of `learn` makes only one update."""
+
+    _share, _run_steps = 0.0, 0
+
+    def set_clock(self, share: float, run_steps: int | None) -> None:
+        self._share, self._run_steps = share, run_steps or 0
+        self._current_progress_remaining = 1 - share
+
+    def _setup_learn(self, *arguments: Any, **keywords: Any) -> Any:
+        prepared = super()._setup_learn(*arguments, **keywords)
+        self._total_timesteps = self._run_steps or self._total_timesteps
+        return prepared
+
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        share = num_timesteps / self._run_steps if self._run_steps else self._share
+        self._current_progress_remaining = max(1 - share, 0.0)
+
+
+@contextlib.contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed the CPU and the device meanwhile. `torch.manual_seed` reseeds every GPU for good."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(seed)
+        if device != "cpu":
+            module = getattr(torch, device)
+            stack.callback(module.set_rng_state, module.get_rng_state())
+            module.manual_seed(seed)
+        yield
+
+
 def model_arguments(settings: Settings) -> dict[str, Any]:
     """The keywords that give a stock MaskablePPO the same network and settings."""
     same = ("n_steps", "batch_size", "n_epochs", "learning_rate", "gamma", "gae_lambda")
@@ -69,7 +103,7 @@ def model_arguments(settings: Settings) -> dict[str, Any]:
     }
 
 
-def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> MaskablePPO:
+def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> RunPPO:
     """A model whose only source of randomness after its first weights is the generator."""
     device = find_device(settings.device)
     arguments = model_arguments(settings)
@@ -82,11 +116,8 @@ def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> Mas
     if settings.policy != MLP:
         network = settings.policy, settings.policy_kwargs, settings.observation, settings.game
         keywords["make"] = functools.partial(making.make_network, *network)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(settings.seed)
-        model = MaskablePPO(
-            QuickPolicy if settings.policy == MLP else NetworkPolicy, env, **arguments
-        )
+    with seeded(settings.seed):
+        model = RunPPO(QuickPolicy if settings.policy == MLP else NetworkPolicy, env, **arguments)
     policy, buffer = model.policy, model.rollout_buffer
     assert isinstance(policy, QuickPolicy)
     assert isinstance(buffer, QuickBuffer)

@@ -30,8 +30,9 @@ class QuickPolicy(MaskableActorCriticPolicy):
         critic_layers: the widths of that critic, which takes the place of the policy's own.
     """
 
-    generator: torch.Generator
-    side: SideInputs
+    # A model that is loaded from a callback's zip has neither.
+    generator: torch.Generator | None = None
+    side: SideInputs | None = None
     use_bfloat16 = False
 
     def __init__(
@@ -80,11 +81,22 @@ class QuickPolicy(MaskableActorCriticPolicy):
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One step of a rollout."""
-        inputs = self.side.now(obs)
+        inputs = self._now(obs)
         log_probs, values, state = self._heads(inputs, action_masks)
-        self.side.add(inputs, state)
+        if self.side:
+            self.side.add(inputs, state)
         actions = self._pick(log_probs, deterministic, self.generator)
         return actions[:, 0], values, log_probs.gather(1, actions)[:, 0]
+
+    def _now(self, observations: Tensor) -> Inputs:
+        if self.side:
+            return self.side.now(observations)
+        if self.privileged_critic is not None or self.blank_state(1) is not None:
+            raise ValueError(
+                "a recurrent network or a privileged critic reads more than Stable-Baselines3 "
+                "gives it, so its zip can only play: continue its run with canfield_train.resume"
+            )
+        return Inputs(observations)
 
     @staticmethod
     def _pick(log_probs: Tensor, deterministic: bool, generator: torch.Generator | None) -> Tensor:
@@ -107,7 +119,7 @@ class QuickPolicy(MaskableActorCriticPolicy):
     def predict_values(self, obs: Any) -> Tensor:
         if type(self) is QuickPolicy and self.privileged_critic is None:
             return super().predict_values(obs)
-        return self._heads(self.side.now(obs), None)[1]
+        return self._heads(self._now(obs), None)[1]
 
     def blank_state(self, rows: int) -> Tensor | None:
         return None

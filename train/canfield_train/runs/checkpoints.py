@@ -9,14 +9,11 @@ from typing import Any
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.support.arrays import Array
-from canfield_env.support.files import atomic
+from canfield_env.support.files import atomic, replace
 
 FORMAT_VERSION = 1
 LATEST = "checkpoint.npz"
 PREVIOUS = "checkpoint-previous.npz"
-# These are made from a checkpoint.
-BEST_FILE = "best.npz"
-MODEL_FILE = "model.zip"
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +37,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         write_archive(file, "checkpoint", FORMAT_VERSION, header, arrays)
         file.flush()  # a full disk must show before the last good checkpoint moves
         if (folder / LATEST).exists():
-            (folder / LATEST).replace(folder / PREVIOUS)
+            replace(folder / LATEST, folder / PREVIOUS)
 
 
 def load_checkpoint(folder: Path) -> Checkpoint | None:

@@ -1,20 +1,40 @@
 """A run's learning curve, as CSV and for TensorBoard."""
 
+import contextlib
 import csv
+import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from canfield_env.support.files import atomic
+from canfield_train.learner import Point
 
 CSV_FILE = "progress.csv"
 TENSORBOARD = "tensorboard"
 
-Point = dict[str, float]
+log = logging.getLogger(__name__)
 
 
 def read_curve(folder: Path) -> list[Point]:
     with open(folder / CSV_FILE, newline="", encoding="utf-8") as file:
         return [{key: float(row[key]) for key in row if row[key]} for row in csv.DictReader(file)]
+
+
+@contextlib.contextmanager
+def only_warning() -> Iterator[None]:
+    """A curve is made from the checkpoint, so a run goes on if one cannot be written.
+
+    On Windows that happens whenever a spreadsheet has the file open.
+    """
+    try:
+        yield
+    except OSError as error:
+        log.warning(
+            "%s could not be written (%s). The run goes on.",
+            error.filename or "A curve",
+            error.strerror,
+        )
 
 
 def remove_events(folder: Path) -> None:
@@ -28,8 +48,9 @@ class CurveWriter:
 
     def __init__(self, folder: Path, points: list[Point]) -> None:
         self._folder, self.points = folder, list(points)
-        remove_events(folder)
-        (folder / TENSORBOARD).mkdir(exist_ok=True)
+        with only_warning():
+            remove_events(folder)
+            (folder / TENSORBOARD).mkdir(exist_ok=True)
         self._events = folder / TENSORBOARD / f"events.out.tfevents.{int(time.time())}.canfield"
         self._write(self.points)
 
@@ -44,11 +65,11 @@ class CurveWriter:
 
         if not new:
             return
-        with atomic(self._folder / CSV_FILE, "w") as file:
-            table = csv.DictWriter(file, list(self.points[-1]))
+        with only_warning(), atomic(self._folder / CSV_FILE, "w") as file:
+            table = csv.DictWriter(file, sorted(self.points, key=len)[-1].keys())
             table.writeheader()
             table.writerows(self.points)
-        with open(self._events, "ab") as events:
+        with only_warning(), open(self._events, "ab") as events:
             for point in new:
                 event = Event(wall_time=time.time(), step=int(point["steps"]))
                 for name, value in point.items():

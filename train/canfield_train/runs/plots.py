@@ -1,25 +1,15 @@
 """A run's learning curve, drawn with Matplotlib."""
 
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO
 
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents import Results
-from canfield_train.runs.curves import Point
+from canfield_agents.evaluation.plots import two_panels
+from canfield_train.learner import Point
 
 _PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards per game"))
-
-
-def two_panels(title: str, height: float = 4.0) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    panels = figure.subplots(1, 2)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-        panel.set_axisbelow(True)
-    return figure, panels
 
 
 def plot_curve(points: Sequence[Point], references: Sequence[Results], file: IO[bytes]) -> None:

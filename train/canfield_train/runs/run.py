@@ -12,28 +12,34 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from canfield_agents.players.weights import WEIGHTS_FILE
+from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_env.support.folders import fresh_name, locked, new_folder
-from canfield_train.runs.checkpoints import BEST_FILE, MODEL_FILE, Checkpoint, load_checkpoint
+from canfield_train.base_settings import LENGTHS, BaseSettings
+from canfield_train.planner.settings import PlannerSettings
+from canfield_train.runs.checkpoints import Checkpoint, load_checkpoint
 from canfield_train.runs.config import read_config, write_config
 from canfield_train.runs.curves import CSV_FILE, read_curve
-from canfield_train.runs.inputs import DEALS_FILE, initial_weights, keep_deals, with_kept_deals
-from canfield_train.settings import KEYS, Settings
+from canfield_train.runs.inputs import (
+    DEALS_FILE,
+    initial_weights,
+    keep_inputs,
+    own_deals,
+    with_kept_inputs,
+)
+from canfield_train.runs.kinds import KINDS, kind_of
+from canfield_train.settings import Settings
 
 if TYPE_CHECKING:
     from canfield_train.runs.loop import Status
 
 FORMAT_VERSION = 1
-SETTINGS_FILE = "settings.toml"
 RECORD_FILE = "run.json"
 
 _PACKAGES = "canfield-env gymnasium numpy numba torch stable-baselines3 sb3-contrib"
-# With its length, the settings that may be edited between two starts of a run.
-_FREE = {"threads", "device", "checkpoint_seconds"}
 
 
 def train(
@@ -50,6 +56,24 @@ def train(
     return resume(folder, callbacks=listed)
 
 
+def train_planner(
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Path:
+    """Train the planner's value network into a new run folder, and give that folder.
+
+    Args:
+        out: by default, a folder under `runs/`.
+        config: a TOML file of settings.
+        settings: such as `games` and `rules`. They go on top of the file.
+    """
+    base = PlannerSettings() if config is None else read_config(config, PlannerSettings)[0]
+    folder = fresh_name("runs") if out is None else Path(out)
+    create_run(folder, base.changed(settings))
+    return resume(folder)
+
+
 def resume(
     folder: str | os.PathLike[str],
     *,
@@ -57,9 +81,13 @@ def resume(
     minutes: float | None = None,
     device: str | None = None,
     callbacks: Sequence[Any] = (),
+    games: int | None = None,
 ) -> Path:
-    """Continue a run from its last checkpoint. `steps` or `minutes` sets a new total length."""
-    given = {"steps": steps, "minutes": minutes, "device": device}
+    """Continue a run from its last checkpoint.
+
+    `steps` or `minutes` sets a new total length, and for a run of the planner, `games`.
+    """
+    given = {"steps": steps, "minutes": minutes, "device": device, "games": games}
     changes = {key: value for key, value in given.items() if value is not None}
     advance_run(Path(folder), changes, callbacks=checked_callbacks(callbacks))
     return Path(folder)
@@ -74,21 +102,17 @@ def checked_callbacks(callbacks: Any) -> list[Any]:
     return check_callbacks(callbacks)
 
 
-def check_trainable(settings: Settings) -> None:
-    """Raise what only torch can tell: of the device, the network, and the initial weights."""
-    if (settings.policy, settings.device, settings.init_from) != ("mlp", "cpu", None):
-        from canfield_train.ppo.learner import Learner
-
-        learner = Learner(settings.changed({"num_envs": 2, "n_steps": 1, "batch_size": 2}))
-        if path := initial_weights(settings):
-            learner.start_from(path)
-
-
-def create_run(folder: Path, settings: Settings) -> None:
+def check_trainable(settings: BaseSettings, elsewhere: bool = False) -> None:
+    """Raise what only torch can tell. If it trains `elsewhere`, the device need not be here."""
     extras.require("train", "training")
-    if not isinstance(settings, Settings):
+    if not isinstance(settings, BaseSettings):
         raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
-    check_trainable(settings)
+    here = settings.changed({"device": "cpu"}) if elsewhere else settings
+    kind_of(settings).learner.check(here, initial_weights(settings))
+
+
+def create_run(folder: Path, settings: BaseSettings, elsewhere: bool = False) -> None:
+    check_trainable(settings, elsewhere)
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "env_version": ENV_VERSION,
@@ -97,18 +121,20 @@ def create_run(folder: Path, settings: Settings) -> None:
         | {package: metadata.version(package) for package in _PACKAGES.split()},
     }
     with new_folder(folder, "a run is never overwritten; resume it, or choose another") as draft:
-        settings = keep_deals(draft, settings)
-        if settings.deal_file:
-            record["deals_digest"] = as_deals(draft / DEALS_FILE).digest()
+        settings = keep_inputs(draft, settings)
+        if deals := own_deals(settings, draft):
+            record["deals_digest"] = deals.digest()
         with atomic(draft / RECORD_FILE, "w") as file:
             json.dump(record, file, indent=2)
-        write_config(draft / SETTINGS_FILE, settings)
+        write_config(draft / kind_of(settings).settings_file, settings)
 
 
-def read_settings(folder: Path) -> Settings:
-    if not (folder / SETTINGS_FILE).is_file():
-        raise ValueError(f"{folder} is not a run folder: {SETTINGS_FILE} is missing")
-    return with_kept_deals(read_config(folder / SETTINGS_FILE)[0])
+def read_settings(folder: Path, expected: type[BaseSettings] = Settings) -> Any:
+    """Of whichever kind the run is. If it is none, the error names the file that is `expected`."""
+    for each, kind in KINDS.items():
+        if (folder / kind.settings_file).is_file():
+            return with_kept_inputs(read_config(folder / kind.settings_file, each)[0])
+    raise ValueError(f"{folder} is not a run folder: {KINDS[expected].settings_file} is missing")
 
 
 def advance_run(
@@ -123,25 +149,28 @@ def advance_run(
     """
     extras.require("train", "training")
     settings = read_settings(folder).changed(changes)
+    if callbacks and not isinstance(settings, Settings):
+        raise ValueError(f"{folder} is a run of the planner, which takes no callbacks")
     with locked(folder):
         checkpoint = load_checkpoint(folder)
         if checkpoint is not None:
             _check_fit(folder, settings, checkpoint, changes)
         else:
             _check_untrained(folder)
-        if settings.deal_file:
+        if getattr(settings, "deal_file", None):
             _check_deals(folder, checkpoint)
         from canfield_train.runs.loop import Loop
 
         loop = Loop(folder, settings, checkpoint, callbacks)
         if changes:
-            write_config(folder / SETTINGS_FILE, settings)
+            write_config(folder / kind_of(settings).settings_file, settings)
         return loop.run(go_on)
 
 
 def _check_untrained(folder: Path) -> None:
     """Only a run that has learned nothing yet may start again."""
-    kept = [name for name in (WEIGHTS_FILE, BEST_FILE, MODEL_FILE) if (folder / name).exists()]
+    names = *(kind.weights_file for kind in KINDS.values()), "best.npz", "model.zip"
+    kept = [name for name in names if (folder / name).exists()]
     if kept or ((folder / CSV_FILE).exists() and len(read_curve(folder)) > 1):
         what = (
             f"weights but no checkpoint ({', '.join(kept)})"
@@ -169,23 +198,27 @@ def _check_deals(folder: Path, checkpoint: Checkpoint | None) -> None:
         )
 
 
-def changed_keys(was: Settings, now: Settings) -> list[str]:
+def changed_keys(was: BaseSettings, now: BaseSettings) -> list[str]:
     """The settings that differ, but for those that decide only where and how safely it trains."""
-    return [key for key in KEYS if getattr(was, key) != getattr(now, key) and key not in _FREE]
+    keys = (key for key in now.__dataclass_fields__ if key not in FREE_SETTINGS)
+    return [key for key in keys if getattr(was, key) != getattr(now, key)]
 
 
 def _check_fit(
-    folder: Path, settings: Settings, checkpoint: Checkpoint, changes: dict[str, Any]
+    folder: Path, settings: Any, checkpoint: Checkpoint, changes: dict[str, Any]
 ) -> None:
-    was = Settings().changed(checkpoint.settings)
-    if fixed := [key for key in changed_keys(was, settings) if key not in ("steps", "minutes")]:
+    was = with_kept_inputs(type(settings)().changed(checkpoint.settings))
+    if fixed := [key for key in changed_keys(was, settings) if key not in LENGTHS]:
         raise ValueError(
-            f"{folder / SETTINGS_FILE}: {fixed[0]} was {getattr(was, fixed[0])} when the run "
-            "began, and cannot change"
+            f"{folder / kind_of(settings).settings_file}: {fixed[0]} was {getattr(was, fixed[0])} "
+            "when the run began, and cannot change"
         )
-    too_few = changes.get("steps", checkpoint.steps) + settings.rollout <= checkpoint.steps
-    if too_few or 60 * changes.get("minutes", checkpoint.seconds) < checkpoint.seconds:
-        raise ValueError(
-            f"{folder} has trained for {checkpoint.steps:,} steps and "
-            f"{checkpoint.seconds / 60:.2f} minutes already: give the new total, which must be more"
-        )
+    done = {"steps": checkpoint.steps, "minutes": checkpoint.seconds / 60}
+    done["games"] = int(checkpoint.arrays.get("games", 0))
+    for unit in changes.keys() & LENGTHS:
+        rounding = settings.rollout - 1 if unit == "steps" else 0
+        if changes[unit] + rounding < done[unit]:
+            raise ValueError(
+                f"{folder} has trained for {round(done[unit], 2):,} {unit} already: give the new "
+                "total, which must be more"
+            )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from canfield_env.support import checks
-from canfield_train.settings import KEYS, PATHS, Settings, check_key, check_value, whole
+from canfield_train.base_settings import PATHS, check_key, whole
+from canfield_train.settings import KEYS, Settings, check_value
 
 MAX_SEEDS = 1000
 MAX_TRIALS = 100_000

@@ -34,7 +34,7 @@ class Search:
 
     def run(self, pool: Pool) -> dict[str, Any]:
         """Finish the planned trials, and give the best one's values."""
-        run_jobs(pool, self._jobs())
+        run_jobs(pool, self._jobs(pool))
         if not self._study.get_trials(states=[TrialState.COMPLETE]):
             cause = self._study.trials[-1].user_attrs.get("error")
             raise ValueError(f"every trial of the sweep failed; the last with {cause}")
@@ -52,32 +52,32 @@ class Search:
             for trial in self._study.trials
         ]
 
-    def _jobs(self) -> Iterator[Job]:
+    def _jobs(self, pool: Pool) -> Iterator[Job]:
         study_id = self._storage.get_study_id_from_name(_STUDY_NAME)
         for stopped in self._study.get_trials(states=[TrialState.RUNNING]):
             found = self._storage.get_trial_id_from_study_id_trial_number(study_id, stopped.number)
-            yield self._job(optuna.Trial(self._study, found))
+            yield self._job(optuna.Trial(self._study, found), pool)
         for number in range(len(self._study.trials), self._plan.trials):
             # Seeded by the number, or a resumed sweep would suggest its first trials again.
             seed = (self._plan.settings.seed + number) % 2**32
             self._study.sampler = optuna.samplers.TPESampler(seed=seed)
-            yield self._job(self._study.ask())
+            yield self._job(self._study.ask(), pool)
 
-    def _job(self, trial: optuna.Trial) -> Job:
+    def _job(self, trial: optuna.Trial, pool: Pool) -> Job:
         folder = self._run_folder(trial.number)
         values = self._values({key: self._suggest(trial, key) for key in self._plan.space})
         reported = len(self._study.trials[trial.number].intermediate_values)
         try:
             settings = self._plan.settings.changed(values)
             for stage in range(reported + 1, STAGES):
-                yield from train_to(folder, settings, stage / STAGES)
+                yield from train_to(folder, settings, stage / STAGES, pool)
                 summary = evaluate(folder, settings.game, settings.validation).summary
                 trial.report(summary["win_rate"], stage)
                 if trial.should_prune():
                     self._study.tell(trial, state=TrialState.PRUNED)
                     note_result(folder, summary, "was pruned")
                     return
-            point = yield from train_to(folder, settings, 1)
+            point = yield from train_to(folder, settings, 1, pool)
         except STORAGE_ERRORS:
             raise
         except Exception as error:

@@ -1,5 +1,6 @@
 """Training a run folder for a stretch, here or on a machine that does not have the folder."""
 
+import contextlib
 import tempfile
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from canfield_agents.workers.pool import Pool, result_of
 from canfield_env.support.files import atomic
 from canfield_train.runs.checkpoints import LATEST
-from canfield_train.runs.curves import remove_events
+from canfield_train.runs.curves import CSV_FILE, only_warning, remove_events
 from canfield_train.runs.run import advance_run
 
 Files = dict[str, bytes]
@@ -52,5 +53,9 @@ def _read(folder: Path) -> Files:
 def _write(folder: Path, files: Files) -> None:
     for name in sorted(files, key=lambda name: name != LATEST):  # the rest can be made from it
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with atomic(folder / name) as file:
+        is_curve = name == CSV_FILE or name.endswith(".png")
+        with (
+            only_warning() if is_curve else contextlib.nullcontext(),
+            atomic(folder / name) as file,
+        ):
             file.write(files[name])

@@ -1,6 +1,6 @@
 """A sweep's folder, from its plan to its summary."""
 
-import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,37 +8,63 @@ import numpy as np
 
 from canfield_agents.evaluation.intervals import mean_entries, rate_entries
 from canfield_agents.evaluation.results import score_bounds
-from canfield_agents.workers.pool import Pool
-from canfield_env.support.files import atomic
-from canfield_env.support.folders import locked, new_folder
+from canfield_agents.sweep_folder import BEST_FILE, PLAN_FILE, write_summary
+from canfield_agents.workers.pool import Pool, open_pool
+from canfield_env.rules import RulesLike
+from canfield_env.support import checks, extras
+from canfield_env.support.folders import own_folder
 from canfield_train.runs.config import read_config, write_config
-from canfield_train.runs.inputs import inputs_digest, keep_deals, with_kept_deals
+from canfield_train.runs.inputs import inputs_digest, keep_inputs, with_kept_inputs
 from canfield_train.runs.run import check_trainable
 from canfield_train.settings import Settings
 from canfield_train.sweeps.plan import Plan
 from canfield_train.sweeps.schedule import Job, run_jobs
 from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
 
-FORMAT_VERSION = 1
-PLAN_FILE = "sweep.toml"
-BEST_FILE = "best.toml"
-SUMMARY_FILE = "summary.json"
+_DECIDE_THE_NETWORK = {"policy", "policy_kwargs", "policy_layers", "observation", "device"}
 
 
-def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
-    """Start the sweep or go on with it, and give its summary."""
-    if not plan.space.keys() & {
-        "policy",
-        "policy_kwargs",
-        "policy_layers",
-        "observation",
-        "device",
-    }:
-        check_trainable(plan.settings)
-    if not (folder / PLAN_FILE).exists():
-        with new_folder(folder, "it is not a sweep's folder; choose another") as draft:
-            write_config(draft / PLAN_FILE, keep_deals(draft, plan.settings), plan.table())
-    with locked(folder):
+def sweep(
+    config: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    rules: RulesLike | None = None,
+    workers: int = 1,
+    ray: str | None = None,
+) -> Path:
+    """Train several seeds of one config, or search its settings and then train seeds of the best.
+
+    Gives the sweep's folder, which `evaluate` takes. The same call continues one that was stopped.
+
+    Args:
+        config: a TOML file of settings, with a `[sweep]` table.
+        out: by default, the file's name under `sweeps/`.
+        rules: in place of the file's.
+        workers, ray: as in `evaluate`.
+    """
+    settings, table = read_config(config)
+    with checks.located(config):
+        plan = Plan.parse(settings.changed({} if rules is None else {"rules": rules}), table)
+    extras.require("train", "a sweep")
+    if plan.space:
+        extras.require("sweep", "a search for settings")
+    if not plan.space.keys() & _DECIDE_THE_NETWORK:
+        check_trainable(plan.settings, elsewhere=ray is not None)
+    folder, devices = folder_of(config, out), plan.space.get("device", [plan.settings.device])
+    with open_pool(workers, ray, "cuda" if "cuda" in devices else min(devices)) as pool:
+        _run(folder, plan, pool)
+    return folder
+
+
+def folder_of(config: str | os.PathLike[str], out: str | os.PathLike[str] | None) -> Path:
+    return Path("sweeps", Path(config).stem) if out is None else Path(out)
+
+
+def _run(folder: Path, plan: Plan, pool: Pool) -> None:
+    def start(draft: Path) -> None:
+        write_config(draft / PLAN_FILE, keep_inputs(draft, plan.settings), plan.table())
+
+    with own_folder(folder, PLAN_FILE, "sweep", start):
         plan = _stored_plan(folder, plan)
         best, trials = {}, []
         if plan.space:
@@ -49,21 +75,14 @@ def run_sweep(folder: Path, plan: Plan, pool: Pool) -> dict[str, Any]:
                 search = Search(folder, plan, storage)
                 best, trials = search.run(pool), search.trials()
         settings = plan.settings.changed(best)
-        write_config(folder / BEST_FILE, with_kept_deals(settings))
+        write_config(folder / BEST_FILE, with_kept_inputs(settings))
         # The best trial's own score flatters it, so its settings are trained again on every seed.
         runs: list[dict[str, Any]] = [{"seed": seed} for seed in plan.seeds]
         prefix = f"trial-{_number(trials, best):03}-seed" if trials else "seed"
         jobs = (_seed_job(folder / f"{prefix}-{run['seed']}", settings, run, pool) for run in runs)
         run_jobs(pool, jobs)
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "config": str(folder / BEST_FILE),
-            "best": best,
-        }
-        summary |= _across_seeds(runs, settings) | {"seeds": runs, "trials": trials}
-        with atomic(folder / SUMMARY_FILE, "w") as file:
-            json.dump(summary, file, indent=2)
-    return summary
+        scores = _across_seeds(runs, settings)
+        write_summary(folder, {"best": best, **scores, "seeds": runs, "trials": trials})
 
 
 def _stored_plan(folder: Path, given: Plan) -> Plan:
@@ -71,12 +90,12 @@ def _stored_plan(folder: Path, given: Plan) -> Plan:
     stored = Plan.parse(*read_config(folder / PLAN_FILE))
     if _identity(stored) != _identity(given):
         raise ValueError(f"{folder} holds a sweep with other settings: choose another folder")
-    write_config(folder / PLAN_FILE, with_kept_deals(given.settings), given.table())
+    write_config(folder / PLAN_FILE, with_kept_inputs(given.settings), given.table())
     return Plan(stored.settings, given.seeds, given.trials, given.space)
 
 
 def _identity(plan: Plan) -> tuple[object, ...]:
-    return with_kept_deals(plan.settings), plan.space, inputs_digest(plan.settings)
+    return with_kept_inputs(plan.settings), plan.space, inputs_digest(plan.settings)
 
 
 def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
@@ -89,7 +108,7 @@ def _seed_job(folder: Path, settings: Settings, run: dict[str, Any], pool: Pool)
     try:
         for stage in range(1, stages + 1):
             point = yield from train_to(
-                folder, settings.changed({"seed": run["seed"]}), stage / stages
+                folder, settings.changed({"seed": run["seed"]}), stage / stages, pool
             )
     except Exception as error:
         run["error"] = note_failure(folder, error)

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Generator
 from pathlib import Path
 
-from canfield_train.runs.curves import Point, read_curve
-from canfield_train.runs.inputs import inputs_digest, with_kept_deals
+from canfield_agents.workers.pool import Pool
+from canfield_train.learner import Point
+from canfield_train.runs.checkpoints import load_checkpoint
+from canfield_train.runs.inputs import inputs_digest, with_kept_inputs
+from canfield_train.runs.kinds import kind_of
 from canfield_train.runs.run import (
-    SETTINGS_FILE,
     changed_keys,
     create_run,
     read_settings,
@@ -22,16 +24,20 @@ STAGES = 4
 log = logging.getLogger(__name__)
 
 
-def train_to(folder: Path, settings: Settings, share: float) -> Generator[Stage, None, Point]:
+def train_to(
+    folder: Path, settings: Settings, share: float, pool: Pool
+) -> Generator[Stage, None, Point]:
     """Make the run if need be, have it trained up to a share, and give its validation there."""
-    if not (folder / SETTINGS_FILE).exists():
-        create_run(folder, settings)
+    if not (folder / kind_of(settings).settings_file).exists():
+        create_run(folder, settings, elsewhere=not pool.shares_disk)
     _check_run(folder, settings)
     try:
         yield Stage(folder, share)
     except ChildProcessError:  # when one worker dies, its neighbours' stages are lost with it
         yield Stage(folder, share)
-    return read_curve(folder)[-1]
+    checkpoint = load_checkpoint(folder)  # progress.csv may be behind
+    assert checkpoint is not None
+    return checkpoint.curve[-1]
 
 
 class ForeignRunError(ValueError):
@@ -39,7 +45,7 @@ class ForeignRunError(ValueError):
 
 
 def _check_run(folder: Path, settings: Settings) -> None:
-    found, wanted = read_settings(folder), with_kept_deals(settings)
+    found, wanted = read_settings(folder), with_kept_inputs(settings)
     problems = [
         f"its {key} is {getattr(found, key)}, not {getattr(wanted, key)}"
         for key in changed_keys(found, wanted)

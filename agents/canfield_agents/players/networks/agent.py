@@ -7,9 +7,15 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions
-from canfield_agents.players.networks.making import is_recurrent, load_arrays, make_network
+from canfield_agents.players.networks.making import (
+    class_of,
+    is_recurrent,
+    load_arrays,
+    make_network,
+)
 from canfield_agents.players.policy import PolicyAgent
 from canfield_agents.players.weights import Weights
+from canfield_agents.workers.pool import can_travel
 from canfield_env.rules import RulesLike
 
 
@@ -18,14 +24,33 @@ class NetworkAgent(PolicyAgent):
 
     def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
         super().__init__(weights, rules, name)
-        with torch.random.fork_rng(devices=[]):
-            self._network: Any = make_network(
-                weights.policy, weights.policy_kwargs, weights.observation, weights.rules
-            )
-        load_arrays(self._network.eval(), weights.arrays, name)
+        self._weights, self._kind = weights, class_of(weights.policy)
+        self._build()
         self._state: torch.Tensor | None = None
         if is_recurrent(self._network):  # it must be shown the same steps as in training
             self.auto_draw = weights.auto_draw
+
+    def _build(self) -> None:
+        weights = self._weights
+        given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
+        with torch.random.fork_rng(devices=[]):
+            self._network: Any = make_network(*given, self._kind)
+        load_arrays(self._network.eval(), weights.arrays, self.name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The class and the weights, since not every network has a pickle.
+
+        A class that cannot travel either is imported on the other side.
+        """
+        if "_weights" not in vars(self):  # it came from a pickle of release 1.1
+            return vars(self)
+        kind = self._kind if can_travel(self._kind) else None
+        return vars(self) | {"_network": None, "_kind": kind}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._network is None:
+            self._build()
 
     def reset(self, seeds: ArrayLike) -> None:
         super().reset(seeds)

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from canfield_env.actions import MOVES
+from canfield_env.constants import COLUMNS, DECK, RANKS, SUITS
 from canfield_env.engine.observe import card_rows as entry
-from canfield_env.engine.rules.actions import COLUMNS
-from canfield_env.engine.rules.cards import DECK, RANKS, SUITS
 from canfield_env.support import checks
 
 # The rows that are read out: the cards that can move, and then sums over groups of cards.

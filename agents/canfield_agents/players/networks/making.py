@@ -1,10 +1,12 @@
 """From a policy's name to a network whose `forward` gives logits and values."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+import psutil
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -23,6 +25,7 @@ from canfield_env.support.arrays import Array
 BUILT_IN: dict[str, type[nn.Module]] = {"cards": CardsNetwork, "lstm": LstmNetwork}
 _TRIAL_ROWS = 3
 _HEAD_WIDTH = 64
+_BYTES_A_PARAMETER = 16  # with its gradient, and Adam's two moments
 
 
 def relu_layers(widths: Sequence[int]) -> nn.Sequential:
@@ -45,19 +48,54 @@ class _WithHeads(nn.Module):
         return self.actor(features), self.critic(features)
 
 
-def make_network(
-    policy: str, keywords: Mapping[str, Any], observation: str, rules: Rules
-) -> nn.Module:
-    """Raises ValueError if the class is missing, fails, or gives the wrong shapes."""
+def class_of(policy: str) -> type[nn.Module]:
     kind = BUILT_IN.get(policy) or import_named(*policy.partition(":")[::2])
     if not (inspect.isclass(kind) and issubclass(kind, nn.Module)):
         raise ValueError(f"the policy {policy} must be a subclass of torch.nn.Module")
+    return kind
+
+
+def _made(kind: Any, keywords: Mapping[str, Any], space: spaces.Box, actions: int) -> nn.Module:
+    if issubclass(kind, BaseFeaturesExtractor):
+        return _WithHeads(kind(space, **keywords), actions)
+    network: nn.Module = kind(space, spaces.Discrete(actions), **keywords)
+    return network
+
+
+def check_size(policy: str, keywords: Mapping[str, Any], observation: str, rules: Rules) -> None:
+    """Raise ValueError if training it cannot fit in memory. This allocates none."""
+    kind, numbers = class_of(policy), 0
+    most = psutil.virtual_memory().total // _BYTES_A_PARAMETER
+
+    def count(_module: nn.Module, _name: str, parameter: nn.Parameter) -> None:
+        nonlocal numbers
+        numbers += parameter.numel()
+        if numbers > most:
+            raise MemoryError
+
+    # Whatever else is wrong with it, `make_network` says.
+    hook = nn.modules.module.register_module_parameter_registration_hook(count)
+    with contextlib.suppress(Exception), hook, torch.device("meta"):
+        _made(kind, keywords, box_of(Encoder(observation, rules)), action_count(rules))
+    if numbers > most:
+        raise ValueError(
+            f"with policy_kwargs {dict(keywords)}, the policy {policy} has more than the "
+            f"{most:,} parameters that this machine's memory can train"
+        )
+
+
+def make_network(
+    policy: str,
+    keywords: Mapping[str, Any],
+    observation: str,
+    rules: Rules,
+    kind: type[nn.Module] | None = None,
+) -> nn.Module:
+    """Raises ValueError if the class is missing, fails, or gives no proper logits and values."""
+    kind = kind or class_of(policy)
     space, actions = box_of(Encoder(observation, rules)), action_count(rules)
     try:
-        if issubclass(kind, BaseFeaturesExtractor):
-            network: nn.Module = _WithHeads(kind(space, **keywords), actions)
-        else:
-            network = kind(space, spaces.Discrete(actions), **keywords)
+        network = _made(kind, keywords, space, actions)
         if is_recurrent(network):
             return network
         seen = torch.as_tensor(Games(range(_TRIAL_ROWS), rules).observe(observation)).float()
@@ -85,6 +123,8 @@ def _check_outputs(policy: str, outputs: Any, actions: int) -> None:
             f"the policy {policy} must give (logits, values): for {_TRIAL_ROWS} observations, of "
             f"shapes {logits} and {values}, but it gives {', '.join(map(str, shapes))}"
         )
+    if any(part.isnan().any() for part in parts):
+        raise ValueError(f"the policy {policy} gives logits or values that are not numbers")
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:

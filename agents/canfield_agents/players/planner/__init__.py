@@ -1,6 +1,18 @@
 """The planner: a learned value, and best-first search over the cards already seen."""
 
-from canfield_agents.players.planner.agent import PlannerAgent, load_planner, shipped_planner
+from canfield_agents.players.planner.agent import (
+    DEFAULT_NODES,
+    PlannerAgent,
+    load_planner,
+    shipped_planner,
+)
 from canfield_agents.players.planner.weights import PLANNER_FILE, is_planner_file
 
-__all__ = ["PLANNER_FILE", "PlannerAgent", "is_planner_file", "load_planner", "shipped_planner"]
+__all__ = [
+    "DEFAULT_NODES",
+    "PLANNER_FILE",
+    "PlannerAgent",
+    "is_planner_file",
+    "load_planner",
+    "shipped_planner",
+]

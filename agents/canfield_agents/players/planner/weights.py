@@ -1,15 +1,17 @@
 """The planner's weights, and their file."""
 
+import functools
 import os
 import zipfile
 from dataclasses import dataclass, field
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from canfield_agents.players.planner.features import FEATURES
-from canfield_agents.players.planner.network import Network
+from canfield_agents.players.compiled.value_features import FEATURES
+from canfield_agents.players.compiled.value_network import Network
 from canfield_env import Rules
 from canfield_env.rules import ENV_VERSION, PRESETS
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
@@ -73,9 +75,12 @@ def is_planner_file(path: str | os.PathLike[str]) -> bool:
         return os.path.basename(path) == PLANNER_FILE
 
 
-def shipped_weights(rules: Rules) -> PlannerWeights:
+def shipped_file(rules: Rules) -> Path:
     """The weights of the preset whose columns move as in these rules."""
     name = next(name for name in PRESETS if PRESETS[name].column_moves == rules.column_moves)
-    file = resources.files("canfield_agents") / "weights" / f"planner-{name}.npz"
-    with resources.as_file(file) as path:
-        return PlannerWeights.load(path)
+    return Path(str(resources.files("canfield_agents")), "weights", f"planner-{name}.npz")
+
+
+@functools.lru_cache(maxsize=4)
+def shipped_weights(rules: Rules) -> PlannerWeights:
+    return PlannerWeights.load(shipped_file(rules))

@@ -1,27 +1,27 @@
 """`canfield dataset`."""
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
 from typing import Any
 
 import click
 
-from canfield_agents import Record
-from canfield_agents.agent import is_fair
-from canfield_agents.evaluation.recording import record_games
-from canfield_agents.loading import find_agent
+from canfield_agents import read_games, write_dataset
+from canfield_agents.evaluation.names import printable
+from canfield_agents.loading import Entrant, find_agent, is_records
+from canfield_agents.players.compiled.tree import MAX_NODES
+from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_env.batch import REWARDS
 from canfield_env.deals.deal import FIRST_TRAINING_DEAL
 from canfield_env.observations import OBSERVATIONS
-from canfield_env.support import extras
 from canfield_train.cli import options, terminal
-from canfield_train.cli.names import UNFAIR, printable
 
 DEFAULT_DEALS = 1000
-_ENV_KEYWORDS = ("observation", "reward", "auto_draw", "memory")
+_KEYWORDS = ("observation", "reward", "auto_draw", "memory", "values", "nodes", "overwrite")
 
 
 @click.command("dataset")
-@click.argument("agent")
+@click.argument("agent", required=False)
+@click.option("--games", type=options.PathText(), help="Take the games of this file of records.")
 @click.option("--id", "dataset_id", required=True, metavar="ID", help="As in canfield/planner-v0.")
 @click.option(
     "--observation",
@@ -41,14 +41,23 @@ _ENV_KEYWORDS = ("observation", "reward", "auto_draw", "memory")
 @click.option(
     "--memory/--no-memory", default=True, help="Whether observations remember buried cards."
 )
+@click.option("--values", is_flag=True, help="Keep the planner's value of every move in the infos.")
+@click.option(
+    "--nodes",
+    type=options.Count(1, MAX_NODES),
+    default=DEFAULT_NODES,
+    show_default=True,
+    help="Positions behind each of those values.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace a dataset that has this id.")
 @options.deals_flags
 @options.seed_flag
+@options.block_flag
 @options.rule_flags
 @options.worker_flags
 @terminal.notices()
-def command(agent: str, dataset_id: str, overwrite: bool, **flags: Any) -> None:
-    """Write the games of AGENT as a Minari dataset (1,000 training deals by default).
+def command(agent: str | None, games: str | None, dataset_id: str, **flags: Any) -> None:
+    """Write the games of a file, or of AGENT on 1,000 training deals, as a Minari dataset.
 
     AGENT is any one agent that `canfield evaluate` takes. Loading a zip runs its code, and weights
     of your own network import its module.
@@ -56,36 +65,20 @@ def command(agent: str, dataset_id: str, overwrite: bool, **flags: Any) -> None:
     The dataset goes where Minari looks for it: under MINARI_DATASETS_PATH if that is set, and
     otherwise under ~/.minari/datasets.
     """
-    extras.require("minari", "canfield dataset")
-    from canfield_agents.datasets import dataset_folder, write_dataset
-
-    if all(flags[name] is None for name in ("first", "deal", "deal_file")):
-        flags["first"] = FIRST_TRAINING_DEAL
-    rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
-    folder, player = dataset_folder(dataset_id, overwrite), find_agent(agent, rules).agent
-    if held_out := int(((deals.codes >= 0) & (deals.codes < FIRST_TRAINING_DEAL)).sum()):
-        terminal.say(
-            f"Warning: {held_out:,} of these deals are test or validation deals, which a learner "
-            f"should not see. Training deals start at {FIRST_TRAINING_DEAL}."
-        )
-    who = agent if is_fair(player) else f"{agent} ({UNFAIR})"
-    about = {
-        "algorithm_name": agent,
-        "description": f"Canfield solitaire under {rules}, played by {who} with seed "
-        f"{flags['seed']}. The legal actions are in infos['action_mask'].",
-    }
-    keywords = {name: flags[name] for name in _ENV_KEYWORDS}
-    with options.open_workers(flags) as pool, terminal.progress_bar(agent, len(deals)) as show:
-        records = _counted(record_games(pool, player, agent, rules, deals, flags["seed"]), show)
-        dataset = write_dataset(dataset_id, records, rules, keywords, about, overwrite)
+    if (agent is None) == (games is None):
+        raise click.UsageError("Give either an AGENT or --games FILE")
+    if agent is None or is_records(agent):
+        options.refuse_for_records(flags, (*_KEYWORDS, "workers"))
+        records: Any = read_games(str(games or agent))
+    else:
+        if all(flags[name] is None for name in ("first", "deal", "deal_file")):
+            flags["first"] = FIRST_TRAINING_DEAL
+        job = options.take_job(flags, DEFAULT_DEALS)
+        records = job.records(Entrant(agent, (find_agent(agent, job.rules),)))
+    with contextlib.closing(records):
+        dataset = write_dataset(records, dataset_id, **{name: flags[name] for name in _KEYWORDS})
     size = f"{dataset.total_episodes:,} episodes and {dataset.total_steps:,} steps"
-    print(printable(f"Wrote {dataset_id} to {folder}: {size} of {who}."))
-
-
-def _counted(records: Iterable[Record], show: Callable[[int], None]) -> Iterator[Record]:
-    for done, record in enumerate(records, start=1):
-        yield record
-        show(done)
+    print(printable(f"Wrote {dataset_id} to {dataset.storage.data_path.parent}: {size}."))
 
 
 for _parameter in command.params:

@@ -1,34 +1,22 @@
 """`canfield evaluate`."""
 
-import contextlib
+import functools
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import click
 
-import canfield_env
-from canfield_agents import Results
-from canfield_agents.evaluation.ceiling import Ceiling
-from canfield_agents.evaluation.journal import Journal
-from canfield_agents.evaluation.playing import evaluate_on
-from canfield_agents.evaluation.results import together
-from canfield_agents.loading import Found, find_agent, find_seeds, is_sweep
-from canfield_env import Rules
-from canfield_env.deals.deal_list import DealList
+from canfield_agents.evaluation import tables
+from canfield_agents.evaluation.jobs import Comparison, players_of
+from canfield_agents.evaluation.outputs import check_outputs
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
-from canfield_train.cli import options, reports, terminal
-from canfield_train.cli.commands.solve import solve_with_progress
-from canfield_train.cli.outputs import check_outputs, stdout_reserved
+from canfield_train.cli import options, terminal
 
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
 PLOT_FORMATS = ("png", "svg", "pdf")
-
-Seeds = list[tuple[str, Found]]  # the named agents of a sweep, or just one
 
 
 @click.command("evaluate")
@@ -41,6 +29,13 @@ Seeds = list[tuple[str, Found]]  # the named agents of a sweep, or just one
 @click.option("--plot", type=options.PathText(), help="Draw the results: .png, .svg or .pdf.")
 @click.option("--ceiling", is_flag=True, help="Solve the deals too; add the winnable share won.")
 @options.out_flag
+@click.option(
+    "--allow-changed",
+    is_flag=True,
+    help="Go on in --out with an agent that has changed, and mark it.",
+)
+@options.block_flag
+@options.overwrite_flag
 @options.nodes_flag
 @options.rule_flags
 @options.worker_flags
@@ -56,103 +51,42 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     that network's module. Load only files that you trust.
     """
     deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
-    rules, deals = options.take_rules(flags), options.take_deals(flags, DEFAULT_DEALS)
-    plot_format = _plot_format(plot) if plot else ""
-    names, budgets = agents or QUICK_AGENTS, {"oracle": {"max_nodes": flags["max_nodes"]}}
-    is_piped = bool(as_json or csv or games)
-    with stdout_reserved(is_piped):
-        players = [
-            find_seeds(name, rules)
-            if is_sweep(name)
-            else [(name, find_agent(name, rules, **budgets.get(name, {})))]
-            for name in names
-        ]
-    files = [file for seeds in players for _, found in seeds for file in found.files]
+    comparison = Comparison(job := options.take_job(flags, DEFAULT_DEALS), flags["max_nodes"])
+    plot_format, is_piped = _plot_format(plot) if plot else "", bool(as_json or csv or games)
+    with terminal.stdout_reserved(is_piped):
+        entrants = options.find_entrants(agents or QUICK_AGENTS, job.rules, flags["max_nodes"])
+    inputs = [deal_file, *(each for entrant in entrants for each in entrant.inputs)]
     outputs = {"--csv": csv, "--plot": plot, "--games": games}
-    check_outputs(outputs, [deal_file, *names, *files], flags["out"])
-    report = _Report(rules, deals, flags["seed"], as_json)
-    job = {"command": "evaluate", "agents": list(names), "seed": flags["seed"]}
-    job |= {"max_nodes": flags["max_nodes"], "games": bool(games)}
-    with report.printed():
-        with (
-            options.open_job(flags["out"], rules, deals, **job) as journal,
-            atomic(games, "w") if games else contextlib.nullcontext() as records,
-            stdout_reserved(is_piped),
-        ):
-            _play(report, list(zip(names, players, strict=True)), journal, records, flags)
+    check_outputs(outputs, inputs, flags["out"], flags["overwrite"], players_of(entrants))
+    with terminal.printed_at_the_end(functools.partial(_print, comparison, as_json)):
+        with terminal.stdout_reserved(is_piped):
+            comparison.run(entrants, flags["out"], games, flags["allow_changed"], flags["ceiling"])
         if csv:
-            with atomic(csv, "w") as file:
-                reports.write_csv(file, report.all_results, report.ceiling)
+            comparison.write_csv(csv)
         if plot:
-            from canfield_train.cli.plots import plot_evaluation
+            from canfield_agents.evaluation.plots import plot_evaluation
 
             with atomic(plot) as file:
-                plot_evaluation(report.all_results, report.ceiling, file, plot_format)
+                plot_evaluation(comparison.results, comparison.ceiling, file, plot_format)
 
 
-@dataclass
-class _Report:
-    """The results so far."""
-
-    rules: Rules
-    deals: DealList
-    seed: int
-    as_json: bool
-    all_results: list[Results] = field(default_factory=list)
-    ceiling: Ceiling | None = None
-
-    @contextlib.contextmanager
-    def printed(self) -> Iterator[None]:
-        """Print what was finished when the block ends, also if it ends badly."""
-        try:
-            yield
-        except BaseException as error:
-            if self.all_results:
-                self._print({"error": str(error) or "interrupted"})
-            raise
-        self._print({})
-
-    def _print(self, failure: dict[str, str]) -> None:
-        summaries, count = reports.summarise(self.all_results, self.ceiling), len(self.deals)
-        if self.as_json:
-            head = {"version": canfield_env.__version__, "rules": self.rules.to_dict()}
-            body = {"seed": self.seed, "deals": count, "agents": summaries}
-            tail = {"ceiling": self.ceiling.summary} if self.ceiling else {}
-            print(json.dumps(head | body | tail | failure, indent=2))
-            return
-        print(f"{self.rules}, {count:,} deals, with 95% intervals\n")
-        terminal.print_table(*reports.score_table(self.all_results, summaries))
-        if len(self.all_results) > 1:
-            print()
-            terminal.print_table(*reports.difference_table(self.all_results, summaries))
-        if self.ceiling:
-            print()
-            terminal.print_table(*reports.ceiling_table(self.all_results, summaries))
-            print(f"\n{reports.ceiling_line(self.ceiling)}")
-
-
-def _play(
-    report: _Report,
-    players: list[tuple[str, Seeds]],
-    journal: Journal,
-    records: IO[str] | None,
-    flags: options.Flags,
-) -> None:
-    rules, deals, seed, max_nodes = report.rules, report.deals, report.seed, flags["max_nodes"]
-    parts = {n: journal.part(n, found.fingerprint) for _, seeds in players for n, found in seeds}
-    with options.open_workers(flags) as pool:
-
-        def play(name: str, found: Found) -> Results:
-            with terminal.progress_bar(name, len(deals)) as show:
-                keeping = show, parts[name], records
-                return evaluate_on(pool, found.agent, name, rules, deals, seed, *keeping)
-
-        for name, seeds in players:
-            each = [play(*one) for one in seeds]
-            report.all_results.append(together(name, each) if is_sweep(name) else each[0])
-        if flags["ceiling"]:
-            solutions = solve_with_progress(pool, journal, deals, rules, max_nodes)
-            report.ceiling = Ceiling.of(each.verdict for each in solutions)
+def _print(comparison: Comparison, as_json: bool, failure: dict[str, str]) -> None:
+    if not comparison.results:
+        return
+    summary = comparison.summary
+    if as_json:
+        print(json.dumps(summary | failure, indent=2))
+        return
+    agents, deals = summary["agents"], summary["deals"]
+    print(f"{comparison.job.rules}, {deals:,} deals, with 95% intervals\n")
+    terminal.print_table(*tables.score_table(agents, deals))
+    if len(agents) > 1:
+        print()
+        terminal.print_table(*tables.difference_table(agents))
+    if comparison.ceiling:
+        print()
+        terminal.print_table(*tables.ceiling_table(agents))
+        print(f"\n{comparison.ceiling}")
 
 
 def _plot_format(plot: str) -> str:

@@ -1,26 +1,22 @@
 """`canfield play`."""
 
-import collections
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from canfield_agents import evaluate, load, read_games
-from canfield_agents.evaluation.records import record_line
+from canfield_agents import Record, evaluate, load, write_games
+from canfield_agents.evaluation.names import printable
+from canfield_agents.evaluation.records import check_appendable
 from canfield_env import Deal, Game, Outcome, solve
 from canfield_env.actions import action_count
 from canfield_env.render.scene import Scene, dollars
 from canfield_env.render.text import Pen, as_text
-from canfield_env.support.files import atomic, check_writable
-from canfield_env.support.text_files import read_lines
+from canfield_env.support.signals import stops_deferred
+from canfield_env.text.moves import describe_move, describe_result
 from canfield_train.cli import options, terminal
-from canfield_train.cli.names import label, printable
-from canfield_train.cli.phrases import describe_move, describe_result
-from canfield_train.cli.typed_moves import parse_move
 
 HELP = """\
 Enter      draw
@@ -53,7 +49,7 @@ def command(deal: str | None, save: str | None, **flags: Any) -> None:
     """Play a deal (a random one by default) in the terminal. Type help there for the moves."""
     rules, chosen = options.take_rules(flags), options.one_deal(deal)
     if save:
-        _check_records(save)
+        check_appendable(save)
     history: list[Game] = [Game(chosen, rules)]
     actions: list[int] = []
     if hasattr(sys.stdin, "reconfigure"):
@@ -67,24 +63,11 @@ def command(deal: str | None, save: str | None, **flags: Any) -> None:
                 return
     finally:
         if save and actions:
-            _save(save, chosen, history[-1], actions)
+            end = history[-1].foundation_cards, history[-1].outcome
+            with stops_deferred():  # a terminal that closes sends two
+                write_games(save, [Record("you", rules, chosen, tuple(actions), *end)], append=True)
     _show(history)
     _sum_up(chosen, history)
-
-
-def _check_records(path: str) -> None:
-    """Only a file of records is added to."""
-    if Path(path).is_file():
-        collections.deque(read_games(path), maxlen=0)
-    check_writable(path)
-
-
-def _save(path: str, deal: Deal, game: Game, actions: list[int]) -> None:
-    earlier = read_lines(path) if Path(path).is_file() else ()
-    with atomic(path, "w") as file:
-        file.writelines(line.rstrip("\n") + "\n" for line in earlier)
-        end = game.foundation_cards, game.outcome
-        file.write(record_line("you", game.rules.to_dict(), deal, actions, *end))
 
 
 def _scene(history: list[Game]) -> Scene:
@@ -121,7 +104,7 @@ def _take_turn(history: list[Game], actions: list[int]) -> bool:
             print("There is no move to take back.")
         else:
             try:
-                action = parse_move(history[-1], line)
+                action = history[-1].parse_move(line)
             except ValueError as error:
                 print(Pen().signs(str(error)))
                 continue
@@ -151,7 +134,7 @@ def _sum_up(deal: Deal, history: list[Game]) -> None:
         warnings.simplefilter("ignore")  # that ppo was trained under other rules
         for name in _RIVALS:
             rival = evaluate(name, game.rules, [deal])
-            rows.append((label(rival), rival.foundation_cards[0], rival.points[0], rival.money[0]))
+            rows.append((name, rival.foundation_cards[0], rival.points[0], rival.money[0]))
     cells = [(name, str(cards), str(points), dollars(money)) for name, cards, points, money in rows]
     terminal.print_table(("player", "cards", "points", "money"), cells)
     if game.outcome != Outcome.WON:

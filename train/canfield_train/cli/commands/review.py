@@ -1,32 +1,23 @@
 """`canfield review`."""
 
-import contextlib
+import functools
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
-import canfield_env
-from canfield_agents import Record, read_games
-from canfield_agents.agent import is_fair
-from canfield_agents.evaluation.recording import record_games
-from canfield_agents.loading import BUILT_IN, Found, find_agent, find_seeds, is_sweep
+from canfield_agents import Record, Review, read_games
+from canfield_agents.evaluation.outputs import check_outputs
+from canfield_agents.loading import is_records
+from canfield_agents.review import tables
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
-from canfield_agents.review.games import GameReview, review_all
-from canfield_agents.review.summaries import summarise
-from canfield_agents.workers.pool import Pool
-from canfield_env import Rules
-from canfield_env.deals.deal_list import DealList
-from canfield_env.support.files import atomic
+from canfield_agents.review.games import GameReview
+from canfield_agents.review.reviews import review_each
 from canfield_train.cli import options, terminal
-from canfield_train.cli.outputs import check_outputs, stdout_reserved
-from canfield_train.cli.review_page import tables
-from canfield_train.cli.review_page.page import make_page
 
 DEFAULT_DEALS = 100
-_FOR_RECORDS = ("games", "html", "shuffles", "max_nodes", "workers", "ray")
+_FOR_RECORDS = ("games", "html", "csv", "overwrite", "shuffles", "max_nodes", "workers", "ray")
 
 
 @click.command("review")
@@ -36,6 +27,9 @@ _FOR_RECORDS = ("games", "html", "shuffles", "max_nodes", "workers", "ray")
 @options.seed_flag
 @options.json_flag
 @click.option("--html", type=options.PathText(), help="Write a page for stepping through games.")
+@click.option("--csv", type=options.PathText(), help="Write a row for each decision.")
+@options.overwrite_flag
+@options.block_flag
 @click.option(
     "--shuffles",
     type=options.Count(LEAST_SHUFFLES, MOST_SHUFFLES),
@@ -55,123 +49,52 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
 
     An AGENT is anything that `canfield evaluate` takes; a sweep's seeds are reviewed one by one.
     Loading a zip runs its code, and weights of your own network import its module. In place of
-    agents, --games reviews the records that `evaluate --games` or `play --save` wrote.
+    agents, give the files of records that `evaluate --games` or `play --save` wrote.
     """
-    is_piped, report = bool(as_json or flags["html"]), _Report(as_json, flags["shuffles"])
-    with stdout_reserved(is_piped):
-        source = _Recorded(agents, flags) if flags["games"] else _Players(agents, flags)
-    check_outputs({"--html": flags["html"]}, source.inputs)
-    report.unfair = source.unfair
-    with report.printed():
-        with stdout_reserved(is_piped), options.open_workers(flags) as pool:
-            for rules in source.all_rules:
-                BUILT_IN["planner"](rules)  # which warns if the expert was trained for other rules
-            for title, records in source.batches(pool):
-                with terminal.progress_bar(f"reviewing {title}", len(records)) as show:
-                    reviews = review_all(pool, records, flags["shuffles"], flags["max_nodes"])
-                    for done, review in enumerate(reviews, start=1):
-                        report.reviews.append(review)
-                        show(done)
-        if flags["html"]:
-            _write_page(flags["html"], report)
+    html, csv, shuffles = flags["html"], flags["csv"], flags["shuffles"]
+    is_piped = bool(as_json or html or csv)
+    games: list[GameReview] = []
+    with terminal.stdout_reserved(is_piped):
+        batches, inputs = _batches(agents, flags)
+    check_outputs({"--html": html, "--csv": csv}, inputs, overwrite=flags["overwrite"])
+    review, where = Review(shuffles, games), options.take_workers(flags)
+    with terminal.printed_at_the_end(functools.partial(_print, review, as_json)):
+        with terminal.stdout_reserved(is_piped):
+            for records in batches:
+                games += review_each(records, shuffles, max_nodes=flags["max_nodes"], **where)
+        if csv:
+            review.write_csv(csv, overwrite=True)
+        if html and (kept := review.write_html(html, overwrite=True)) < len(games):
+            terminal.say(f"{html} has room for the {kept:,} costliest of {len(games):,} games.")
 
 
-class _Players:
-    """Agents, which have yet to play the games."""
-
-    def __init__(self, names: tuple[str, ...], flags: options.Flags) -> None:
+def _batches(
+    names: tuple[str, ...], flags: options.Flags
+) -> tuple[list[Iterable[Record]], list[Any]]:
+    """The games of each agent, which are yet to be played, or of the files; and the inputs."""
+    files = [*filter(is_records, names), *filter(None, [flags["games"]])]
+    if not files:
         if not names:
             raise click.UsageError("Missing argument: give an AGENT, or --games FILE")
-        deal_file, budgets = flags["deal_file"], {"oracle": {"max_nodes": flags["max_nodes"]}}
-        self._rules: Rules = options.take_rules(flags)
-        self._deals: DealList = options.take_deals(flags, DEFAULT_DEALS)
-        self._seed = flags["seed"]
-        self._found: dict[str, Found] = {}
-        for name in names:
-            if is_sweep(name):
-                self._found.update(find_seeds(name, self._rules))
-            else:
-                self._found[name] = find_agent(name, self._rules, **budgets.get(name, {}))
-        files = [file for each in self._found.values() for file in each.files]
-        self.inputs, self.all_rules = [deal_file, *names, *files], [self._rules]
-        self.unfair = [name for name, each in self._found.items() if not is_fair(each.agent)]
-
-    def batches(self, pool: Pool) -> Iterator[tuple[str, list[Record]]]:
-        for name, found in self._found.items():
-            records: list[Record] = []
-            with terminal.progress_bar(f"playing {name}", len(self._deals)) as show:
-                for record in record_games(
-                    pool, found.agent, name, self._rules, self._deals, self._seed
-                ):
-                    records.append(record)
-                    show(len(records))
-            yield name, records
+        deal_file, job = flags["deal_file"], options.take_job(flags, DEFAULT_DEALS)
+        entrants = options.find_entrants(dict.fromkeys(names), job.rules, flags["max_nodes"])
+        inputs = [deal_file, *(each for entrant in entrants for each in entrant.inputs)]
+        return [job.records(entrant) for entrant in entrants], inputs
+    if not set(names) <= set(files):
+        raise ValueError("give agents or files of records, not both")
+    options.refuse_for_records(flags, _FOR_RECORDS)
+    for file in files:
+        if next(read_games(file), None) is None:
+            raise ValueError(f"{file} holds no games to review")
+    return [(record for file in files for record in read_games(file))], files
 
 
-class _Recorded:
-    """A file of records. It is read whole, so that a bad line shows before the long work."""
-
-    def __init__(self, names: tuple[str, ...], flags: options.Flags) -> None:
-        if names:
-            raise ValueError("give agents or --games, not both")
-        for name, value in flags.items():
-            if name not in _FOR_RECORDS and value is not None and (name, value) != ("seed", 0):
-                flag = f"--{name.replace('_', '-')}"
-                raise ValueError(f"records bring their own deals and rules, so leave out {flag}")
-        self._path = flags["games"]
-        self._records = list(read_games(self._path))
-        if not self._records:
-            raise ValueError(f"{self._path} holds no games to review")
-        self.inputs = [self._path]
-        self.all_rules = list(dict.fromkeys(record.rules for record in self._records))
-        self.unfair: list[str] = []  # a record does not say
-
-    def batches(self, _pool: Pool) -> Iterator[tuple[str, list[Record]]]:
-        yield self._path, self._records
-
-
-@dataclass
-class _Report:
-    """The reviews so far."""
-
-    as_json: bool
-    shuffles: int
-    unfair: list[str] = field(default_factory=list)
-    reviews: list[GameReview] = field(default_factory=list)
-
-    @contextlib.contextmanager
-    def printed(self) -> Iterator[None]:
-        """Print the games that were reviewed when the block ends, also if it ends badly."""
-        failure: dict[str, str] = {}
-        try:
-            yield
-        except BaseException as error:
-            failure["error"] = str(error) or "interrupted"
-            raise
-        finally:
-            if self.reviews:
-                self._print(failure)
-
-    def _print(self, failure: dict[str, str]) -> None:
-        summaries = summarise(self.reviews, self.unfair)
-        if self.as_json:
-            head = {"version": canfield_env.__version__, "shuffles": self.shuffles}
-            games = [review.to_dict() for review in self.reviews]
-            print(json.dumps(head | {"agents": summaries, "games": games} | failure))
-            return
-        print(f"{tables.heading(summaries)}\n")
-        terminal.print_table(*tables.agent_table(summaries))
-        for summary, label in zip(summaries, tables.labels(summaries), strict=True):
-            if summary["kinds"]:
-                print()
-                terminal.print_table(*tables.kind_table(summary, f"moves of {label}"))
-
-
-def _write_page(path: str, report: _Report) -> None:
-    page, kept = make_page(report.reviews, summarise(report.reviews, report.unfair))
-    with atomic(path, "w") as file:
-        file.write(page)
-    if kept < len(report.reviews):
-        terminal.say(
-            f"{path} has room for the {kept:,} costliest of {len(report.reviews):,} games."
-        )
+def _print(review: Review, as_json: bool, failure: dict[str, str]) -> None:
+    summary = review.summary
+    if summary["games"] and as_json:
+        print(json.dumps(summary | failure))
+    elif summary["games"]:
+        print(tables.heading(summary["agents"]))
+        for table in tables.all_tables(summary["agents"]):
+            print()
+            terminal.print_table(*table)

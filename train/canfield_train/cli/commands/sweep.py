@@ -2,17 +2,15 @@
 
 import json
 import shlex
-from pathlib import Path
 from typing import Any
 
 import click
 
-from canfield_env.support import extras
+from canfield_agents.evaluation.tables import plus_minus
+from canfield_agents.sweep_folder import read_summary
 from canfield_train.cli import options, terminal
-from canfield_train.cli.outputs import stdout_reserved
-from canfield_train.cli.reports import plus_minus
 from canfield_train.runs.config import read_config
-from canfield_train.sweeps.plan import Plan
+from canfield_train.sweeps.sweep import folder_of, sweep
 
 
 @click.command("sweep")
@@ -29,21 +27,12 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
     Each trial is a run folder. The same command continues a sweep that was stopped.
     """
-    settings, table = read_config(config)
-    settings = settings.changed({"rules": options.take_rules(flags, settings.game)})
+    rules, folder = options.take_rules(flags, read_config(config)[0].game), folder_of(config, out)
     try:
-        plan = Plan.parse(settings, table)
-    except ValueError as error:
-        raise ValueError(f"{config}: {error}") from None
-    extras.require("train", "a sweep")
-    if plan.space:
-        extras.require("sweep", "a search for settings")
-    from canfield_train.sweeps.sweep import run_sweep
-
-    folder = Path(out) if out else Path("sweeps", Path(config).stem)
-    try:
-        with stdout_reserved(as_json), options.open_workers(flags) as pool:
-            summary = run_sweep(folder, plan, pool)
+        with terminal.stdout_reserved(as_json):
+            summary = read_summary(
+                sweep(config, folder, rules=rules, **options.take_workers(flags))
+            )
     except KeyboardInterrupt:
         terminal.say(
             f"Stopped. Run the same command to continue the sweep in {shlex.quote(str(folder))}"

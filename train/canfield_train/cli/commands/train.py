@@ -1,4 +1,4 @@
-"""`canfield train`."""
+"""`canfield train` and `canfield train-planner`."""
 
 import dataclasses
 import json
@@ -11,7 +11,10 @@ import click
 from canfield_agents.loading import BUILT_IN, parse_options
 from canfield_agents.user_code import import_named
 from canfield_env.support.folders import fresh_name
+from canfield_env.support.signals import stops_handled_by
+from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.cli import options, terminal
+from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import read_config
 from canfield_train.runs.run import advance_run, checked_callbacks, create_run, read_settings
 from canfield_train.settings import Settings
@@ -51,34 +54,66 @@ def _flag(field: dataclasses.Field[Any]) -> Any:
         return click.option(f"--{name}", type=_widths, metavar="N,N", help=about)
     kind: Any = options.PathText()
     if allowed:
-        kinds: dict[type, Any] = {str: lambda *names: click.Choice(names), int: options.Count}
-        kind = kinds[type(allowed[0])](*allowed) if type(allowed[0]) in kinds else float
+        is_count = field.type in (int, int | None)
+        kind = (
+            click.Choice(allowed)
+            if isinstance(allowed[0], str)
+            else options.Count(*allowed)
+            if is_count
+            else float
+        )
     return click.option(f"--{name}", type=kind, help=about)
 
 
+def _run_flags(kind: type[BaseSettings]) -> Any:
+    return options.together(
+        click.option(
+            "--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]"
+        ),
+        click.option(
+            "--config", type=options.PathText(), help="A TOML settings file; flags go on top."
+        ),
+        click.option("--resume", type=options.PathText(), help="Continue the run in this folder."),
+        options.rule_flags,
+        *(_flag(each) for each in dataclasses.fields(kind) if each.name != "rules"),
+        terminal.notices(),
+    )
+
+
 @click.command("train")
-@click.option("--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]")
-@click.option("--config", type=options.PathText(), help="A TOML settings file; flags go on top.")
-@click.option("--resume", type=options.PathText(), help="Continue the run in this folder.")
 @click.option("--callback", multiple=True, metavar="MODULE:FACTORY", help="Add an SB3 callback.")
-@options.rule_flags
-@options.together(*(_flag(each) for each in dataclasses.fields(Settings) if each.name != "rules"))
-@terminal.notices()
-def command(out: str | None, config: str | None, resume: str | None, **flags: Any) -> int:
+@_run_flags(Settings)  # type: ignore[untyped-decorator]
+def command(callback: tuple[str, ...], **flags: Any) -> int:
     """Train MaskablePPO into a run folder, and print that folder's path.
 
     Ctrl-C saves and stops. With --resume, --steps or --minutes gives the run's new total length,
     and --device moves it.
     """
-    callbacks = checked_callbacks([_callback(each) for each in flags.pop("callback")])
-    with terminal.StopRequest() as stop:
+    return _train("train", Settings, checked_callbacks([*map(_callback, callback)]), **flags)
+
+
+@click.command("train-planner")
+@_run_flags(PlannerSettings)  # type: ignore[untyped-decorator]
+def planner(**flags: Any) -> int:
+    """Train the planner's value network into a run folder, and print that folder's path.
+
+    Ctrl-C saves and stops. With --resume, --games gives the run's new total length.
+    """
+    return _train("train-planner", PlannerSettings, [], **flags)
+
+
+def _train(
+    name: str, kind: type[BaseSettings], callbacks: list[Any], resume: str | None, **flags: Any
+) -> int:
+    with stops_handled_by(stop := terminal.StopRequest()):
         if resume is None:
-            folder, length = Path(out) if out else fresh_name("runs"), {}
-            create_run(folder, _new_settings(config, flags))
+            out, length = flags.pop("out"), {}
+            folder = Path(out) if out else fresh_name("runs")
+            create_run(folder, _new_settings(kind, flags))
         else:
-            folder, length = Path(resume), _new_length({"out": out, "config": config, **flags})
-        terminal.say(f"Training on {read_settings(folder).game} in {folder}")
-        again = f"To continue: canfield train --resume {shlex.quote(str(folder))}"
+            folder, length = Path(resume), _new_length(flags)
+        terminal.say(f"Training on {read_settings(folder, kind).game} in {folder}")
+        again = f"To continue: canfield {name} --resume {shlex.quote(str(folder))}"
         with terminal.progress_bar("Training", 1) as show:
 
             def go_on(status: "Status") -> bool:
@@ -92,7 +127,7 @@ def command(out: str | None, config: str | None, resume: str | None, **flags: An
                     error.add_note(f"(The last checkpoint is safe. {again})")
                 raise
     if status.share < 1:
-        terminal.say(f"Stopped and saved at {status.steps:,} steps. {again}")
+        terminal.say(f"Stopped and saved at {status.done}. {again}")
         if stop.status:  # and not a callback's wish
             return stop.status
     else:
@@ -102,18 +137,19 @@ def command(out: str | None, config: str | None, resume: str | None, **flags: An
 
 
 def _describe(status: "Status") -> str:
-    return f"{status.steps:,} steps, {status.last_point['win_rate']:.1%} of validation deals won"
+    return f"{status.done}, {status.last_point['win_rate']:.1%} of validation deals won"
 
 
-def _new_settings(config: str | None, flags: options.Flags) -> Settings:
-    settings = Settings() if config is None else read_config(config)[0]
+def _new_settings(kind: type[BaseSettings], flags: options.Flags) -> BaseSettings:
+    config = flags.pop("config")
+    settings: BaseSettings = kind() if config is None else read_config(config, kind)[0]
     rules = options.take_rules(flags, settings.game)
     return settings.changed({"rules": rules, **_given(flags)})
 
 
 def _new_length(flags: options.Flags) -> options.Flags:
     for name in _given(flags):
-        if name not in ("steps", "minutes", "device"):
+        if name not in (*LENGTHS, "device"):
             flag = name.replace("_", "-")
             raise ValueError(f"--resume keeps the run's own settings, so it takes no --{flag}")
     return _given(flags)

@@ -9,18 +9,23 @@ import click
 
 from canfield_agents import Agent, Record, read_games
 from canfield_agents.agent import is_fair
-from canfield_agents.evaluation.playing import play_steps, start_block
+from canfield_agents.evaluation.names import label
+from canfield_agents.evaluation.outputs import check_outputs
+from canfield_agents.evaluation.playing import (
+    play_steps,
+    replaced_actions,
+    start_block,
+    warn_of_replaced,
+)
 from canfield_agents.loading import find_agent
 from canfield_env import Deal, Game, Rules
-from canfield_env.actions import DRAW
+from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import Pen, as_text
 from canfield_env.support.files import atomic
+from canfield_env.text.moves import describe_move, describe_result
 from canfield_train.cli import options, terminal
-from canfield_train.cli.names import UNFAIR, printable
-from canfield_train.cli.outputs import check_outputs
-from canfield_train.cli.phrases import describe_move, describe_result
 
 
 @click.command("watch")
@@ -30,11 +35,17 @@ from canfield_train.cli.phrases import describe_move, describe_result
 @click.option("--game", type=options.Count(1, 10**12), help="Which one, from 1.  [default: 1]")
 @click.option("--gif", type=options.PathText(), help="Write the game to this GIF instead.")
 @click.option("--delay", type=float, default=0.5, show_default=True, help="Seconds per move.")
+@options.overwrite_flag
 @options.seed_flag
 @options.rule_flags
 @terminal.notices()
 def command(
-    name: str | None, games: str | None, gif: str | None, delay: float, **flags: Any
+    name: str | None,
+    games: str | None,
+    gif: str | None,
+    delay: float,
+    overwrite: bool,
+    **flags: Any,
 ) -> None:
     """Watch AGENT play a deal (a random one by default), or replay a recorded game.
 
@@ -44,18 +55,19 @@ def command(
     if not 0 <= delay <= 60:
         raise ValueError(f"--delay must be from 0 to 60 seconds, not {delay}")
     if games is not None:
-        check_outputs({"--gif": gif}, [games])
+        check_outputs({"--gif": gif}, [games], overwrite=overwrite)
         record = _recorded_game(games, {"AGENT": name, **flags})
-        deal, rules, player, actions = record.deal, record.rules, record.agent, iter(record.actions)
+        deal, rules, actions = record.deal, record.rules, iter(record.actions)
+        player = label(record.agent, record.fair)
     elif name is None or flags["game"] is not None:
         raise click.UsageError("Missing argument: give an AGENT, or --games FILE [--game K]")
     else:
         rules, deal = options.take_rules(flags), options.one_deal(flags["deal"])
         found = find_agent(name, rules)
-        check_outputs({"--gif": gif}, [name, *found.files])
-        player = name + ("" if is_fair(found.agent) else f" ({UNFAIR})")
+        check_outputs({"--gif": gif}, [name, *found.files], overwrite=overwrite)
+        player = label(name, is_fair(found.agent))
         actions = _played(found.agent, name, rules, deal, flags["seed"])
-    title = f"{options.deal_title(deal)}, {rules}, played by {printable(player)}"
+    title = f"{options.deal_title(deal)}, {rules}, played by {player}"
     _show(title, _scenes(Game(deal, rules), actions), gif, delay)
 
 
@@ -81,6 +93,7 @@ def _played(agent: Agent, name: str, rules: Rules, deal: Deal, seed: int) -> Ite
         action = DRAW if auto_draw and legal == [DRAW] else int(next(steps)[0])
         game.play(action)
         yield action
+    warn_of_replaced(name, replaced_actions(agent))
 
 
 def _scenes(game: Game, actions: Iterator[int]) -> Iterator[tuple[Scene, str]]:

@@ -1,0 +1,113 @@
+"""Which files may be written over: no input, and nothing that cannot be made again."""
+
+import contextlib
+import json
+import os
+import zipfile
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from canfield_agents.evaluation.journal import JOB_FILE, RESULTS_FILE
+from canfield_agents.loading import can_be_found, is_records
+from canfield_agents.sweep_folder import PLAN_FILE, SUMMARY_FILE
+from canfield_env.support.archive import kind_of_archive
+from canfield_env.support.files import check_writable
+from canfield_env.support.text_files import read_lines
+
+PathLike = str | os.PathLike[str]
+
+# What a run folder or a job's folder holds, besides the file that is played.
+_KEPT_FILES = (
+    "*.npz",
+    "*.toml",
+    "*.db",
+    "run.json",
+    "job.json",
+    "model.zip",
+    "progress.csv",
+    "curve.png",
+    "deals.txt",
+)
+_JOB_FILES = (JOB_FILE, RESULTS_FILE)
+
+
+def check_outputs(
+    outputs: Mapping[str, PathLike | None],
+    inputs: Iterable[PathLike | None] = (),
+    job: PathLike | None = None,
+    overwrite: bool = False,
+    agents: Collection[str] = (),
+) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy something.
+
+    `outputs` maps each flag to its path. An input that is a folder stands for our files in it.
+    Outputs may lie in the folder of the `job`, which need not exist yet. `agents` are those whose
+    games go to `--games`.
+    """
+    protected = []
+    for path in (Path(each) for each in (*inputs, job) if each):
+        inside = [file for pattern in _KEPT_FILES for file in path.rglob(pattern)]
+        inside += [plan.with_name(SUMMARY_FILE) for plan in path.rglob(PLAN_FILE)]
+        protected += inside if path.is_dir() else [path]
+    home = Path(job).resolve() if job else None
+    claimed = dict.fromkeys([home, *home.parents], "--out") if home and not home.exists() else {}
+    for flag, output in outputs.items():
+        if output is None:
+            continue
+        target = Path(output).resolve()
+        if (other := claimed.setdefault(target, flag)) != flag:
+            raise ValueError(f"{other} and {flag} both need {output}: choose another")
+        _refuse_inputs(flag, output, protected)
+        if not overwrite:
+            refuse_irreplaceable(output, agents if flag == "--games" else None)
+        if target.parent != home or target.parent.exists():
+            check_writable(output)
+        if target.parent == home and target.name in _JOB_FILES:
+            raise ValueError(f"{flag} names {output}, which the job needs: choose another")
+    _refuse_inputs("standard output", 1, protected)
+
+
+def refuse_irreplaceable(
+    path: PathLike, agents: Collection[str] | None = None, own_kind: str | None = None
+) -> None:
+    """Raise FileExistsError if the file there holds games, weights or results.
+
+    Args:
+        agents: given if records are to be written. They may replace the games of these agents,
+            and of any other that can still be loaded.
+        own_kind: the kind of archive that is to be written, and may replace its like.
+    """
+    held = None
+    if not os.path.isfile(path):
+        return
+    if is_records(path):
+        held = "records of games" if agents is None else _lost_player(path, agents)
+    elif zipfile.is_zipfile(path) and (own_kind is None or kind_of_archive(path) != own_kind):
+        held = "weights, results or other work"
+    if held:
+        raise FileExistsError(
+            f"{path} holds {held}, which would be lost: choose another file, or pass --overwrite "
+            "(in Python, overwrite=True)"
+        )
+
+
+def _lost_player(path: PathLike, agents: Collection[str]) -> str | None:
+    replayable = set(agents)
+    for line in filter(str.strip, read_lines(path)):
+        try:
+            name = str(json.loads(line)["agent"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            return "records of games"
+        if name not in replayable and not can_be_found(name):
+            return f"the games of {name!r}"
+        replayable.add(name)
+    return None
+
+
+def _refuse_inputs(what: str, output: PathLike | int, inputs: list[Path]) -> None:
+    for path in inputs:
+        with contextlib.suppress(OSError):
+            if path.is_file() and os.path.samestat(path.stat(), os.stat(output)):
+                raise ValueError(
+                    f"{what} would overwrite {path}, which is an input: choose another"
+                )

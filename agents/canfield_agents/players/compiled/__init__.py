@@ -1,0 +1,1 @@
+"""The compiled parts of the players. Only this folder and the engine make their cache stale."""

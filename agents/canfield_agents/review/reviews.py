@@ -1,0 +1,131 @@
+"""The review of many games, and the ways to read it."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import canfield_env
+from canfield_agents.evaluation.outputs import PathLike, refuse_irreplaceable
+from canfield_agents.evaluation.records import Record, checked_records
+from canfield_agents.evaluation.tables import Columns, as_html, write_csv
+from canfield_agents.loading import load
+from canfield_agents.review import tables
+from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
+from canfield_agents.review.games import GameReview, review_game
+from canfield_agents.review.page import make_page
+from canfield_agents.review.summaries import kind_of, summarise
+from canfield_agents.workers.pool import open_pool
+from canfield_env.solver import DEFAULT_NODES, check_nodes
+from canfield_env.support import checks, progress
+from canfield_env.support.files import atomic
+
+_COLUMNS = (
+    *("game", "agent", "deal", "move", "action", "played", "kind"),
+    *("expert_action", "expert_move", "cost", "standard_error", "mistake", "lost_the_game"),
+)
+
+
+@dataclass(repr=False)
+class Review:
+    """What each move of some games cost, by a fair expert's judgement.
+
+    Attributes:
+        shuffles: of the unseen cards, behind each cost.
+    """
+
+    shuffles: int = DEFAULT_SHUFFLES
+    _games: list[GameReview] = field(default_factory=list)
+
+    @property
+    def records(self) -> tuple[Record, ...]:
+        """The games. In `table`, `game` counts them from 1."""
+        return tuple(game.record for game in self._games)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The JSON of `canfield review`: `agents` sums up, and `games` has every decision."""
+        return {
+            "version": canfield_env.__version__,
+            "shuffles": self.shuffles,
+            "agents": summarise(self._games),
+            "games": [game.to_dict() for game in self._games],
+        }
+
+    def table(self) -> Columns:
+        """A row for each move that was not forced, as columns that `pandas.DataFrame` takes."""
+        rows = [row for at, game in enumerate(self._games, start=1) for row in _rows(at, game)]
+        return {name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)}
+
+    def write_csv(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write `table`. Unless told to `overwrite`, it replaces no records and no weights."""
+        if not overwrite:
+            refuse_irreplaceable(path)
+        with atomic(path, "w") as file:
+            write_csv(file, [self.table()])
+
+    def write_html(self, path: PathLike, overwrite: bool = False) -> int:
+        """Write a page for stepping through the games. Gives how many, the costliest, fit on it."""
+        if not overwrite:
+            refuse_irreplaceable(path)
+        page, kept = make_page(self._games, summarise(self._games))
+        with atomic(path, "w") as file:
+            file.write(page)
+        return kept
+
+    def __repr__(self) -> str:
+        mistakes = sum(each.is_mistake for game in self._games for each in game.decisions)
+        return f"<Review of {len(self._games):,} games, with {mistakes:,} mistakes>"
+
+    def _repr_html_(self) -> str:
+        summaries = summarise(self._games)
+        return as_html(tables.heading(summaries), *tables.all_tables(summaries))
+
+
+def _rows(number: int, game: GameReview) -> Iterator[tuple[Any, ...]]:
+    record, positions = game.record, list(game.record.positions())
+    lead = (
+        number,
+        record.agent,
+        str(record.deal) if record.deal.number is None else record.deal.number,
+    )
+    for each in game.decisions:
+        name = positions[each.move - 1].move_name
+        played = each.move, each.action, name(each.action), kind_of(each.action)
+        judged = each.expert_action, name(each.expert_action), each.cost, each.standard_error
+        yield *lead, *played, *judged, each.is_mistake, each.move == game.hindsight.losing_move
+
+
+def review_games(
+    records: Iterable[Record],
+    shuffles: int = DEFAULT_SHUFFLES,
+    *,
+    workers: int = 1,
+    ray: str | None = None,
+    max_nodes: int = DEFAULT_NODES,
+) -> Review:
+    """Price each move in foundation cards, knowing only what its player knew.
+
+    Args:
+        records: as from `play_games` or `read_games`. They may mix agents and rules.
+        shuffles: of the unseen cards, behind each cost. Four times as many halve its error.
+        workers, ray: as in `evaluate`. The review does not depend on them.
+        max_nodes: for the solver, which adds whether a game was winnable and which move lost it.
+    """
+    shuffles = checks.integer("shuffles", shuffles, LEAST_SHUFFLES, MOST_SHUFFLES)
+    return Review(shuffles, list(review_each(records, shuffles, workers, ray, max_nodes)))
+
+
+def review_each(
+    records: Iterable[Record], shuffles: int, workers: int, ray: str | None, max_nodes: int
+) -> Iterator[GameReview]:
+    """The records are read first, so that a bad one shows before the long work."""
+    job = functools.partial(review_game, shuffles=shuffles, max_nodes=check_nodes(max_nodes))
+    if not (listed := list(checked_records(records))):
+        raise ValueError("there are no games to review")
+    for rules in dict.fromkeys(record.rules for record in listed):
+        load("planner", rules)  # which warns if the expert was trained for other rules
+    with open_pool(workers, ray) as pool, progress.bar("Reviewing", len(listed)) as show:
+        for done, game in enumerate(pool.map(job, listed), start=1):
+            yield game
+            show(done)

@@ -1,0 +1,14 @@
+"""How a game ends."""
+
+import enum
+
+from canfield_env.constants import PLAYING, STALLED, STUCK, WON
+
+
+class Outcome(enum.IntEnum):
+    """How a game ended, if it has."""
+
+    PLAYING = PLAYING
+    WON = WON
+    STUCK = STUCK
+    STALLED = STALLED

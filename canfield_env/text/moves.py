@@ -1,0 +1,59 @@
+"""Moves and results in words."""
+
+from canfield_env.actions import MOVES
+from canfield_env.cards import rank_label, with_sign
+from canfield_env.outcome import Outcome
+from canfield_env.render.scene import Scene
+from canfield_env.text.table import Table
+
+_ENDINGS = {
+    Outcome.PLAYING: "Left unfinished",
+    Outcome.WON: "Won",
+    Outcome.STUCK: "Stuck, with no move left",
+    Outcome.STALLED: "Stalled, after too many moves without progress",
+}
+
+
+def moved_card(game: Table, action: int) -> str:
+    """The card that a legal move takes: of several, the one that the others lie on."""
+    source, target, size = MOVES[action]
+    if isinstance(source, str):
+        return (game.waste if source == "waste" else game.reserve)[-1]
+    after = game.copy()
+    after.play(action)
+    if isinstance(target, int):
+        return after.columns[target][len(game.columns[target])]
+    return game.columns[source][-(size or 1)]
+
+
+def move_name(game: Table, action: int) -> str:
+    """A legal move as a person would type it."""
+    source, target, _ = MOVES[action]
+    if source == "stock":
+        return "draw"
+    if isinstance(target, str):
+        place = "up" if target == "foundation" else "to a space"
+    else:
+        column = game.columns[target]
+        place = f"on {_typed(column[-1])}" if column else f"to column {target}"
+    return f"{_typed(moved_card(game, action))} {place}"
+
+
+def _typed(card: str) -> str:
+    return (rank_label(card) + card[1]).lower()
+
+
+def describe_move(game: Table, action: int) -> str:
+    """A legal move's name, with its card."""
+    if MOVES[action].source != "stock":
+        return f"{MOVES[action]}: {with_sign(moved_card(game, action))}"
+    if game.stock:
+        return "draw"
+    after = game.copy()
+    after.play(action)
+    is_last = len(after.waste) == len(game.waste) and after.outcome == Outcome.STALLED
+    return f"draw ({'this ends the game' if is_last else 'turns the waste over'})"
+
+
+def describe_result(scene: Scene) -> str:
+    return f"{_ENDINGS[scene.outcome]}: {scene.score}."

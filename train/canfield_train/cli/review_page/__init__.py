@@ -1,1 +1,0 @@
-"""Showing a review: its tables, and the page that `canfield review --html` writes."""
