@@ -82,3 +82,14 @@ def test_example_runs(command, expected, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script, *arguments])
     runpy.run_path(str(ROOT / script), run_name="__main__")
     assert re.search(expected, capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_notebook_goes_from_training_to_a_picture_of_a_mistake(tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(ROOT / "examples" / "costliest_mistake.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
+    outputs = [each for cell in notebook.cells for each in cell.get("outputs", [])]
+    assert sum("text/html" in each.get("data", {}) for each in outputs) == 3
+    assert re.match(r"It played .+, not .+, which cost [1-9]", outputs[-2].text)
+    assert "image/png" in outputs[-1].data
