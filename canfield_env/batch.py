@@ -18,6 +18,7 @@ from canfield_env.observations import Encoder, revealed
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
+from canfield_env.support.threads import share_rows
 
 MAX_ENVS = 2**20
 REWARDS = ("cards", "win", "money")
@@ -32,8 +33,8 @@ class StepArrays:
     """Where a step puts its rewards, and which rows ended and had their action masked."""
 
     def __init__(self, size: int) -> None:
-        self.rewards, self.flags = np.empty(size), np.empty((2, size), np.bool_)
-        self.ended, self.masked = self.flags[0], self.flags[1]
+        self.rewards = np.empty(size)
+        self.ended, self.masked = np.empty(size, np.bool_), np.empty(size, np.bool_)
 
 
 class ScoreArrays:
@@ -131,10 +132,12 @@ class Batch:
             engine.start(self.games, self.episodes, rows, codes, source.written, deals is not None)
         self.started = True
 
-    def step(self, actions: Any, if_ended: str, out: "StepArrays") -> int:
+    def step(
+        self, actions: Any, if_ended: str, out: "StepArrays", seen: Array | None = None
+    ) -> int:
         """Play one action in each row. A row that has ended will "refuse", "restart" or "rest".
 
-        Fills the rewards and flags of `out`, and gives the number of actions that were masked.
+        Fills `out`, and `seen` with the new observations. Gives the number of masked actions.
         """
         self.require_start()
         mode, checked = _IF_ENDED[if_ended], checked_actions(actions, self.size)
@@ -146,8 +149,23 @@ class Batch:
             checks.integer(f"the action in row {row}", given, 0, self.actions - 1)
         if why == engine.MASKED:
             raise ValueError(f"row {row}: {self.illegal_message(row, checked[row])}")
-        inputs = checked, self.returns, self.pool.codes, self.pool.written
-        return engine.step(self.games, self.episodes, *inputs, out.rewards, out.flags, mode)
+        tables = self.returns, self.pool.codes, self.pool.written
+
+        def play(games: Array, episodes: Array, actions: Array, *outputs: Array) -> int:
+            masked = engine.step(games, episodes, actions, *tables, *outputs[:3], mode)  # type: ignore[call-arg, arg-type]
+            if seen is not None:
+                self.encoder.write(games, outputs[3])
+            return masked
+
+        arrays = [self.games, self.episodes, checked, out.rewards, out.ended, out.masked]
+        arrays += [] if seen is None else [seen]
+        if self.encoder.threads == 1:
+            return play(*arrays)
+        return sum(
+            share_rows(
+                lambda rows: play(*[each[rows] for each in arrays]), self.size, self.encoder.threads
+            )
+        )
 
     def ended(self) -> NDArray[np.bool_]:
         return np.array(self.episodes["ended"])

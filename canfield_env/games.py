@@ -43,7 +43,7 @@ class Games:
         rules = as_rules(rules)
         if np.ndim(piles) != 2:
             raise ValueError(f"piles must have a row for each game, not shape {np.shape(piles)}")
-        games = _games_of(rebuild_games(piles, rules), rules)
+        games = games_of(rebuild_games(piles, rules), rules)
         games.reshuffle(rng)
         return games
 
@@ -111,7 +111,7 @@ class Games:
         if chosen.ndim > 1:
             raise IndexError(f"an index must choose a list of games, not shape {chosen.shape}")
         records = np.array(chosen, ndmin=1).view(GAME)
-        return (_games_of if chosen.ndim else game_from_records)(records, self._rules)
+        return (games_of if chosen.ndim else game_from_records)(records, self._rules)
 
     def __setitem__(self, index: SupportsIndex | slice | ArrayLike, games: "Game | Games") -> None:
         slots: Any = self._records.view(_OPAQUE)
@@ -125,7 +125,7 @@ class Games:
         return f"<{len(self):,} games of {self._rules}>"
 
 
-def _games_of(records: Array, rules: Rules) -> Games:
+def games_of(records: Array, rules: Rules) -> Games:
     games = Games.__new__(Games)
     games._records, games._rules = records, rules
     return games

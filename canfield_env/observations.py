@@ -1,6 +1,7 @@
 """The registry of observations. Nothing else knows an observation's shape, type or bounds."""
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,15 @@ from canfield_env.constants import DECK
 from canfield_env.engine.games import copy_forgetting, copy_revealing
 from canfield_env.engine.observe import card_rows, features, lookahead
 from canfield_env.engine.observe import piles as piles_layout
+from canfield_env.engine.observe.playout_graph import make_graph
 from canfield_env.engine.rules.state import GAME
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
 from canfield_env.support.arrays import Array
 from canfield_env.support.threads import share_rows
+
+_own = threading.local()
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,10 @@ class Observation:
 
 
 def _write_lookahead(games: Array, out: Array) -> None:
-    copies, lists = np.empty(lookahead.COPIES, GAME), np.empty(lookahead.LISTS, np.int64)
-    lookahead.write_lookahead(games, out, copies, lists)
+    if not hasattr(_own, "scratch"):
+        copies, lists = np.empty(lookahead.COPIES, GAME), np.empty(lookahead.LISTS, np.int64)
+        _own.scratch = copies, lists, tuple(make_graph())
+    lookahead.write_lookahead(games, out, *_own.scratch)
 
 
 OBSERVATIONS = {
@@ -64,11 +70,11 @@ class Encoder:
     ) -> None:
         self.name = checks.choice("observation", observation, OBSERVATIONS)
         self.memory = checks.flag("memory", memory)
-        self._threads = checks.integer("threads", threads, 1, MAX_THREADS)
+        self.threads = checks.integer("threads", threads, 1, MAX_THREADS)
         kind = OBSERVATIONS[self.name]
         self.shape, self.dtype = kind.shape(action_count(rules)), np.dtype(kind.dtype)
         self.size, self._shape_of_one = math.prod(self.shape), (1, *self.shape)
-        self._rules, self._write = rules, kind.write if memory else _without_memory(kind.write)
+        self._rules, self.write = rules, kind.write if memory else _without_memory(kind.write)
 
     @property
     def high(self) -> Array:
@@ -77,20 +83,20 @@ class Encoder:
     def __call__(self, games: Array, out: Array | None = None) -> Array:
         """The observations, (n, *shape), in `out` if that is given."""
         seen = np.empty((len(games), *self.shape), self.dtype) if out is None else out
-        if self._threads == 1:
-            self._write(games, seen)
+        if self.threads == 1:
+            self.write(games, seen)
         else:
-            share_rows(lambda rows: self._write(games[rows], seen[rows]), len(games), self._threads)
+            share_rows(lambda rows: self.write(games[rows], seen[rows]), len(games), self.threads)
         return seen
 
     def first(self, games: Array) -> Array:
         """The observation of a batch of one game, by the shortest way."""
         seen = np.empty(self._shape_of_one, self.dtype)
-        self._write(games, seen)
+        self.write(games, seen)
         return seen[0]  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:  # a pickled kernel would be compiled anew
-        return Encoder, (self.name, self._rules, self.memory, self._threads)
+        return Encoder, (self.name, self._rules, self.memory, self.threads)
 
 
 def _without_memory(write: Callable[[Array, Array], None]) -> Callable[[Array, Array], None]:

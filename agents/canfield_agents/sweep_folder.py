@@ -61,7 +61,9 @@ def check_seeds(runs: Mapping[str, int], trainings: Sequence[Mapping[str, Any]])
     for own in settings:
         own["rules"] = Rules.from_dict(own.get("rules", {}))
     for run, own in zip(runs, settings, strict=True):
-        for key in (own.keys() & settings[0].keys() | {"steps", "minutes"}) - FREE_SETTINGS:
+        for key in (
+            own.keys() & settings[0].keys() | {"steps", "minutes", "teacher"}
+        ) - FREE_SETTINGS:
             if key != "seed" and own.get(key) != settings[0].get(key):
                 raise ValueError(
                     f"{run} differs from {next(iter(runs))} in {key}, not only in its seed"

@@ -166,14 +166,12 @@ def step(
     pool: Array,
     written: Array,
     rewards: Array,
-    flags: Array,
+    ended: Array,
+    masked: Array,
     if_ended: int,
 ) -> int:
-    """Step every row that has not ended. Gives the number of actions that were masked.
-
-    The two rows of `flags` take which episodes ended, and which actions were masked.
-    """
-    ended, masked, replaced = flags[0], flags[1], 0
+    """Step every row that has not ended. Gives the number of actions that were masked."""
+    replaced = 0
     for row in range(len(games)):
         game, episode = games[row], episodes[row]
         if episode.ended:

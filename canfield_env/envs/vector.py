@@ -13,6 +13,7 @@ from canfield_env.batch import Batch, ScoreArrays, StepArrays, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
 from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
+from canfield_env.games import Games, games_of
 from canfield_env.render.viewer import Viewer
 from canfield_env.rules import RulesLike
 from canfield_env.support import checks
@@ -49,7 +50,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
     Args:
         num_envs: the number of rows.
         autoreset_mode: an `AutoresetMode`, or `"next-step"`, `"same-step"` or `"disabled"`.
-        threads: share the rows' observations among so many threads. Results do not depend on it.
+        threads: share the rows among so many threads. Results do not depend on it.
         copy: if False, each step reuses the arrays that the last one gave out.
     """
 
@@ -105,6 +106,12 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         """The games themselves, for our own training to save and restore. It is not public."""
         return self._batch
 
+    @property
+    def games(self) -> Games:
+        """A copy of the games in play. It knows the hidden cards, so it is not for fair agents."""
+        self._batch.require_start()
+        return games_of(self._batch.games, self.rules).copy()
+
     def action_masks(self) -> NDArray[np.bool_]:
         """Which actions are legal: bool, (num_envs, actions)."""
         return self._batch.masks().view(np.bool_)
@@ -137,13 +144,14 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         self._show(moved=False)
         out = self._outputs()
         out.masked[:] = False
+        self._batch.observe(out.observations)
         return self._observed(out), self._only(chosen, self._info(out, with_scores=False))
 
     def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         batch, out = self._batch, self._outputs()
         restarts = self.autoreset_mode is AutoresetMode.NEXT_STEP
         starting = batch.ended() if self._max_steps else None
-        masked = batch.step(actions, "restart" if restarts else "refuse", out)
+        masked = batch.step(actions, "restart" if restarts else "refuse", out, out.observations)
         self._steps += batch.size
         if masked:
             self._illegal.add(masked, self._steps)
@@ -186,10 +194,8 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         return self._kept
 
     def _observed(self, out: _Outputs) -> Any:
-        observations = self._batch.observe(out.observations)
-        return (
-            self._layout.wrap(observations, self._batch.masks()) if self._layout else observations
-        )
+        seen = out.observations
+        return self._layout.wrap(seen, self._batch.masks()) if self._layout else seen
 
     def _info(self, out: _Outputs, with_scores: bool) -> dict[str, Any]:
         batch, info = self._batch, out.info.copy()
@@ -219,9 +225,10 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         last.masked[:], out.masked[rows] = out.masked, False
         final_info = self._only(done, self._info(last, with_scores=True))
         final_obs = np.full(self.num_envs, None, object)
-        for row, seen in zip(rows, batch.encoder(batch.games[rows]), strict=True):
+        for row, seen in zip(rows, out.observations[rows], strict=True):
             final_obs[row] = self._layout.wrap(seen, last.masks[row]) if self._layout else seen
         batch.reset(rows=rows)
+        out.observations[rows] = batch.encoder(batch.games[rows])
         if self._max_steps:
             self._ages[rows] = 0
         return {

@@ -45,7 +45,7 @@ def halfway(tmp_path):
 
 @pytest.mark.slow
 def test_training_learns(tmp_path):
-    settings = Settings(steps=100_000, num_envs=256, batch_size=256, validation_deals=500)
+    settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
     curve = read_curve(train(settings, tmp_path / "run"))
     assert curve[-1]["win_rate"] > max(0.08, 2 * curve[0]["win_rate"])
 

@@ -36,6 +36,7 @@ def save_policy(
     policy_kwargs: Mapping[str, Any] | None = None,
     memory: bool = True,
     auto_draw: bool = True,
+    teacher: str | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a network as weights, which `evaluate` plays and `init_from` takes.
@@ -47,6 +48,7 @@ def save_policy(
     Args:
         module: it is given a float32 batch of observations. It is left as it is.
         observation, rules, memory, auto_draw: those of the env that it was trained on.
+        teacher: who taught it, such as `"planner"` by `move_values`. The weights then say so.
         overwrite: replace even a file of another kind that cannot be made again.
     """
     if not isinstance(module, nn.Module):
@@ -62,7 +64,7 @@ def save_policy(
     seen = _trial_observations(observation, rules, memory).to(
         next(module.parameters(), torch.zeros(0))
     )
-    kind = type(module)
+    kind, training = type(module), {} if teacher is None else {"teacher": str(teacher)}
     names = {each: name for name, each in BUILT_IN.items()}
     policy = names.get(kind, f"{kind.__module__}:{kind.__qualname__}")
     with contextlib.ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -73,11 +75,13 @@ def save_policy(
         is_local = kind.__module__ == "__main__"
         layers = _mlp_layers(module, seen) if problem or is_local else None
     if layers:
-        weights = Weights(layers, observation, rules, {}, MLP, {}, **played)
+        weights = Weights(layers, observation, rules, training, MLP, {}, **played)
     elif problem:
         raise ValueError(f"{problem}; nor do its logits come from Linear layers with ReLU between")
     else:
-        weights = Weights(arrays_of(module), observation, rules, {}, policy, keywords, **played)
+        weights = Weights(
+            arrays_of(module), observation, rules, training, policy, keywords, **played
+        )
         if is_local:
             warnings.warn(
                 f"{path} can be played only where {kind.__name__} is defined, as in this script or "

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from canfield_agents.players.compiled.tree import MAX_NODES
 from canfield_env import Rules
 from canfield_env.batch import MAX_ENVS, REWARDS
 from canfield_env.observations import OBSERVATIONS, Encoder
@@ -88,7 +89,7 @@ class Settings(BaseSettings):
         (128, 64), "Widths of the critic's ReLU layers.", 1, MAX_WIDTH
     )
     bfloat16: bool = setting(True, "Hidden layers in bfloat16, if the processor has it.")
-    threads: int = setting(1, "Threads for torch.", 1, 256)
+    threads: int = setting(1, "Cores to use.", 1, 256)
     validation_deals: int = setting(1000, "Deals played for each point of the curves.", 1, 10**6)
     validation_steps: int = setting(1_000_000, "Steps between those points.", 1, 10**13)
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", 0.0, 15.0)
@@ -106,6 +107,19 @@ class Settings(BaseSettings):
     privileged: bool = setting(False, "The critic sees all cards.")
     device: str = setting("cpu", "Where torch trains.", *DEVICES)
     init_from: str | None = setting(None, "Start from these weights, or from this run's.")
+    teacher: str | None = setting(
+        None, "Also draw the policy toward this expert's moves.", "planner"
+    )
+    teacher_nodes: int = setting(
+        4, "Positions that the teacher values for each move.", 1, MAX_NODES
+    )
+    teacher_temperature: float = setting(
+        0.7, "A move this many cards worse is e times rarer.", 1e-3, 52.0
+    )
+    teacher_weight: float = setting(5.0, "The teacher's loss beside PPO's, at the start.", 0.0, 1e3)
+    teacher_share: float = setting(
+        1.0, "That weight falls to 0 over this share of the run.", 1e-3, 1e3
+    )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"policy_kwargs": {}, **state})  # which the pickles of release 1.0 lack

@@ -45,6 +45,11 @@ class CanfieldVecEnv(VecEnv):
     def batch(self) -> Batch:
         return self._env.batch
 
+    @property
+    def games(self) -> Games:
+        """A copy of the games in play, as the vector env gives it."""
+        return self._env.games
+
     def at_start(self) -> Array:
         """Which rows are at the first step of a game."""
         starts: Array = self._lengths == 0
@@ -89,6 +94,16 @@ class CanfieldVecEnv(VecEnv):
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
+
+    def step_without_infos(self, actions: Array) -> tuple[Array, Array, Array]:
+        """The observations, rewards and ends. A dict for each row costs more than its move."""
+        observations, rewards, terminated, truncated, _ = self._env.step(actions)
+        done = terminated | truncated
+        self._lengths, self._returns = (
+            (self._lengths + 1) * ~done,
+            (self._returns + rewards) * ~done,
+        )
+        return observations, rewards.astype(np.float32), done
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self._env.step(self._actions)

@@ -5,6 +5,7 @@ import numpy as np
 from canfield_env.constants import (
     COLUMNS,
     DECK,
+    EMPTY,
     MAX_IDLE_PASSES,
     MAX_PART_MOVES,
     RANKS,
@@ -12,10 +13,10 @@ from canfield_env.constants import (
     STALLED,
     TALON,
 )
-from canfield_env.engine.core.bits import count, has, lowest
+from canfield_env.engine.core.bits import below, count, lowest
 from canfield_env.engine.core.jit import inline, kernel
-from canfield_env.engine.core.lanes import write_each
-from canfield_env.engine.rules.cards import rank_of
+from canfield_env.engine.core.lanes import local_copy, slots_from, slots_holding, write_each
+from canfield_env.engine.rules.cards import ALL_CARDS, rank_of
 from canfield_env.engine.rules.state import Array, Record
 
 # A row's entries. Exactly one of those before IS_TOP is 1.
@@ -27,9 +28,18 @@ COUNTERS = RANK + 1
 WIDTH = COUNTERS + 8
 
 
+# Each `part / whole`, as a division in float32 gives it. Looking one up is quicker.
+_RATIOS = (
+    np.arange(256, dtype=np.float32) / np.arange(TALON + 1, dtype=np.float32).clip(min=1)[:, None]
+)
+_PLACES = (np.float32(1), *[np.float32(0)] * (RANK - 1))  # of a card that has not been seen
+_MOD_3 = np.arange(TALON, dtype=np.uint8) % 3
+
+
 @inline
 def _ratio(part: int, whole: int) -> np.float32:
-    return np.float32(part) / np.float32(whole)
+    ratio: np.float32 = _RATIOS[whole, np.uint64(part)]
+    return ratio
 
 
 @inline
@@ -39,39 +49,43 @@ def _write_blank_rows(game: Record, out: Array) -> None:
         _ratio(game.talon_size, TALON),
         _ratio(game.waste_size, TALON),
         _ratio(game.base, RANKS - 1),
-        _ratio(game.passes, 255),
+        np.float32(game.passes) / np.float32(255),
         _ratio(game.idle_passes, MAX_IDLE_PASSES),
         _ratio(game.part_moves, MAX_PART_MOVES),
         _ratio(game.outcome, STALLED),
     )
     for card in range(DECK):
-        row = out[card]
-        for entry in range(RANK):
-            row[entry] = 0
-        row[IS_UNSEEN], row[IN_FOUNDATION] = (
-            1 - has(game.foundations, card),
-            has(game.foundations, card),
-        )
-        row[RANK] = _ratio(rank_of(card), RANKS - 1)
+        row = out[card]  # in whole vectors, of which the second overlaps the others
+        write_each(row, 0, _PLACES[:16])
+        write_each(row, COUNTERS - 4, _PLACES[-3:] + (_ratio(rank_of(card), RANKS - 1),))  # noqa: RUF005
         write_each(row, COUNTERS, counters)
+    up = game.foundations
+    while up:
+        row = out[np.uint64(lowest(up))]
+        row[IS_UNSEEN], row[IN_FOUNDATION] = 0, 1
+        up &= up - 1
 
 
 @inline
 def _place(row: Array, pile: int, place: int, last_place: int, is_top: bool) -> None:
-    row[IS_UNSEEN], row[pile], row[IS_TOP], row[PLACE] = 0, 1, is_top, _ratio(place, last_place)
+    row[IS_UNSEEN], row[np.uint64(pile)] = 0, 1
+    row[IS_TOP], row[PLACE] = is_top, _ratio(place, last_place)
 
 
 @inline
 def _write_places(game: Record, out: Array) -> None:
-    for place in range(RESERVE):
-        if game.reserve[place] < DECK:
-            is_top = place == game.reserve_size - 1
-            _place(out[game.reserve[place]], IN_RESERVE, place, RESERVE - 1, is_top)
-    for place in range(TALON):
-        if game.talon[place] < DECK:
-            row, depth = out[game.talon[place]], place - game.waste_size
-            _place(row, IN_WASTE if depth < 0 else IN_STOCK, place, TALON - 1, depth == -1)
-            row[PLACE_MOD_3 + place % 3], row[DEPTH_MOD_3 + depth % 3] = 1, depth >= 0
+    seen = slots_holding(game.reserve, EMPTY, ALL_CARDS)
+    while seen:
+        place, seen = lowest(seen), seen & (seen - 1)
+        is_top = place == game.reserve_size - 1
+        _place(out[game.reserve[place]], IN_RESERVE, place, RESERVE - 1, is_top)
+    seen = ~slots_from(game.talon, EMPTY) & below(TALON)
+    while seen:
+        place, seen = lowest(seen), seen & (seen - 1)
+        row, depth = out[game.talon[place]], place - game.waste_size
+        _place(row, IN_STOCK - (depth < 0), place, TALON - 1, depth == -1)
+        row[np.uint64(PLACE_MOD_3) + _MOD_3[np.uint64(place)]] = 1
+        row[np.uint64(DEPTH_MOD_3) + _MOD_3[np.uint64(max(depth, 0))]] = depth >= 0
     for index in range(COLUMNS):
         rest = game.columns[index]
         while rest:
@@ -85,5 +99,6 @@ def _write_places(game: Record, out: Array) -> None:
 def write_card_rows(games: Array, out: Array) -> None:
     """Fill `out`, float32 (n, DECK, WIDTH), with entries from 0 to 1."""
     for row in range(len(games)):
-        _write_blank_rows(games[row], out[row])
-        _write_places(games[row], out[row])
+        game = local_copy(games[row])
+        _write_blank_rows(game, out[row])
+        _write_places(game, out[row])

@@ -4,6 +4,8 @@ Unseen cards are blanks that fit nowhere, and the noise of the playouts is fixed
 function of what the player knows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from canfield_env.constants import ALL_ACTIONS, COLUMNS, DECK, DRAW, UNSEEN
@@ -11,6 +13,14 @@ from canfield_env.engine.core.bits import count, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.engine.observe.features import FEATURES, describe
+from canfield_env.engine.observe.playout_graph import (
+    LONGEST_LINE,
+    NOT_PLAYED,
+    Graph,
+    find,
+    forget,
+    make_room,
+)
 from canfield_env.engine.observe.playout_ranking import playout_priority
 from canfield_env.engine.rules.cards import ALL_CARDS, rank_of
 from canfield_env.engine.rules.legality import (
@@ -39,8 +49,8 @@ _CLOSENESS, _IS_BEST, _BEATS_DRAWING = range(PER_ACTION - 3, PER_ACTION)
 PLAYOUTS = 4  # the first is greedy
 NOISE = 50  # in units of priority
 
-# The caller's scratch space: COPIES games, and LISTS int64s.
-_NOW, _AFTER, _WALK, _BEST, COPIES = range(5)
+# The caller's scratch space: a Graph, COPIES games, and LISTS int64s.
+_NOW, _AFTER, _BEST, COPIES = range(4)
 _MACROS, _FIRST_MACROS, _VALUES = range(3)
 LISTS = (3, max(MAX_MACROS, ALL_ACTIONS))
 _NO_VALUE = -(10**6)
@@ -77,34 +87,56 @@ def _heuristic_value(game: Record, unseen: int) -> int:
 
 
 @compiled
-def _play_out(copies: Array, macros: Array, unseen: int, to_beat: int) -> int:
+def _reach(graph: Graph, start: Record, macro: int, macros: Array, unseen: int) -> int:
+    """The node after a macro, unless that is 0, and after the obvious moves that follow."""
+    new = graph.sizes[0]
+    graph.games[new] = start
+    game, node = graph.games[new], graph.nodes[new]
+    if macro:
+        play_macro(game, macro)
+    play_obvious_moves(game)
+    found = find(graph)
+    if found == new:
+        node.value, node.first = _heuristic_value(game, unseen), graph.sizes[1]
+        node.size = list_macros(game, reachable_places(game), macros)
+        for index in range(node.size):
+            edge = graph.edges[node.first + index]
+            edge.macro = macros[index] + playout_priority(game, macros[index]) * PRIORITY
+            edge.child = NOT_PLAYED
+        graph.sizes[0], graph.sizes[1] = new + 1, node.first + node.size
+    return found
+
+
+@compiled
+def _play_out(graph: Graph, copies: Array, macros: Array, unseen: int, to_beat: int) -> int:
     """Play on from _AFTER a few times. A position worth more than `to_beat` is kept as _BEST."""
-    play_obvious_moves(copies[_AFTER])
+    make_room(graph, PLAYOUTS * (LONGEST_LINE + 1))
+    root = _reach(graph, copies[_AFTER], 0, macros, unseen)
     for playout in range(PLAYOUTS):
-        copies[_WALK] = copies[_AFTER]
-        game, state, branched = copies[_WALK], playout, False
+        at, state, branched = root, playout, False
         while True:
-            value = _heuristic_value(game, unseen)
-            if value > to_beat:
-                to_beat, copies[_BEST] = value, game
-            size = list_macros(game, reachable_places(game), macros)
-            if size == 0:
+            node = graph.nodes[at]
+            if node.value > to_beat:
+                to_beat, copies[_BEST] = node.value, graph.games[at]
+            if node.size == 0:
                 break
-            branched |= size > 1
-            chosen = 0
-            for index in range(size):
+            branched |= node.size > 1
+            chosen = 0  # the macro with its noise, and below it its index
+            for index in range(node.size):
                 state, noise = next_below(state, NOISE if playout else 1)
-                priority = playout_priority(game, macros[index]) + noise
-                chosen = max(chosen, macros[index] + priority * PRIORITY)
-            play_macro(game, chosen)
-            play_obvious_moves(game)
-        if is_won(game) or not branched:
+                macro = graph.edges[node.first + index].macro + noise * PRIORITY
+                chosen = max(chosen, macro << 8 | index)
+            edge = graph.edges[node.first + (chosen & 0xFF)]
+            if edge.child == NOT_PLAYED:
+                edge.child = _reach(graph, graph.games[at], edge.macro, macros, unseen)
+            at = edge.child
+        if is_won(graph.games[at]) or not branched:
             break
     return to_beat
 
 
 @inline
-def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
+def _try_drawing(graph: Graph, copies: Array, lists: Array, unseen: int) -> int:
     """The best of leaving things as they are, and of each move of a card other than the top."""
     now, first = copies[_NOW], lists[_FIRST_MACROS]
     copies[_BEST] = now
@@ -113,7 +145,7 @@ def _try_drawing(copies: Array, lists: Array, unseen: int) -> int:
     for index in range(list_talon_macros(now, others, first, 0)):
         copies[_AFTER] = now
         play_macro(copies[_AFTER], first[index])
-        value = _play_out(copies, lists[_MACROS], unseen, value)
+        value = _play_out(graph, copies, lists[_MACROS], unseen, value)
     return value
 
 
@@ -133,13 +165,14 @@ def _write_gains(now: Record, best: Record, unseen: int, out: Array) -> None:
 
 
 @compiled
-def _look_ahead(copies: Array, lists: Array, out: Array) -> None:
+def _look_ahead(graph: Graph, copies: Array, lists: Array, out: Array) -> None:
     """Fill the entries of each legal action, if there is more than one."""
     now, values = copies[_NOW], lists[_VALUES]
     moves, splits = legal_actions(now)
     if not has_choice(moves, splits):
         return
     blank_unseen(now)
+    forget(graph)
     unseen, actions, most = ALL_CARDS & ~seen_cards(now), len(out) // PER_ACTION, _NO_VALUE
     for action in range(actions):
         values[action] = _NO_VALUE
@@ -147,12 +180,12 @@ def _look_ahead(copies: Array, lists: Array, out: Array) -> None:
             entries = out[action * PER_ACTION :]
             if action == DRAW:
                 _write_reach(now, entries)
-                values[action] = _try_drawing(copies, lists, unseen)
+                values[action] = _try_drawing(graph, copies, lists, unseen)
             else:
                 copies[_AFTER] = now
                 move_cards(copies[_AFTER], action)
                 _write_reach(copies[_AFTER], entries)
-                values[action] = _play_out(copies, lists[_MACROS], unseen, _NO_VALUE)
+                values[action] = _play_out(graph, copies, lists[_MACROS], unseen, _NO_VALUE)
             _write_gains(now, copies[_BEST], unseen, entries)
             most = max(most, values[action])
     for action in range(actions):
@@ -164,11 +197,15 @@ def _look_ahead(copies: Array, lists: Array, out: Array) -> None:
 
 
 @kernel
-def write_lookahead(games: Array, out: Array, copies: Array, lists: Array) -> None:
-    """Fill `out`, float32 (n, FEATURES + PER_ACTION * actions)."""
+def write_lookahead(games: Array, out: Array, copies: Array, lists: Array, parts: Any) -> None:
+    """Fill `out`, float32 (n, FEATURES + PER_ACTION * actions).
+
+    `parts` are a Graph's, since numba is slow to tell the type of a named tuple from Python.
+    """
+    graph = Graph(*parts)
     for row in range(len(games)):
         describe(games[row], out[row])
         copies[_NOW], ahead = games[row], out[row][FEATURES:]
         for entry in range(len(ahead)):
             ahead[entry] = 0
-        _look_ahead(copies, lists, ahead)
+        _look_ahead(graph, copies, lists, ahead)

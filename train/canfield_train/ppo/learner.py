@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from canfield_agents.loading import agent_of
 from canfield_agents.players.networks.making import arrays_of, check_size, load_arrays
 from canfield_agents.players.sb3 import NOTED_KEYWORDS
 from canfield_agents.players.weights import MLP, Weights
+from canfield_env import Games
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support.arrays import Array
 from canfield_env.support.files import atomic
 from canfield_train.learner import Learner, Point, under
 from canfield_train.ppo.callbacks import Relay
 from canfield_train.ppo.model import model_arguments, quick_model, seeded
-from canfield_train.ppo.policies import QuickPolicy
+from canfield_train.ppo.teaching import targets, teacher_weight
 from canfield_train.settings import DEFAULT_MINUTES, Settings
 from canfield_train.vec_env import CanfieldVecEnv, make_sb3_env
 
@@ -36,8 +37,8 @@ class PpoLearner(Learner):
         deals: DealList | None = None,
         callbacks: Sequence[BaseCallback] = (),
     ) -> None:
-        torch.set_num_threads(settings.threads)
-        self._settings = settings
+        torch.set_num_threads(1)
+        self._settings, self._is_taught = settings, settings.teacher is not None
         self._env = self._make_env(settings.num_envs, deals)
         self._env.batch.scale_rewards(settings.reward_scale)
         self._env.seed(settings.seed)
@@ -47,7 +48,7 @@ class PpoLearner(Learner):
         self.model = quick_model(settings, self._env, self._generator)
         self._note_keywords(self.model)
         self.model.set_logger(Logger(None, []))
-        self._policy = cast(QuickPolicy, self.model.policy)
+        self._policy = self.model.policy
         self.callbacks = Relay(callbacks, settings.steps, settings.reward_scale)
 
     @classmethod
@@ -73,7 +74,7 @@ class PpoLearner(Learner):
         return seconds / (60 * (self._settings.minutes or DEFAULT_MINUTES))
 
     def _make_env(self, rows: int, deals: DealList | None = None) -> CanfieldVecEnv:
-        names = ("rules", "observation", "reward", "auto_draw", "memory")
+        names = ("rules", "observation", "reward", "auto_draw", "memory", "threads")
         keywords = {name: getattr(self._settings, name) for name in names}
         return make_sb3_env(num_envs=rows, deals=deals, **keywords)
 
@@ -87,13 +88,21 @@ class PpoLearner(Learner):
         settings, model = self._settings, self.model
         model.lr_schedule = lambda _: learning_rate
         model.set_clock(share, settings.steps)
+        assert self._policy.side is not None
+        weight = teacher_weight(settings, share)
+        games: list[Games] = []
+        self._policy.side.games = games if weight else None
+        model.teacher = (weight, lambda: targets(games, settings)) if weight else None
         # So that a user's dropout repeats after a resume. torch keeps only 32 bits.
         seed = np.random.SeedSequence([settings.seed, model.num_timesteps]).generate_state(1)[0]
         with seeded(int(seed), model.device.type):
             model.learn(settings.rollout, self.callbacks, log_interval=2, reset_num_timesteps=False)
         self.wants_stop = self.callbacks.wants_stop
         logged = self.model.logger.name_to_value
-        losses = {name: float(logged[f"train/{name}"]) for name in LOSSES}
+        losses = {
+            name: float(logged[f"train/{name}"])
+            for name in (*LOSSES, *["teacher_loss"] * bool(weight))
+        }
         if not all(torch.isfinite(each).all() for each in self._policy.parameters()):
             raise FloatingPointError("training diverged: lower learning_rate or reward_scale")
         return losses
@@ -105,6 +114,7 @@ class PpoLearner(Learner):
     def weights(self, arrays: dict[str, Array], training: dict[str, Any]) -> Weights:
         settings = self._settings
         policy = settings.policy, settings.policy_kwargs, settings.memory, settings.auto_draw
+        training = training | ({"teacher": "planner"} if self._is_taught else {})
         return Weights(arrays, settings.observation, settings.game, training, *policy)
 
     def agent(self, weights: Weights) -> Agent:
@@ -126,12 +136,14 @@ class PpoLearner(Learner):
         if widths not in (None, list(settings.policy_layers)):
             raise ValueError(f"init_from needs policy_layers = {widths}")
         self._policy.start_from(weights.arrays, "init_from")
+        self._is_taught |= "teacher" in weights.training
 
     def state(self) -> dict[str, Array]:
         """The weights, the optimiser, the generator, the games in play and what is kept of them."""
         policy = self._policy
         state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
         state |= {f"network/{key}": array for key, array in arrays_of(policy).items()}
+        state |= {"taught": np.array(True)} if self._is_taught else {}
         state["generator"] = self._generator.get_state().numpy()
         if policy.side and policy.side.state is not None:
             state["recurrent"] = policy.side.state.cpu().numpy()
@@ -152,7 +164,7 @@ class PpoLearner(Learner):
         if policy.side and "recurrent" in state:
             policy.side.state = torch.tensor(state["recurrent"], device=device)
         self._env.go_on_from(under("games/", state))
-        self.model.num_timesteps = steps
+        self.model.num_timesteps, self._is_taught = steps, "taught" in state
 
     def finish(self, folder: Path) -> None:
         if self._settings.policy == MLP and not self._settings.privileged:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,9 +17,12 @@ from canfield_agents.players.networks.making import (
     relu_layers,
 )
 from canfield_env.support.arrays import Array
+from canfield_env.support.threads import share
 from canfield_train.ppo.side_inputs import Inputs, SideInputs
 
 _MASKED = -1e8  # as in sb3-contrib
+
+R = TypeVar("R")
 
 
 class QuickPolicy(MaskableActorCriticPolicy):
@@ -34,6 +37,7 @@ class QuickPolicy(MaskableActorCriticPolicy):
     generator: torch.Generator | None = None
     side: SideInputs | None = None
     use_bfloat16 = False
+    threads = 1
 
     def __init__(
         self,
@@ -48,6 +52,18 @@ class QuickPolicy(MaskableActorCriticPolicy):
             inputs = math.prod(self.observation_space.shape or ()) + hidden_size
             self.privileged_critic = relu_layers([inputs, *critic_layers, 1])
             self.optimizer.add_param_group({"params": self.privileged_critic.parameters()})
+
+    def in_pieces(self, work: Callable[[slice], R], rows: int) -> list[R]:
+        """Share a batch's rows among the threads. The pieces depend only on the settings."""
+        size = -(-rows // self.threads)
+        is_learning = torch.is_grad_enabled()
+
+        def in_any_thread(first: int) -> R:
+            torch.get_num_threads()  # which gives a new thread torch's setting
+            with torch.set_grad_enabled(is_learning):
+                return work(slice(first, first + size))
+
+        return share(in_any_thread, range(0, rows, size), self.threads)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast("cpu", torch.bfloat16, self.use_bfloat16)
@@ -77,12 +93,23 @@ class QuickPolicy(MaskableActorCriticPolicy):
             logits = torch.where(legal, logits.float(), _MASKED)
         return logits.log_softmax(1), values.float().reshape(-1, 1), state
 
+    def _heads_in_pieces(self, inputs: Inputs, masks: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+        if inputs.state is not None:
+            return self._heads(inputs, masks)
+
+        def heads(piece: slice) -> tuple[Tensor, Tensor, Tensor | None]:
+            *own, legal = (None if each is None else each[piece] for each in (*inputs, masks))
+            return self._heads(Inputs(*own), legal)
+
+        log_probs, values, _ = zip(*self.in_pieces(heads, len(inputs.observations)), strict=True)
+        return torch.cat(log_probs), torch.cat(values), None
+
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One step of a rollout."""
         inputs = self._now(obs)
-        log_probs, values, state = self._heads(inputs, action_masks)
+        log_probs, values, state = self._heads_in_pieces(inputs, action_masks)
         if self.side:
             self.side.add(inputs, state)
         actions = self._pick(log_probs, deterministic, self.generator)
@@ -110,16 +137,22 @@ class QuickPolicy(MaskableActorCriticPolicy):
     def evaluate_actions(
         self, obs: Tensor | Inputs, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        return self.evaluate_all(obs, actions, action_masks)[:3]
+
+    def evaluate_all(
+        self, obs: Tensor | Inputs, actions: Tensor, action_masks: Any
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """`evaluate_actions`, and then the log-probability of every action."""
         log_probs, values, _ = self._heads(
             obs if isinstance(obs, Inputs) else Inputs(obs), action_masks
         )
         entropy = -(log_probs.softmax(1) * log_probs).sum(1)
-        return values, log_probs.gather(1, actions[:, None])[:, 0], entropy
+        return values, log_probs.gather(1, actions[:, None])[:, 0], entropy, log_probs
 
     def predict_values(self, obs: Any) -> Tensor:
         if type(self) is QuickPolicy and self.privileged_critic is None:
             return super().predict_values(obs)
-        return self._heads(self._now(obs), None)[1]
+        return self._heads_in_pieces(self._now(obs), None)[1]
 
     def blank_state(self, rows: int) -> Tensor | None:
         return None

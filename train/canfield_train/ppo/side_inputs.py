@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from canfield_env import split_piles
+from canfield_env import Games, split_piles
 from canfield_train.vec_env import CanfieldVecEnv
 
 
@@ -44,6 +44,7 @@ class SideInputs:
         self._env, self._privileged = env, privileged
         self.state = self._first_state = state
         self._steps: list[Inputs] = []
+        self.games: list[Games] | None = None  # at each step, if a teacher wants them
 
     def now(self, observations: Tensor) -> Inputs:
         device = observations.device
@@ -60,6 +61,8 @@ class SideInputs:
         """Keep a step of the rollout, and go on from this state."""
         self._steps.append(Inputs(torch.empty(0), inputs.hidden, inputs.starts))
         self.state = state
+        if self.games is not None:
+            self.games.append(self._env.games)
 
     def rollout(self) -> Inputs:
         """The kept steps: `hidden` (steps * n, ...), `starts` (steps, n), and the first `state`."""

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
 
+from canfield_agents.players.networks.quick_graph import QuickGraph, can_be_quick
 from canfield_env.actions import MOVES
 from canfield_env.constants import COLUMNS, DECK, RANKS, SUITS
 from canfield_env.engine.observe import card_rows as entry
@@ -15,6 +17,17 @@ from canfield_env.support import checks
 # The rows that are read out: the cards that can move, and then sums over groups of cards.
 _WASTE, _RESERVE, _TOPS, _BOTTOMS, _MOVERS = 0, 1, 2, 2 + COLUMNS, 2 + 2 * COLUMNS
 _GROUPS = 6
+_IN_COLUMNS = range(entry.IN_COLUMN, entry.IN_COLUMN + COLUMNS)
+# Each row sums the cards that have both of two entries.
+_CONDITIONS = np.array(
+    [
+        *((pile, entry.IS_TOP) for pile in (entry.IN_WASTE, entry.IN_RESERVE, *_IN_COLUMNS)),
+        *((column, entry.IS_BOTTOM) for column in _IN_COLUMNS),
+        *((place, entry.IN_WASTE) for place in range(entry.PLACE_MOD_3, entry.DEPTH_MOD_3)),
+        *((depth, depth) for depth in range(entry.DEPTH_MOD_3, entry.RANK)),
+    ],
+    np.uint8,
+)
 
 
 class _GraphLayer(nn.Module):
@@ -70,33 +83,46 @@ class CardsNetwork(nn.Module):
         self.bias = nn.Parameter(torch.zeros(int(action_space.n)))
         self._score_of_move = [_score_index(action) for action in range(1, int(action_space.n))]
 
-    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """(n, DECK, WIDTH) -> logits (n, actions), values (n, 1)"""
+    def plain_read_out(self, observations: Tensor) -> Tensor:
+        """(n, DECK, WIDTH) -> (n, rows, width), in torch alone, and so on any device."""
         places = observations[..., : entry.COUNTERS].transpose(0, 1).contiguous()
         cards = self.embed(torch.unflatten(places, 0, (RANKS, SUITS)))
         for layer in self.graph:
             cards = cards + layer(cards)
-        rows = _chosen_rows(places) @ cards.reshape(DECK, len(observations), -1).transpose(0, 1)
+        one, other = (places.permute(2, 1, 0)[each] for each in _CONDITIONS.T.tolist())
+        rows: Tensor = (one * other).transpose(0, 1) @ cards.flatten(0, 1).transpose(0, 1)
+        return rows
+
+    def read_out(self, observations: Tensor) -> Tensor:
+        """The same, but compiled where it can be."""
+        if observations.shape[1:] != (DECK, entry.WIDTH) or not can_be_quick(
+            observations, self.embed.weight
+        ):
+            return self.plain_read_out(observations)
+        layers: Any = self.graph
+        embedding = torch.cat([self.embed.weight.T, self.embed.bias[None]])
+        messages = [
+            torch.cat([each.in_suit.weight, each.other_colour.weight], 1).T for each in layers
+        ]
+        weights = (
+            embedding,
+            torch.stack(messages),
+            torch.stack([each.in_suit.bias for each in layers]),
+        )
+        rows: Tensor = QuickGraph.apply(
+            observations, _CONDITIONS, torch.is_grad_enabled(), *weights
+        )  # type: ignore[no-untyped-call]
+        return rows
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """(n, DECK, WIDTH) -> logits (n, actions), values (n, 1)"""
+        rows = self.read_out(observations)
         columns = rows[:, _TOPS:_MOVERS].unflatten(1, (2, COLUMNS)).sum(2) / 2
         summary = torch.cat([rows[:, :_TOPS], columns, rows[:, _MOVERS:] / 4], 1).flatten(1)
         table = self.table(torch.cat([summary, observations[:, 0, entry.COUNTERS :]], 1))
         movers = (self.mover(rows[:, :_MOVERS]) + self.context(table)[:, None]).relu_()
         scores = self.move_scores(movers).flatten(1)[:, self._score_of_move]
         return torch.cat([self.draw(table), scores], 1) + self.bias, self.critic(table)
-
-
-def _chosen_rows(places: Tensor) -> Tensor:
-    """Which cards each row of the read-out sums: (DECK, n, entries) -> (n, rows, DECK)."""
-    entries = places.permute(2, 1, 0)
-    in_column = entries[entry.IN_COLUMN : entry.IN_COLUMN + COLUMNS]
-    chosen = (
-        entries[[entry.IN_WASTE, entry.IN_RESERVE]] * entries[entry.IS_TOP],
-        in_column * entries[entry.IS_TOP],
-        in_column * entries[entry.IS_BOTTOM],
-        entries[entry.PLACE_MOD_3 : entry.DEPTH_MOD_3] * entries[entry.IN_WASTE],
-        entries[entry.DEPTH_MOD_3 : entry.RANK],
-    )
-    return torch.cat(chosen).transpose(0, 1)
 
 
 def _score_index(action: int) -> int:

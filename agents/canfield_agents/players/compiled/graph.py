@@ -1,0 +1,148 @@
+"""The graph network's passing of messages, and its gradient, one game at a time.
+
+A game's cards then stay in the processor's first cache, which makes this several times as quick as
+torch. The tests hold it to the plain form in `networks/cards.py`. Everything is float32.
+"""
+
+from typing import Any, NamedTuple
+
+from canfield_agents.players.compiled.matrices import (
+    STRIP,
+    add_product,
+    aligned,
+    clear,
+    load,
+    minus,
+    plus,
+    store,
+    where_positive,
+    zeros,
+)
+from canfield_env.constants import DECK, SUITS
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.rules.state import Array
+
+SOURCES = 5  # a card hears from below it in its suit, itself, above it, its children, its parents
+
+
+class Layers(NamedTuple):
+    """The weights, or their gradients."""
+
+    embedding: Array  # (entries + 1, width), with the bias last
+    messages: Array  # (layers, SOURCES * width, width)
+    biases: Array  # (layers, width)
+
+
+class Scratch(NamedTuple):
+    """The memory of one game."""
+
+    places: Array  # (DECK, entries + 1), with a column of ones for the bias
+    chosen: Array  # (DECK, rows): which cards each row of the read-out sums
+    inbox: Array  # (DECK, SOURCES * width)
+    slopes: Array  # (2, DECK, width): of the cards, and of what they heard
+
+
+def make_scratch(layers: Layers, rows: int) -> Scratch:
+    entries, width = layers.embedding.shape
+    shapes = (DECK, entries), (DECK, rows), (DECK, SOURCES * width)
+    return Scratch(*(aligned(*shape) for shape in (*shapes, (2, DECK, width))))
+
+
+@compiled
+def _read(seen: Array, conditions: Array, scratch: Scratch) -> None:
+    """`conditions` is (rows, 2): a row of the read-out sums the cards that have both entries."""
+    entries = scratch.places.shape[1] - 1
+    for card in range(DECK):
+        for entry in range(entries):
+            scratch.places[card, entry] = seen[card, entry]
+        scratch.places[card, entries] = 1
+    for row in range(len(conditions)):
+        one, other = conditions[row, 0], conditions[row, 1]
+        for card in range(DECK):
+            scratch.chosen[card, row] = seen[card, one] * seen[card, other]
+
+
+@inline
+def _strip_of(cards: Array, card: int, at: int) -> Any:
+    return load(cards, card, at) if 0 <= card < DECK else zeros()
+
+
+@compiled
+def _fill_inbox(cards: Array, inbox: Array) -> None:
+    width = cards.shape[1]
+    for at in range(0, width, STRIP):
+        for card in range(DECK):
+            for source in range(3):
+                store(
+                    inbox,
+                    card,
+                    source * width + at,
+                    _strip_of(cards, card + (source - 1) * SUITS, at),
+                )
+            for side in range(2):
+                first = ((card ^ 2) & ~1) + (2 * side - 1) * SUITS  # of the other colour
+                both = plus(_strip_of(cards, first, at), _strip_of(cards, first + 1, at))
+                store(inbox, card, (3 + side) * width + at, both)
+
+
+@kernel
+def forward(
+    seen: Array, conditions: Array, layers: Layers, scratch: Scratch, kept: Array, out: Array
+) -> None:
+    """Add each game's read-out to `out`, (n, rows, width).
+
+    `kept` is (n, layers + 1, DECK, width), and takes the cards before and after each layer. If no
+    gradient will be wanted, it may have room for only one game.
+    """
+    for game in range(len(seen)):
+        cards, heard = kept[min(game, len(kept) - 1)], scratch.slopes[1]
+        _read(seen[game], conditions, scratch)
+        clear(cards[0])
+        add_product(cards[0], scratch.places, layers.embedding)
+        for layer in range(len(layers.messages)):
+            before, after = cards[layer], cards[layer + 1]
+            _fill_inbox(before, scratch.inbox)
+            clear(heard)
+            add_product(heard, scratch.inbox, layers.messages[layer])
+            for at in range(0, heard.shape[1], STRIP):
+                for card in range(DECK):
+                    news = plus(load(heard, card, at), load(layers.biases, layer, at))
+                    store(after, card, at, plus(load(before, card, at), where_positive(news, news)))
+        add_product(out[game], scratch.chosen.T, cards[len(cards) - 1])
+
+
+@kernel
+def backward(
+    seen: Array,
+    conditions: Array,
+    replies: Array,
+    scratch: Scratch,
+    kept: Array,
+    slopes: Array,
+    gradients: Layers,
+) -> None:
+    """Add to `gradients`, given the `slopes` of the read-outs and what `forward` kept.
+
+    A slope goes back along the same edges as a message came, so `replies` is like `messages`, with
+    its sources the other way round and each one's block transposed.
+    """
+    by_cards, by_heard, biases = scratch.slopes[0], scratch.slopes[1], gradients.biases
+    for game in range(len(seen)):
+        _read(seen[game], conditions, scratch)
+        clear(by_cards)
+        add_product(by_cards, scratch.chosen, slopes[game])
+        for layer in range(len(replies) - 1, -1, -1):
+            before, after = kept[game, layer], kept[game, layer + 1]
+            for at in range(0, by_cards.shape[1], STRIP):
+                total = load(biases, layer, at)
+                for card in range(DECK):
+                    news = minus(load(after, card, at), load(before, card, at))
+                    slope = where_positive(news, load(by_cards, card, at))
+                    store(by_heard, card, at, slope)
+                    total = plus(total, slope)
+                store(biases, layer, at, total)
+            _fill_inbox(before, scratch.inbox)
+            add_product(gradients.messages[layer], scratch.inbox.T, by_heard)
+            _fill_inbox(by_heard, scratch.inbox)
+            add_product(by_cards, scratch.inbox, replies[layer])
+        add_product(gradients.embedding, scratch.places.T, by_cards)
