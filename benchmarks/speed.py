@@ -156,7 +156,7 @@ def ratios() -> None:
         compare("single, features / OpenSpiel solitaire", single(CANFIELD), open_spiel())
     else:
         print("OpenSpiel is not installed, so its row is left out.")
-    for observation, copy in itertools.product(("piles", "features"), (True, False)):
+    for observation, copy in itertools.product(("piles", "features", "cards"), (True, False)):
         ours = vector(CANFIELD, 1024, observation=observation, copy=copy)
         title = f"1024 envs, {observation}, copy={copy} / CartPole's vector env"
         compare(title, ours, vector(CARTPOLE, 1024))

@@ -1,60 +1,66 @@
-"""`canfield train` beside stock MaskablePPO on DummyVecEnv, with the same network and settings.
+"""Training steps a second: beside stock MaskablePPO, on two threads, and with the graph network.
 
 Usage: python benchmarks/training.py
 
-Ours is a whole run, and its time includes its checkpoints and its validation.
+The contestants take turns over several updates, and each figure is a median. Stock MaskablePPO is
+on DummyVecEnv, with the same network and settings.
 """
 
-import tempfile
-from pathlib import Path
+import statistics
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import gymnasium
-import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from canfield_train import Settings, train
-from canfield_train.ppo.model import has_bfloat16, model_arguments
-from canfield_train.runs.curves import read_curve
+from canfield_train import Settings
+from canfield_train.ppo.learner import PpoLearner
+from canfield_train.ppo.model import model_arguments
 
-STEPS = 2**19
+ROUNDS = 9
+CARDS = {"observation": "cards", "policy": "cards"}
 
-
-def ours(settings: Settings) -> float:
-    """Steps a second, from the first update's start to the last one's end."""
-    with tempfile.TemporaryDirectory() as folder:
-        last = read_curve(train(settings, Path(folder, "run")))[-1]
-    return last["steps"] / last["seconds"]
+Update = Callable[[], object]
 
 
-def stock(settings: Settings) -> float:
+def ours(plain_graph: bool = False, **keys: Any) -> Update:
+    learner = PpoLearner(Settings(**keys))
+    if plain_graph:
+        network: Any = learner.model.policy.network
+        network.read_out = network.plain_read_out
+    return lambda: learner.learn(1e-3)
+
+
+def stock() -> Update:
     def make() -> gymnasium.Env[object, object]:
         return gymnasium.make("Canfield-v0", observation=settings.observation, auto_draw=True)
 
-    torch.set_num_threads(settings.threads)
+    settings = Settings()
     env = DummyVecEnv([make] * settings.num_envs)
     model = MaskablePPO("MlpPolicy", env, seed=0, **model_arguments(settings))
-    model.learn(settings.rollout)
+    return lambda: model.learn(settings.rollout, reset_num_timesteps=False)
+
+
+def timed(update: Update) -> float:
     started = perf_counter()
-    model.learn(STEPS // 2, reset_num_timesteps=False)
-    return STEPS // 2 / (perf_counter() - started)
+    update()
+    return perf_counter() - started
 
 
-def main() -> None:
-    for observation in ("lookahead", "features"):
-        settings = Settings(
-            observation=observation,
-            steps=STEPS,
-            validation_steps=STEPS // 2 + 1,
-            validation_deals=500,
-        )
-        theirs = stock(settings)
-        for bfloat16 in (True, False) if has_bfloat16() else (False,):
-            mine = ours(settings.changed({"bfloat16": bfloat16}))
-            title = f"{observation}, {'bfloat16' if bfloat16 else 'float32'}"
-            print(f"{title:22} {mine / theirs:5.2f}x   {mine:,.0f} steps/s against {theirs:,.0f}")
+def compare(title: str, one: Update, other: Update) -> None:
+    _, *rounds = ((timed(one), timed(other)) for _ in range(1 + ROUNDS))
+    ratio = statistics.median(theirs / mine for mine, theirs in rounds)
+    mine, theirs = (Settings().rollout / statistics.median(t) for t in zip(*rounds, strict=True))
+    print(f"{title:44} {ratio:5.2f}x   {mine:,.0f} steps/s against {theirs:,.0f}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    compare("the defaults / stock MaskablePPO", ours(), stock())
+    compare("the defaults, two threads / one", ours(threads=2), ours())
+    compare("taught, two threads / one", *(ours(teacher="planner", threads=n) for n in (2, 1)))
+    compare("the graph network / in plain torch", ours(False, **CARDS), ours(True, **CARDS))
+    compare(
+        "the graph network, two threads / one", *(ours(False, threads=n, **CARDS) for n in (2, 1))
+    )

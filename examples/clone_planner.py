@@ -4,6 +4,9 @@ Needs the extras `minari` and `train`. Write the dataset first:
 
     canfield dataset planner --id canfield/planner-v0 --observation lookahead --auto-draw
     python examples/clone_planner.py canfield/planner-v0
+
+If the dataset was written with `--values`, the network learns how good each move is, and not only
+which one was made.
 """
 
 import argparse
@@ -14,6 +17,8 @@ import torch
 from numpy.typing import NDArray
 
 import canfield_agents
+
+TEMPERATURE = 0.7  # in cards
 
 
 class Clone(torch.nn.Module):
@@ -34,7 +39,7 @@ class Clone(torch.nn.Module):
 
     def forward(self, observations: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
         logits: torch.Tensor = self.layers(observations.float())
-        return logits.masked_fill(~masks, -torch.inf)
+        return logits.masked_fill(~masks, -1e8)
 
     def act(self, observations: NDArray[np.float32], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
         with torch.no_grad():
@@ -43,11 +48,15 @@ class Clone(torch.nn.Module):
 
 
 def read_steps(dataset: minari.MinariDataset) -> list[torch.Tensor]:
-    """Every step's observation, mask and action. No action follows a final observation."""
-    steps = [
-        (episode.observations[:-1], episode.infos["action_mask"][:-1] == 1, episode.actions)
-        for episode in dataset.iterate_episodes()
-    ]
+    """Every step's observation, mask, action and target. No action follows a final observation."""
+    steps = []
+    for episode in dataset.iterate_episodes():
+        masks = episode.infos["action_mask"][:-1] == 1
+        targets = np.eye(masks.shape[1], dtype=np.float32)[episode.actions]
+        if "move_values" in episode.infos:
+            values = np.where(masks, episode.infos["move_values"][:-1], -np.inf)
+            targets = torch.softmax(torch.from_numpy(values) / TEMPERATURE, 1).numpy()
+        steps.append((episode.observations[:-1], masks, episode.actions, targets))
     return [torch.from_numpy(np.concatenate(part)) for part in zip(*steps, strict=True)]
 
 
@@ -62,7 +71,7 @@ def main() -> None:
     dataset = minari.load_dataset(given.dataset)
     assert dataset.env_spec is not None
     env = dataset.env_spec.kwargs
-    observations, masks, actions = read_steps(dataset)
+    observations, masks, actions, targets = read_steps(dataset)
     clone = Clone(env["observation"], env["memory"], observations[0].numel(), masks.shape[1])
     optimizer = torch.optim.Adam(clone.parameters(), lr=1e-3)
     for epoch in range(1, given.epochs + 1):
@@ -70,7 +79,7 @@ def main() -> None:
         for rows in torch.split(torch.randperm(len(actions)), 256):
             logits = clone(observations[rows], masks[rows])
             optimizer.zero_grad()
-            torch.autograd.backward(torch.nn.functional.cross_entropy(logits, actions[rows]))
+            torch.autograd.backward(torch.nn.functional.cross_entropy(logits, targets[rows]))
             optimizer.step()
             agreed += int((logits.argmax(dim=1) == actions[rows]).sum())
         print(f"Epoch {epoch}: the same move in {agreed / len(actions):.1%} of the steps")

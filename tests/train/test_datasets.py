@@ -119,9 +119,10 @@ def test_bad_id_is_refused(canfield, store, bad):
     assert files(store) == {}
 
 
-def test_example_clones_the_planner(canfield, monkeypatch, capsys):
+@pytest.mark.parametrize("values", [(), ("--values", "--nodes", 4)])
+def test_example_clones_the_planner(canfield, monkeypatch, capsys, values):
     pytest.importorskip("torch")
-    flags = ("--id", ID, "--deals", 40, "--observation", "lookahead", "--auto-draw")
+    flags = ("--id", ID, "--deals", 40, "--observation", "lookahead", "--auto-draw", *values)
     canfield("dataset", "planner", *flags)
     monkeypatch.setattr(sys, "argv", ["clone_planner.py", ID, "--test-deals", "50"])
     runpy.run_path(str(ROOT / "examples" / "clone_planner.py"), run_name="__main__")

@@ -111,12 +111,14 @@ class Settings(BaseSettings):
         None, "Also draw the policy toward this expert's moves.", "planner"
     )
     teacher_nodes: int = setting(
-        4, "Positions that the teacher values for each move.", 1, MAX_NODES
+        1, "Positions that the teacher values for each move.", 1, MAX_NODES
     )
     teacher_temperature: float = setting(
         0.7, "A move this many cards worse is e times rarer.", 1e-3, 52.0
     )
-    teacher_weight: float = setting(5.0, "The teacher's loss beside PPO's, at the start.", 0.0, 1e3)
+    teacher_weight: float = setting(
+        10.0, "The teacher's loss beside PPO's, at the start.", 0.0, 1e3
+    )
     teacher_share: float = setting(
         1.0, "That weight falls to 0 over this share of the run.", 1e-3, 1e3
     )
