@@ -41,6 +41,8 @@ def digest(array):
 
 
 def members(thing):
+    if isinstance(thing, dict):
+        return list(thing)
     if not inspect.isclass(thing):
         return list(inspect.signature(thing).parameters)
     takes_arguments = dataclasses.is_dataclass(thing) or thing in (

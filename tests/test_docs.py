@@ -53,6 +53,11 @@ def test_manual_lists_every_setting():
     assert [key for key in KEYS if f"`{key}`" not in page] == []
 
 
+def test_benchmarks_tables_are_those_of_the_shipped_entries():
+    made = runpy.run_path(str(ROOT / "docs" / "make_benchmark.py"))["page"]()
+    assert made == (ROOT / "docs" / "benchmark.md").read_text()
+
+
 @pages
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
@@ -66,6 +71,8 @@ def test_links_lead_somewhere(page):
         ("examples/vector_loop.py", r"1024 games: 0\.\d% won, [67]\.\d\d cards"),
         ("examples/own_agent.py", r"ppo: 2\d\.\d% won; mine is -\d"),
         ("examples/own_network.py 16384", r"runs.*: \d+\.\d% won\ngreedy"),
+        ("examples/taught_network.py 16384", r"taught.npz: (1\d|[89])\.\d% won"),
+        ("examples/remembering_agent.py 20", r"remembering( on 20 .*)\n<Results of planner\1"),
         ("examples/tree_search.py 100", r"It gets \+\d.* more cards"),
         ("examples/trainers/masked_ppo.py 16384", r"After 16,384 steps: \d+\.\d% won"),
         ("examples/planner.py", r"Deal 4: (won|stuck|stalled) with \d+ cards"),

@@ -56,11 +56,11 @@ USERS = {
         TRAIN,
     ],
     f"{AGENTS}.evaluation": [
-        *(f"{AGENTS}.{n}" for n in ("evaluation", "review", "datasets", "__init__")),
+        *(f"{AGENTS}.{n}" for n in ("evaluation", "review", "datasets", "tracks", "__init__")),
         TRAIN,
     ],
     f"{AGENTS}.review": [f"{AGENTS}.review", f"{AGENTS}.__init__", f"{TRAIN}.cli"],
-    f"{TRAIN}.ppo": [f"{TRAIN}.ppo", f"{TRAIN}.runs"],
+    f"{TRAIN}.ppo": [f"{TRAIN}.ppo", f"{TRAIN}.baselines", f"{TRAIN}.runs.run"],
     f"{TRAIN}.runs": [f"{TRAIN}.{n}" for n in ("runs", "sweeps", "cli", "__init__")],
     f"{TRAIN}.sweeps": [f"{TRAIN}.sweeps", f"{TRAIN}.cli", f"{TRAIN}.__init__"],
     f"{TRAIN}.cli": [f"{TRAIN}.cli"],

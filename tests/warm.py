@@ -33,6 +33,9 @@ move_values(Games([0]), 1)
 network = shipped_weights(Rules()).network
 encode_positions(play_deals(network, Rules(), range(1), 2, 1, 1.0).positions)
 evaluate(["planner:nodes=1", "search:guided=true,budget=1,nodes=1"], deals=[0])
+import torch
+from canfield_agents.players.networks.making import make_network
+make_network("cards", {}, "cards", Rules())(torch.zeros(1, 52, 27))[0].sum().backward()
 """,
 )
 

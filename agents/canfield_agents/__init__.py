@@ -9,14 +9,23 @@ from canfield_agents.evaluation.solving import Solutions, solve_deals
 from canfield_agents.loading import load
 from canfield_agents.review.reviews import Review, review_games
 from canfield_agents.teacher import move_values
+from canfield_agents.tracks.entry import Entry
+from canfield_agents.tracks.running import benchmark
+from canfield_agents.tracks.task import Task
+from canfield_agents.tracks.track import TRACKS, Track
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
 __all__ = [
+    "TRACKS",
     "Agent",
+    "Entry",
     "Record",
     "Results",
     "Review",
     "Solutions",
+    "Task",
+    "Track",
+    "benchmark",
     "evaluate",
     "load",
     "move_values",

@@ -119,7 +119,7 @@ def _contents(thing: Any) -> list[Any]:
 
 
 def _own_code(thing: Any) -> list[Any]:
-    if thing.__module__ != "__main__" and not own_file(thing.__module__ or ""):
+    if thing.__module__ not in ("__main__", None) and not own_file(thing.__module__):
         return []
     if isinstance(thing, type):
         return [thing.__bases__, {k: v for k, v in vars(thing).items() if k not in _MADE_BY_PYTHON}]

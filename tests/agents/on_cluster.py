@@ -134,12 +134,18 @@ def run(cluster):
             )
             return [summary["mean_cards"], files]
 
+        def benchmark(name, where):
+            Path("entrant.py").write_text("def learn(task): return 'random'")
+            entered = f"benchmark features entrant:learn --seeds 2 --out {name} --json {where}"
+            return json.loads(canfield(entered))["figures"]
+
         report = {"solve": {"cluster": solve(ray), "local": solve("")}}
         report["evaluate"] = {
             "cluster": evaluate(partial(lose_a_node, cluster, log), f"mine:Agent:log={log}"),
             "local": evaluate(canfield, "mine:Agent"),
         }
         report["sweep"] = {"cluster": sweep("there", ray), "local": sweep("here", "")}
+        report["benchmark"] = {"cluster": benchmark("a", ray), "local": benchmark("b", "")}
         report["lost head"] = lose_the_head(cluster)
     begun = log.read_text().split()
     return report | {

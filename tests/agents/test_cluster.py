@@ -83,7 +83,7 @@ def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     report = report_from_a_cluster(tmp_path)
     assert report["nodes that played"] == 2
     assert report["blocks begun"] > report["blocks"]  # the dead node's was played again
-    for job in ("evaluate", "solve", "sweep"):
+    for job in ("evaluate", "solve", "sweep", "benchmark"):
         assert report[job]["cluster"] == report[job]["local"]
     assert report["lost head"] == {
         "answer": [2, "", "canfield: error: the head of the Ray cluster"],

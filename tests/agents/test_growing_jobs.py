@@ -115,6 +115,7 @@ def test_job_grows_by_deals_agents_and_games_and_plays_nothing_twice():
         evaluate(agent, deals=range(1, 30), out="job")
 
 
+@pytest.mark.slow
 def test_live_agents_checksum_follows_its_weights_and_code_and_not_its_process():
     code = """
 import torch

@@ -89,6 +89,7 @@ def zeroed(data):
 
 
 @pytest.mark.library
+@pytest.mark.slow
 def test_damaged_cache_is_made_anew(tmp_path):
     (tmp_path / "probe.py").write_text(PROBE)
     options = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}

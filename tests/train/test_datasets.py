@@ -128,7 +128,7 @@ def test_example_clones_the_planner(canfield, monkeypatch, capsys, values):
     runpy.run_path(str(ROOT / "examples" / "clone_planner.py"), run_name="__main__")
     out = capsys.readouterr().out
     agreed = [float(each) for each in re.findall(r"same move in ([\d.]+)%", out)]
-    assert agreed[-1] > agreed[0] + 5
+    assert agreed[-1] > (55 if values else agreed[0] + 5)  # values also teach the second best
     assert re.search(r"clone: [\d.]+% won", out)
 
 

@@ -14,6 +14,7 @@ DEALS = ("--deals", 2, "--first", 2**31)
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 
 
+@pytest.mark.slow
 def test_agent_and_its_records_get_the_same_review_on_any_number_of_workers(canfield):
     canfield("evaluate", "random", *DEALS, "--games", "a")
     direct = canfield("review", "random", *DEALS, *QUICK, "--json")

@@ -39,8 +39,11 @@ def strict_env():
     "make",
     [
         strict_env,
-        lambda: SubprocVecEnv(
-            [lambda: gymnasium.make("canfield_env:Canfield-v0", on_illegal="raise")] * 2
+        pytest.param(
+            lambda: SubprocVecEnv(
+                [lambda: gymnasium.make("canfield_env:Canfield-v0", on_illegal="raise")] * 2
+            ),
+            marks=pytest.mark.slow,
         ),
         lambda: make_sb3_env("Canfield-v0", 4, on_illegal="raise"),
     ],

@@ -78,7 +78,8 @@ def records_of(block: Block, found: Found, rules: Rules, deals: DealList) -> Ite
 
 def replaced_actions(agent: Agent) -> int:
     """How many illegal choices of a model were replaced, since its last reset."""
-    return int(agent.replaced) if isinstance(agent, SB3Agent) else 0
+    model = getattr(agent, "__wrapped__", agent)
+    return int(model.replaced) if isinstance(model, SB3Agent) else 0
 
 
 def warn_of_replaced(name: str, count: int) -> None:

@@ -12,6 +12,7 @@ _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
     "train-planner": "Train the planner's value network into a run folder.",
     "evaluate": "Compare agents on the same deals.",
+    "benchmark": "Enter your own learning method on a track, or check an entry.",
     "review": "Find the moves that cost an agent its games.",
     "dataset": "Write games as a Minari dataset.",
     "solve": "Decide which deals can be won with all cards known.",

@@ -70,11 +70,11 @@ def notices() -> Iterator[None]:
 
     Like Ctrl-C, SIGTERM and a closed terminal then stop the workers and leave no half-written file.
     """
-    logger, handler = logging.getLogger("canfield_train"), _Messages()
-    logger.setLevel(logging.INFO)
     with contextlib.ExitStack() as stack:
-        logger.addHandler(handler)
-        stack.callback(logger.removeHandler, handler)
+        for logger in map(logging.getLogger, ("canfield_agents", "canfield_train")):
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler := _Messages())
+            stack.callback(logger.removeHandler, handler)
         stack.callback(display.reset, display.set(progress_bar))
         stack.callback(worker_start.reset, worker_start.set(_announce_compiling))
         others = [stop for stop in STOPS if stop != signal.SIGINT]

@@ -1,5 +1,6 @@
 """A model in training, with all that it needs to go on exactly where it was."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -36,10 +37,11 @@ class PpoLearner(Learner):
         settings: Settings,
         deals: DealList | None = None,
         callbacks: Sequence[BaseCallback] = (),
+        env: CanfieldVecEnv | None = None,
     ) -> None:
         torch.set_num_threads(1)
         self._settings, self._is_taught = settings, settings.teacher is not None
-        self._env = self._make_env(settings.num_envs, deals)
+        self._env = env or self._make_env(settings.num_envs, deals)
         self._env.batch.scale_rewards(settings.reward_scale)
         self._env.seed(settings.seed)
         self._env.reset()
@@ -53,6 +55,12 @@ class PpoLearner(Learner):
 
     @classmethod
     def check(cls, settings: Settings, initial: Path | None) -> None:
+        if settings.auto_draw and not settings.memory and settings.game.visibility != "all":
+            warnings.warn(
+                "with auto_draw, most cards are buried without being in any observation, so no "
+                "agent can remember them. To test memory, add --no-auto-draw.",
+                stacklevel=5,
+            )
         if settings.policy != MLP:
             check_size(settings.policy, settings.policy_kwargs, settings.observation, settings.game)
         if (settings.policy, settings.device, initial) != (MLP, "cpu", None):

@@ -1,0 +1,156 @@
+"""The tracks, and what a task lets a learner do."""
+
+import copy
+import dataclasses
+import multiprocessing
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+
+from canfield_agents import TRACKS, Task, benchmark, evaluate, load
+from canfield_env import Game, Games, Rules, solve
+from examples.remembering_agent import Remembering
+
+FEATURES = TRACKS["features"]
+
+
+def test_released_tracks_never_change():
+    usual = {"rules": "classic", "observation": "cards", "memory": True, "auto_draw": True}
+    assert {name: (dict(t.keywords), t.steps, t.deals) for name, t in TRACKS.items()} == {
+        "features": (usual | {"observation": "features"}, 5_000_000, range(10_000)),
+        "cards": (usual, 2_000_000, range(10_000)),
+        "memory": (usual | {"memory": False, "auto_draw": False}, 10_000_000, range(10_000)),
+        "open": (usual | {"rules": Rules(visibility="all")}, 2_000_000, range(10_000)),
+    }
+    with pytest.raises(TypeError):
+        FEATURES.keywords["memory"] = False
+    with pytest.raises(ValueError, match="a track cannot be changed"):
+        benchmark(dataclasses.replace(FEATURES, steps=10**9), lambda task: "greedy")
+    assert pickle.loads(pickle.dumps(FEATURES)) == FEATURES
+
+
+@pytest.mark.parametrize("track", TRACKS.values(), ids=TRACKS)
+def test_tasks_env_is_the_one_of_the_tracks_keywords(track):
+    ours, plain = Task(track, 0).make_env(), gymnasium.make("Canfield-v0", **track.keywords)
+    (seen, info), (theirs, _) = ours.reset(seed=1), plain.reset(seed=1)
+    for _ in range(12):
+        assert (seen == theirs).all()
+        action = info["action_mask"].argmax()
+        (seen, *_, info), (theirs, *_) = ours.step(action), plain.step(action)
+
+
+def test_all_envs_draw_on_one_budget_and_a_step_past_it_raises():
+    task = Task(dataclasses.replace(FEATURES, steps=10), 0)
+    env, envs = task.make_env(), task.make_vec(4, autoreset_mode="same-step", layout="dict")
+    legal = env.reset()[1]["action_mask"].argmax()
+    envs.reset()
+    with pytest.raises(ValueError, match="action"):
+        env.step(99)
+    env.step(legal)
+    for _ in range(2):
+        envs.unwrapped.step(envs.action_masks().argmax(1))
+    with pytest.raises(RuntimeError, match="has 1 left, and this call takes 4"):
+        envs.step(envs.action_masks().argmax(1))
+    task.validate("greedy", deals=5)
+    assert (task.steps_left, [point["steps"] for point in task.curve]) == (1, [9])
+
+
+def test_envs_are_seeded_by_the_task_and_each_apart():
+    def firsts(seed):
+        task = Task(FEATURES, seed)
+        return [task.make_env().reset()[0].tobytes() for _ in range(2)]
+
+    assert firsts(0) == firsts(0)
+    assert len({*firsts(0), *firsts(1)}) == 4
+
+
+OUTSIDE = {
+    "deals": (lambda task: task.make_env(deals=range(10)), "own stream"),
+    "set_deals": (lambda task: task.make_vec(2).set_deals([2**31]), "own stream"),
+    "deal": (lambda task: task.make_env().reset(options={"deal": 0}), "own stream"),
+    "start": (lambda task: task.make_vec(2).reset(options={"game": Games([0, 1])}), "own stream"),
+    "game": (lambda task: task.make_env().unwrapped.game, "outside the tracks"),
+    "games": (lambda task: task.make_vec(2).unwrapped.games, "outside the tracks"),
+    "privileged": (lambda task: task.make_env(privileged=True), "must say so"),
+    "observation": (lambda task: task.make_vec(2, observation="lookahead"), "has observation="),
+    "rules": (lambda task: task.make_env(rules=Rules(visibility="all")), "has rules="),
+    "copy": (lambda task: copy.deepcopy(task.make_env()), "cannot be copied"),
+    "search": (lambda task: task.validate("planner"), "searches"),
+    "oracle": (lambda task: task.validate("oracle"), "hidden cards"),
+}
+
+
+@pytest.mark.parametrize(("attempt", "cause"), OUTSIDE.values(), ids=OUTSIDE)
+def test_what_is_outside_the_tracks_is_refused(attempt, cause):
+    with pytest.raises((ValueError, RuntimeError), match=cause):
+        attempt(Task(FEATURES, 0))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore")
+def test_forked_envs_cannot_step_uncounted():
+    envs = gymnasium.vector.AsyncVectorEnv([Task(FEATURES, 0).make_env], context="fork")
+    actions = envs.reset()[1]["action_mask"].argmax(1)
+    with pytest.raises(RuntimeError, match="would not be counted"):
+        envs.step(actions)
+    envs.close(terminate=True)
+
+
+def test_entry_that_says_so_gets_the_hidden_cards():
+    assert "state" in Task(FEATURES, 0, privileged=True).make_env(privileged=True).reset()[1]
+
+
+def test_track_decides_what_an_agent_is_shown():
+    class Curious:
+        observation, memory, auto_draw = "piles", True, True
+
+        def act(self, observations, masks):
+            shown.append(observations[0].copy())
+            return masks.argmax(1)
+
+    shown, game = [], Game(2**31)
+    Task(TRACKS["memory"], 0).validate(Curious(), deals=1)
+    for seen in shown:
+        assert (seen == game.observe("cards", memory=False)).all()
+        game.play(game.legal_moves()[0])
+    assert game.is_over
+
+
+def test_memory_tracks_observations_suffice_to_rebuild_all_that_was_seen():
+    envs = gymnasium.make_vec("Canfield-v0", 300, **TRACKS["memory"].keywords)
+    agent, rng = Remembering(load("greedy")), np.random.default_rng(0)
+    agent.reset(np.arange(300))
+    (seen, info), playing, recalled = envs.reset(seed=0), np.ones(300, bool), 0
+    while playing.any():
+        games, rebuilt = envs.unwrapped.games, agent.recall(seen)
+        assert (rebuilt == games.observe("piles"))[playing].all()
+        recalled += (rebuilt != games.observe("piles", memory=False))[playing].sum()
+        masks = info["action_mask"]
+        seen, _, ended, _, info = envs.step((rng.random(masks.shape) + masks).argmax(1))
+        playing &= ~ended
+    assert recalled > 50_000
+
+
+def test_planner_behind_that_memory_plays_its_own_games():
+    planner = load("planner:nodes=16")
+    ours, its = (evaluate(each, deals=range(60)) for each in (Remembering(planner), planner))
+    assert ours.foundation_cards.tolist() == its.foundation_cards.tolist()
+    assert its.won.sum() > 5
+
+
+def test_open_track_knows_the_best_play():
+    track = TRACKS["open"]
+    verdicts = [
+        solve(deal, track.rules, max_nodes=20_000).verdict for deal in range(0, 10_000, 100)
+    ]
+    decided = [
+        (v == "winnable", w)
+        for v, w in zip(verdicts, track.winnable[::100], strict=True)
+        if v != "unknown"
+    ]
+    assert len(decided) > 70
+    assert all(found == shipped for found, shipped in decided)
+    assert not any((each.won & ~track.winnable).any() for each in track.baselines.values())
+    assert FEATURES.winnable is None
