@@ -30,4 +30,5 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), "utf-8")
-    draw_curves(ENTERED, PAGE.with_name("curves.png"))
+    trained = [each for each in ENTERED if any(b.seeds for b in each.baselines.values())]
+    draw_curves(trained, PAGE.with_name("curves.png"))

@@ -29,7 +29,7 @@ def draw_curves(tracks: Sequence[Track], path: Path, *entries: About) -> None:
         labels = [line.get_label() for line in panel.lines]
         for text in panel.legend(panel.lines, labels, frameon=False).get_texts():
             text.set_parse_math(False)
-    panels[0].set(ylabel="validation deals won; the dot is the test score", ylim=(0, None))
+    panels[0].set(ylabel="validation deals won (dot: test deals)", ylim=(0, None))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     with atomic(path) as file:
         figure.savefig(file, format="png")
@@ -40,7 +40,7 @@ def _draw(panel: Any, about: About) -> None:
     curves = [seed["curve"] for seed in about["seeds"] if seed["curve"]]
     steps = sorted({point["steps"] for curve in curves for point in curve})
     columns = ([[point[key] for point in each] for key in ("steps", "win_rate")] for each in curves)
-    wins = np.array([np.interp(steps, *each) for each in columns] or [[]])
+    wins = np.array([np.interp(steps, at, won) for at, won in columns] or [[]])
     (line,) = panel.plot(steps, wins.mean(axis=0), label=printable(about["name"]))
     panel.fill_between(steps, wins.min(axis=0), wins.max(axis=0), color=line.get_color(), alpha=0.2)
     end = max(seed["steps"] for seed in about["seeds"])

@@ -208,7 +208,7 @@ def _complete(folder: Path, new: About, method: _Method, pool: Pool, allow_chang
 def _as_finished(pool: Pool, run: Callable[[int], Seed], waiting: list[int]) -> Iterator[Seed]:
     """If a seed fails, those that are running finish before its error is raised."""
     running: set[Future[Seed]] = set()
-    failed = []
+    failed: list[Future[Seed]] = []
     while running or (waiting and not failed):
         while waiting and not failed and len(running) < max(pool.size, 1):
             running.add(pool.submit(run, waiting.pop(0)))

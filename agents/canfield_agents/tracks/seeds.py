@@ -38,7 +38,7 @@ def learnt_seed(track: Track, name: str, learn: Learn, privileged: bool, seed: i
     if agent is None:
         raise ValueError(f"{name} must return an agent, but it returned None")
     training = {"steps": track.steps - task.steps_left, "curve": task.curve}
-    training["seconds"] = round(time.perf_counter() - started, 1)  # type: ignore[assignment]
+    training["seconds"] = round(time.perf_counter() - started, 1)
     return _tested(track, name, one_agent(agent, track), seed, training)
 
 

@@ -56,7 +56,7 @@ class Track:
 
     @property
     def winnable(self) -> NDArray[np.bool_] | None:
-        """Which test deals the best possible play wins. None if the track hides cards."""
+        """Which test deals the solver proved to be winnable. None if the track hides cards."""
         if self.rules.visibility != "all":
             return None
         file = SHIPPED / self.name / VERDICTS_FILE
