@@ -71,7 +71,7 @@ def test_links_lead_somewhere(page):
         ("examples/vector_loop.py", r"1024 games: 0\.\d% won, [67]\.\d\d cards"),
         ("examples/own_agent.py", r"ppo: 2\d\.\d% won; mine is -\d"),
         ("examples/own_network.py 16384", r"runs.*: \d+\.\d% won\ngreedy"),
-        ("examples/taught_network.py 16384", r"taught.npz: (1\d|[89])\.\d% won"),
+        ("examples/taught_network.py 65536", r"taught.npz: (1\d|[89])\.\d% won"),
         ("examples/remembering_agent.py 20", r"remembering( on 20 .*)\n<Results of planner\1"),
         ("examples/tree_search.py 100", r"It gets \+\d.* more cards"),
         ("examples/trainers/masked_ppo.py 16384", r"After 16,384 steps: \d+\.\d% won"),

@@ -33,9 +33,8 @@ class Graph(NamedTuple):
 
 
 def make_graph() -> Graph:
-    shapes = (_ROOM, GAME), (_ROOM, NODE), (_ROOM * MAX_MACROS, EDGE)
-    tables = np.zeros(2**_SLOT_BITS, np.int32), np.zeros(2, np.int64)
-    return Graph(*(np.empty(*each) for each in shapes), *tables)
+    parts = np.empty(_ROOM, GAME), np.empty(_ROOM, NODE), np.empty(_ROOM * MAX_MACROS, EDGE)
+    return Graph(*parts, np.zeros(2**_SLOT_BITS, np.int32), np.zeros(2, np.int64))
 
 
 @inline
@@ -52,7 +51,8 @@ def make_room(graph: Graph, nodes: int) -> None:
 @inline
 def _counters(game: Record) -> int:
     sizes: int = game.waste_size << 8 | game.reserve_size
-    return ((sizes << 8 | game.passes) << 8 | game.idle_passes) << 8 | game.part_moves
+    packed: int = ((sizes << 8 | game.passes) << 8 | game.idle_passes) << 8 | game.part_moves
+    return packed
 
 
 @inline

@@ -55,7 +55,7 @@ class RunPPO(MaskablePPO):
         share = num_timesteps / self._run_steps if self._run_steps else self._share
         self._current_progress_remaining = max(1 - share, 0.0)
 
-    def collect_rollouts(self, env: Any, callback: Any, *arguments: Any) -> bool:  # type: ignore[override]
+    def collect_rollouts(self, env: Any, callback: Any, *arguments: Any) -> bool:
         """The stock rollout, less the infos, unless a callback may want them."""
         if callback.callbacks:
             return super().collect_rollouts(env, callback, *arguments)
@@ -82,7 +82,7 @@ class RunPPO(MaskablePPO):
         policy, buffer = self.policy, self.rollout_buffer
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
-        clips = [
+        clips: list[Any] = [
             schedule and schedule(self._current_progress_remaining)  # type: ignore[operator]
             for schedule in (self.clip_range, self.clip_range_vf)
         ]
@@ -91,13 +91,13 @@ class RunPPO(MaskablePPO):
         parameters = [each for each in policy.parameters() if each.requires_grad]
         for _ in range(self.n_epochs):
             self._n_updates += 1
-            for rows, games in buffer.minibatches(self.batch_size, kept):
+            for rows, games in buffer.minibatches(self.batch_size or buffer.values.size, kept):
                 advantages = buffer.column(buffer.advantages, rows)
                 if self.normalize_advantage:
                     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
                 batch = rows, games, advantages, kept, clips, lesson, parameters
                 pieces = policy.in_pieces(functools.partial(self._gradients, *batch), len(rows))
-                figures.append(sum(each for each, _ in pieces))
+                figures.append(functools.reduce(Tensor.add, (each for each, _ in pieces)))
                 if (
                     self.target_kl
                     and figures[-1][_LOGGED.index("approx_kl")] > 1.5 * self.target_kl

@@ -98,8 +98,8 @@ class QuickPolicy(MaskableActorCriticPolicy):
             return self._heads(inputs, masks)
 
         def heads(piece: slice) -> tuple[Tensor, Tensor, Tensor | None]:
-            *own, legal = (None if each is None else each[piece] for each in (*inputs, masks))
-            return self._heads(Inputs(*own), legal)
+            hidden, legal = (None if e is None else e[piece] for e in (inputs.hidden, masks))
+            return self._heads(Inputs(inputs.observations[piece], hidden), legal)
 
         log_probs, values, _ = zip(*self.in_pieces(heads, len(inputs.observations)), strict=True)
         return torch.cat(log_probs), torch.cat(values), None

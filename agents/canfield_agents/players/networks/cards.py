@@ -117,7 +117,7 @@ class CardsNetwork(nn.Module):
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """(n, DECK, WIDTH) -> logits (n, actions), values (n, 1)"""
         rows = self.read_out(observations)
-        columns = rows[:, _TOPS:_MOVERS].unflatten(1, (2, COLUMNS)).sum(2) / 2
+        columns = torch.unflatten(rows[:, _TOPS:_MOVERS], 1, (2, COLUMNS)).sum(2) / 2
         summary = torch.cat([rows[:, :_TOPS], columns, rows[:, _MOVERS:] / 4], 1).flatten(1)
         table = self.table(torch.cat([summary, observations[:, 0, entry.COUNTERS :]], 1))
         movers = (self.mover(rows[:, :_MOVERS]) + self.context(table)[:, None]).relu_()
