@@ -6,7 +6,7 @@ Needs the extras `minari` and `train`. Write the dataset first:
     python examples/clone_planner.py canfield/planner-v0
 
 If the dataset was written with `--values`, the network learns how good each move is, and not only
-which one was made.
+which one was made. That needs games with mistakes in them, such as `random`'s.
 """
 
 import argparse
