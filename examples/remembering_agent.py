@@ -12,55 +12,48 @@ from typing import Any
 import numpy as np
 
 import canfield_agents
-from canfield_env import split_piles
 
 EMPTY, UNSEEN = 52, 53
+TALON, WASTE_SIZE = slice(65, 99), 104  # in the observation `piles`
 
 
-def piles_of(cards: Any) -> Any:
-    """The `piles` observation that a batch of `cards` observations stands for."""
-    counts = np.rint(cards[:, 0, 19:] * (13, 34, 34, 12, 255, 2, 32, 3)).astype(np.uint8)
-    reserve, talon, waste, base, *rest = counts.T
-    piles = np.full((len(cards), 109), EMPTY, np.uint8)
-    piles[:, :13][np.arange(13) < reserve[:, None]] = UNSEEN
-    piles[:, 65:99][np.arange(34) < talon[:, None]] = UNSEEN
-    piles[:, 99:103] = cards[:, :, 1].reshape(-1, 13, 4).sum(axis=1)
-    piles[:, 103:] = np.stack([base, waste, *rest], axis=1)
-    # The reserve, the waste, the stock and the columns: where each begins, and its scale of places.
-    firsts, scales = np.array([[0, 65, 65, 13, 26, 39, 52], [12, 33, 33, 12, 12, 12, 12]])
-    row, card, pile = np.nonzero(cards[:, :, 2:9])
-    piles[row, firsts[pile] + np.rint(cards[row, card, 11] * scales[pile]).astype(int)] = card
-    return piles
+class Memory:
+    """The talon keeps its order, and loses cards only from the top of the waste."""
+
+    def __init__(self, rows: int) -> None:
+        self._talon = np.full((rows, 34), UNSEEN, np.uint8)
+        self._waste_size = np.zeros(rows, int)
+
+    def forget(self, rows: Any) -> None:
+        self._talon[rows], self._waste_size[rows] = UNSEEN, 0
+
+    def recall(self, piles: Any) -> Any:
+        """What `memory=True` shows in place of these observations. It must be given every one."""
+        shown, whole = piles[:, TALON], piles.copy()
+        gone = (shown == EMPTY).sum(axis=1) - (self._talon == EMPTY).sum(axis=1)
+        slots = np.arange(34)
+        moved = slots + gone[:, None] * (slots >= (self._waste_size - gone)[:, None])
+        known = np.take_along_axis(self._talon, moved.clip(max=33), axis=1)
+        whole[:, TALON] = self._talon = np.where(shown == UNSEEN, known, shown)
+        self._waste_size = piles[:, WASTE_SIZE].astype(int)
+        return whole
 
 
 class Remembering:
     """It sees the memory track's observations, and shows `player` what a perfect memory holds."""
 
     name = "remembering"
-    observation, memory, auto_draw = "cards", False, False
+    observation, memory, auto_draw = "piles", False, False
 
     def __init__(self, player: Any) -> None:
         self._player, self.games_at_once = player, player.games_at_once
 
     def reset(self, seeds: Any) -> None:
         self._player.reset(seeds)
-        self._talon = np.full((len(seeds), 34), UNSEEN, np.uint8)
-        self._waste_size = np.zeros(len(seeds), int)
-
-    def recall(self, cards: Any) -> Any:
-        """The talon keeps its order, and loses cards only from the top of the waste."""
-        piles = piles_of(cards)
-        shown = split_piles(piles)
-        gone = (shown.talon == EMPTY).sum(axis=1) - (self._talon == EMPTY).sum(axis=1)
-        slots = np.arange(34)
-        moved = slots + gone[:, None] * (slots >= (self._waste_size - gone)[:, None])
-        known = np.take_along_axis(self._talon, moved.clip(max=33), axis=1)
-        piles[:, 65:99] = self._talon = np.where(shown.talon == UNSEEN, known, shown.talon)
-        self._waste_size = shown.waste_size.astype(int)
-        return piles
+        self._memory = Memory(len(seeds))
 
     def act(self, observations: Any, masks: Any) -> Any:
-        return self._player.act(self.recall(observations), masks)
+        return self._player.act(self._memory.recall(observations), masks)
 
 
 if __name__ == "__main__":

@@ -11,17 +11,18 @@ import pytest
 
 from canfield_agents import TRACKS, Task, benchmark, evaluate, load
 from canfield_env import Game, Games, Rules, solve
-from examples.remembering_agent import Remembering
+from examples.remembering_agent import Memory, Remembering
 
 FEATURES = TRACKS["features"]
 
 
 def test_released_tracks_never_change():
     usual = {"rules": "classic", "observation": "cards", "memory": True, "auto_draw": True}
+    forgetful = {"observation": "piles", "memory": False, "auto_draw": False}
     assert {name: (dict(t.keywords), t.steps, t.deals) for name, t in TRACKS.items()} == {
         "features": (usual | {"observation": "features"}, 5_000_000, range(10_000)),
         "cards": (usual, 2_000_000, range(10_000)),
-        "memory": (usual | {"memory": False, "auto_draw": False}, 10_000_000, range(10_000)),
+        "memory": (usual | forgetful, 10_000_000, range(10_000)),
         "open": (usual | {"rules": Rules(visibility="all")}, 2_000_000, range(10_000)),
     }
     with pytest.raises(TypeError):
@@ -104,7 +105,7 @@ def test_entry_that_says_so_gets_the_hidden_cards():
 
 def test_track_decides_what_an_agent_is_shown():
     class Curious:
-        observation, memory, auto_draw = "piles", True, True
+        observation, memory, auto_draw = "cards", True, True
 
         def act(self, observations, masks):
             shown.append(observations[0].copy())
@@ -113,18 +114,17 @@ def test_track_decides_what_an_agent_is_shown():
     shown, game = [], Game(2**31)
     Task(TRACKS["memory"], 0).validate(Curious(), deals=1)
     for seen in shown:
-        assert (seen == game.observe("cards", memory=False)).all()
+        assert (seen == game.observe("piles", memory=False)).all()
         game.play(game.legal_moves()[0])
     assert game.is_over
 
 
 def test_memory_tracks_observations_suffice_to_rebuild_all_that_was_seen():
     envs = gymnasium.make_vec("Canfield-v0", 300, **TRACKS["memory"].keywords)
-    agent, rng = Remembering(load("greedy")), np.random.default_rng(0)
-    agent.reset(np.arange(300))
+    memory, rng = Memory(300), np.random.default_rng(0)
     (seen, info), playing, recalled = envs.reset(seed=0), np.ones(300, bool), 0
     while playing.any():
-        games, rebuilt = envs.unwrapped.games, agent.recall(seen)
+        games, rebuilt = envs.unwrapped.games, memory.recall(seen)
         assert (rebuilt == games.observe("piles"))[playing].all()
         recalled += (rebuilt != games.observe("piles", memory=False))[playing].sum()
         masks = info["action_mask"]

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents.evaluation.names import printable
 from canfield_agents.tracks.entry import ENTRY_FILE, About, read_about
-from canfield_agents.tracks.track import SHIPPED, Track
+from canfield_agents.tracks.track import Track
 from canfield_env.support.files import atomic
 
 
@@ -19,7 +19,7 @@ def draw_curves(tracks: Sequence[Track], path: Path, *entries: About) -> None:
     figure = Figure(figsize=(2 + 3.5 * len(tracks), 3.8), dpi=100, layout="constrained")
     panels = figure.subplots(1, len(tracks), sharey=True, squeeze=False)[0]
     for panel, track in zip(panels, tracks, strict=True):
-        files = sorted((SHIPPED / track.name).glob(f"*/{ENTRY_FILE}"))
+        files = sorted(track.shipped.glob(f"*/{ENTRY_FILE}"))
         for about in (*(read_about(file.parent) for file in files), *entries):
             _draw(panel, about)
         panel.set(title=track.name, xlabel="training steps", xlim=(0, 1.03 * track.steps))

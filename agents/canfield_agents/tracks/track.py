@@ -49,9 +49,13 @@ class Track:
         return as_rules(self.keywords["rules"])
 
     @property
+    def shipped(self) -> Path:
+        return SHIPPED / self.name
+
+    @property
     def baselines(self) -> dict[str, Results]:
         """The shipped results by name, with a row for each seed."""
-        files = sorted((SHIPPED / self.name).glob(f"*/{RESULTS_FILE}"))
+        files = sorted(self.shipped.glob(f"*/{RESULTS_FILE}"))
         return {file.parent.name: Results.load(file) for file in files}
 
     @property
@@ -59,7 +63,7 @@ class Track:
         """Which test deals the solver proved to be winnable. None if the track hides cards."""
         if self.rules.visibility != "all":
             return None
-        file = SHIPPED / self.name / VERDICTS_FILE
+        file = self.shipped / VERDICTS_FILE
         return read_archive(file, VERDICTS_KIND, VERDICTS_VERSION)[1]["winnable"][self.deals]
 
 
@@ -74,7 +78,7 @@ TRACKS = {
         Track("features", _keywords("features"), 5_000_000),
         Track("cards", _keywords("cards"), 2_000_000),
         # `auto_draw` would bury cards that no observation showed. A game takes 2.5 times the steps.
-        Track("memory", _keywords("cards", memory=False, auto_draw=False), 10_000_000),
+        Track("memory", _keywords("piles", memory=False, auto_draw=False), 10_000_000),
         Track("open", _keywords("cards", rules=Rules(visibility="all")), 2_000_000),
     )
 }
