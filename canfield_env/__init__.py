@@ -17,7 +17,7 @@ from canfield_env.piles import Piles, split_piles
 from canfield_env.rules import ENV_IDS as _ENV_IDS
 from canfield_env.rules import Payout, Rules
 from canfield_env.self_check import verify as _verify
-from canfield_env.solver import Solution, solve
+from canfield_env.solver import Solution, solve, solve_moves
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
 __version__ = "1.1.0"
@@ -38,6 +38,7 @@ __all__ = [
     "encode",
     "read_deals",
     "solve",
+    "solve_moves",
     "split_piles",
 ]
 
@@ -51,3 +52,4 @@ for _id, _preset in _ENV_IDS.items():
         vector_entry_point="canfield_env:CanfieldVectorEnv",
         kwargs={"rules": _preset},
     )
+_gymnasium.register("CanfieldText-v0", entry_point="canfield_env.envs.text:CanfieldTextEnv")

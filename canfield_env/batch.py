@@ -69,12 +69,7 @@ class Batch:
         self.actions = action_count(self.rules)
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
-        cards = np.arange(DECK + 1.0)
-        self.returns: NDArray[np.float64] = {
-            "cards": cards - 1,
-            "win": (cards == DECK) * 1.0,
-            "money": self.money,
-        }[checks.choice("reward", reward, REWARDS)]
+        self.returns = returns_by_cards(self.rules, reward)
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
         self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw)
@@ -247,6 +242,13 @@ class Batch:
 def money_by_cards(rules: Rules) -> NDArray[np.float64]:
     """The money of a game, indexed by its foundation cards."""
     return np.array([rules.payout.money(cards) for cards in range(DECK + 1)])
+
+
+def returns_by_cards(rules: Rules, reward: str) -> NDArray[np.float64]:
+    """The sum of a game's rewards, indexed by its foundation cards."""
+    cards = np.arange(DECK + 1.0)
+    returns = {"cards": cards - 1, "win": (cards == DECK) * 1.0, "money": money_by_cards(rules)}
+    return returns[checks.choice("reward", reward, REWARDS)]
 
 
 def check_seed(seed: object) -> int:

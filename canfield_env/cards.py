@@ -13,7 +13,7 @@ NAMES = tuple(rank + suit for rank in RANK_LETTERS for suit in SUIT_LETTERS)
 UNSEEN_NAME = "??"
 
 _INVISIBLE = "\ufe0e\ufe0f\ufeff\u00ad\u200b\u200c\u200d\u200e\u200f\u2060"  # with emoji selectors
-_PLAIN = str.maketrans(SUIT_SIGNS + "♧♤♢♡❤", SUIT_LETTERS * 2 + "H", _INVISIBLE)
+PLAIN = str.maketrans(SUIT_SIGNS + "♧♤♢♡❤", SUIT_LETTERS * 2 + "H", _INVISIBLE)
 _SEPARATORS = re.compile(r"""[\s,;|"'“”„‘’\[\]]+""")
 _CARDS = {name: card for card, name in enumerate(NAMES)} | {
     f"10{suit}": NAMES.index(f"T{suit}") for suit in SUIT_LETTERS
@@ -22,7 +22,7 @@ _CARDS = {name: card for card, name in enumerate(NAMES)} | {
 
 def words(text: str) -> list[str]:
     """The words of a line, with suit signs as letters, and without quotes and separators."""
-    plain = unicodedata.normalize("NFKC", text).translate(_PLAIN)
+    plain = unicodedata.normalize("NFKC", text).translate(PLAIN)
     return [word for word in _SEPARATORS.split(plain) if word]
 
 

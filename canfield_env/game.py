@@ -22,8 +22,7 @@ from canfield_env.render.scene import Scene
 from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import checks
 from canfield_env.support.arrays import Array
-from canfield_env.text import moves as words
-from canfield_env.text import parsing
+from canfield_env.text import moves, parsing, words
 
 
 class Game:
@@ -59,16 +58,20 @@ class Game:
         """The legal action ids, in order; none once the game is over."""
         if self.is_over:
             return []
-        moves, splits = engine.legal_in_one(self._records)
-        return _members(moves | splits << SPLIT)
+        plain, splits = engine.legal_in_one(self._records)
+        return _members(plain | splits << SPLIT)
 
     def play(self, action: int) -> None:
         """Make a legal move. Any other raises ValueError and changes nothing."""
         engine.play_one(self._records, self._legal(action))
 
+    def describe(self, memory: bool = True) -> str:
+        """What the player knows, in plain words. Without `memory`, only what lies face up."""
+        return words.describe(self.observe("piles", memory), self._rules)
+
     def move_name(self, action: int) -> str:
         """A legal move with its cards, such as `"7h on 8s"`. `parse_move` reads it back."""
-        return words.move_name(self, self._legal(action))
+        return moves.move_name(self, self._legal(action))
 
     def parse_move(self, text: str) -> int:
         """The legal action that a text means, as in `canfield play`: `"7h"`, `"7h up"`, `"draw"`.

@@ -12,3 +12,4 @@ class Outcome(enum.IntEnum):
     WON = WON
     STUCK = STUCK
     STALLED = STALLED
+    FORFEIT = STALLED + 1  # only in the text env, by replies that name no legal move

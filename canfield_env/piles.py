@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_env.constants import COLUMNS, RANKS
+from canfield_env.constants import COLUMNS, RANKS, UNSEEN
 from canfield_env.engine.observe import piles as layout
 from canfield_env.engine.observe.rebuild import FAULTS, read_piles
 from canfield_env.engine.rules.state import GAME, UNLIMITED, Array
@@ -54,6 +54,12 @@ def split_piles(piles: ArrayLike) -> Piles:
         array[..., layout.AT_FOUNDATIONS : layout.AT_BASE],
         *np.moveaxis(array[..., layout.AT_BASE :], -1, 0),
     )
+
+
+def count_unseen(piles: ArrayLike) -> NDArray[np.int64]:
+    """How many cards the player has not seen, in one observation or in each of a batch."""
+    count: NDArray[np.int64] = (np.asarray(piles)[..., : layout.AT_FOUNDATIONS] == UNSEEN).sum(-1)
+    return count
 
 
 def check_piles(piles: Any) -> NDArray[np.uint8]:

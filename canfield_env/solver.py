@@ -76,6 +76,23 @@ def solve(
     return solution
 
 
+def solve_moves(game: Game, max_nodes: int = DEFAULT_NODES) -> dict[int, Verdict]:
+    """Each legal action, with the verdict on the game after it. All cards count as known.
+
+    Args:
+        game: it is left as it is. A finished one has no moves.
+        max_nodes: for each action. One that needs more gets `"unknown"`, which is no verdict.
+    """
+    if not isinstance(game, Game):
+        raise ValueError(f"solve_moves takes a Game, not {checks.brief(game)}")
+    max_nodes, verdicts = check_nodes(max_nodes), {}
+    for action in game.legal_moves():
+        after = game.copy()
+        after.play(action)
+        verdicts[action] = solve(after, max_nodes=max_nodes).verdict
+    return verdicts
+
+
 def check_nodes(max_nodes: object) -> int:
     return checks.integer("max_nodes", max_nodes, 1, MAX_NODES)
 

@@ -37,7 +37,7 @@ def learn(
     rows: int = 512,
     batch: int = 512,
     rate: float = 1e-3,
-    ahead: int = 8,  # steps of real rewards in a target
+    ahead: int = 16,  # steps of real rewards in a target
     kept: int = 128,  # steps of each row in the replay buffer
     gamma: float = 0.995,
     explore: float = 0.1,

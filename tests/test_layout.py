@@ -51,15 +51,38 @@ USERS = {
     f"{AGENTS}.players": [
         *(
             f"{AGENTS}.{n}"
-            for n in ("players", "loading", "teacher", "datasets", "evaluation.playing")
+            for n in (
+                "players",
+                "loading",
+                "teacher",
+                "datasets",
+                "evaluation.playing",
+                "evaluation.talking",
+            )
         ),
         TRAIN,
     ],
     f"{AGENTS}.evaluation": [
-        *(f"{AGENTS}.{n}" for n in ("evaluation", "review", "datasets", "tracks", "__init__")),
+        *(
+            f"{AGENTS}.{n}"
+            for n in (
+                "evaluation",
+                "review",
+                "datasets",
+                "tracks",
+                "puzzles",
+                "sitting",
+                "__init__",
+            )
+        ),
         TRAIN,
     ],
-    f"{AGENTS}.review": [f"{AGENTS}.review", f"{AGENTS}.__init__", f"{TRAIN}.cli"],
+    f"{AGENTS}.review": [
+        f"{AGENTS}.review",
+        f"{AGENTS}.puzzles.making",
+        f"{AGENTS}.__init__",
+        f"{TRAIN}.cli",
+    ],
     f"{TRAIN}.ppo": [f"{TRAIN}.ppo", f"{TRAIN}.baselines", f"{TRAIN}.runs.run"],
     f"{TRAIN}.runs": [f"{TRAIN}.{n}" for n in ("runs", "sweeps", "cli", "__init__")],
     f"{TRAIN}.sweeps": [f"{TRAIN}.sweeps", f"{TRAIN}.cli", f"{TRAIN}.__init__"],
@@ -71,6 +94,8 @@ USERS = {
         f"{AGENTS}.datasets",
         TRAIN,
     ],
+    "jax": ["canfield_env.jax"],
+    "openai": [f"{AGENTS}.players.chat"],
     "minari": [f"{AGENTS}.datasets"],
     "torch": [f"{AGENTS}.players", TRAIN],
 }

@@ -28,6 +28,8 @@ class Agent(Protocol):
     - `games_at_once`: the size of a block, 1,024 if absent. A slow agent should set a small one.
     - `fair`: False if it knows hidden cards. Its results say so, and only then is it given
       `see(deals)` before each block.
+
+    In place of `act` it may have `reply(text) -> text`, and then plays the text env.
     """
 
     def act(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> ArrayLike:
@@ -38,8 +40,14 @@ def is_fair(agent: Agent) -> bool:
     return bool(getattr(agent, "fair", True))
 
 
+def talks(agent: object) -> bool:
+    """Whether it has `reply(text) -> text` in place of `act`."""
+    return callable(getattr(agent, "reply", None)) and not callable(getattr(agent, "act", None))
+
+
 def games_at_once(agent: Agent) -> int:
-    return checks.integer("games_at_once", int(getattr(agent, "games_at_once", BLOCK)), 1, MAX_ENVS)
+    size = getattr(agent, "games_at_once", 1 if talks(agent) else BLOCK)
+    return checks.integer("games_at_once", int(size), 1, MAX_ENVS)
 
 
 class BuiltIn:

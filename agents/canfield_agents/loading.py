@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from canfield_agents import sweep_folder
-from canfield_agents.agent import Agent, games_at_once
+from canfield_agents.agent import Agent, games_at_once, talks
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
+from canfield_agents.players.chat import ChatAgent
 from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.players.planner import (
     PLANNER_FILE,
@@ -43,6 +44,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "planner": shipped_planner,
     "search": SearchAgent,
     "oracle": OracleAgent,
+    "chat": ChatAgent,
 }
 _WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
@@ -52,8 +54,8 @@ def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: 
     """An agent for these rules.
 
     Args:
-        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"` or `"oracle"`; the path
-            of a run folder, a weights file or a Stable-Baselines3 zip; or `"module:factory"`.
+        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"`, `"oracle"` or `"chat"`; the
+            path of a run folder, a weights file or a Stable-Baselines3 zip; or `"module:factory"`.
             Options may follow any of them: `"search:budget=100"`. Loading a zip or a module runs
             its code, and so do the weights of a user's own network.
         rules: the rules that it will play.
@@ -82,7 +84,7 @@ class Found:
 
     def fingerprint(self) -> str:
         """A checksum of its files, and of its own size of a block."""
-        digest = hashlib.sha256(str(games_at_once(self.agent)).encode())
+        digest = hashlib.sha256(b"" if talks(self.agent) else b"%d" % games_at_once(self.agent))
         for path in self.files:
             digest.update(path.read_bytes())
         return digest.hexdigest()
@@ -148,7 +150,7 @@ def _find(name: str | os.PathLike[str], rules: Rules, options: dict[str, Any]) -
         raise ValueError(f"an agent is a name or a path, not {checks.brief(name)}")
     text = os.fspath(name)
     head, _, tail = text.partition(":")
-    if isinstance(name, str) and head in BUILT_IN and not _is_users_planner(text):
+    if isinstance(name, str) and head in BUILT_IN and not _is_users_own(text):
         if any(os.path.exists(Path(text, file)) for file in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
         return _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)(), (), ""
@@ -168,12 +170,13 @@ def _find(name: str | os.PathLike[str], rules: Rules, options: dict[str, Any]) -
     )
 
 
-def _is_users_planner(text: str) -> bool:
-    """Release 1.0 had no `planner`, so a user's own module or PPO run of that name comes first."""
-    if text == "planner" and os.path.exists(Path(text, WEIGHTS_FILE)):
-        warnings.warn("planner is the run folder here, and not the built-in agent", stacklevel=5)
+def _is_users_own(text: str) -> bool:
+    """A user's own module or agent's path comes before a built-in agent that came after it."""
+    is_path = os.path.exists(Path(text, WEIGHTS_FILE))
+    if (text == "planner" and is_path) or (text == "chat" and os.path.exists(text)):
+        warnings.warn(f"{text} is the run folder here, and not the built-in agent", stacklevel=5)
         return True
-    return text.startswith("planner:") and _FACTORY.fullmatch(text) is not None
+    return text.startswith(("planner:", "chat:")) and _FACTORY.fullmatch(text) is not None
 
 
 def name_of(agent: Agent) -> str:
@@ -182,8 +185,9 @@ def name_of(agent: Agent) -> str:
 
 def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
     name = name or name_of(agent)
-    if not callable(getattr(agent, "act", None)):
-        raise ValueError(f"{name} is not an agent: a {type(agent).__name__} has no act method")
+    if not callable(getattr(agent, "act", None)) and not talks(agent):
+        kind = type(agent).__name__
+        raise ValueError(f"{name} is not an agent: a {kind} has no act method, and no reply")
     checks.choice(
         f"the observation of {name}", getattr(agent, "observation", "piles"), OBSERVATIONS
     )
@@ -201,7 +205,8 @@ def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> _Made:
         raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
     if is_records(file):
         raise ValueError(
-            f"{path} holds records of games, not an agent: review or watch them with --games"
+            f"{path} holds records of games, not an agent: review or watch them with --games "
+            "(or if it holds puzzles, give it to --puzzles)"
         )
     if is_sb3_zip(file):
         agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()

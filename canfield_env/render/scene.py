@@ -79,8 +79,9 @@ class Scene:
 
 
 def dollars(amount: float) -> str:
+    """A net result. In `classic` even a win only pays the stake back."""
     digits = f"{abs(amount):,.2f}".removesuffix(".00")
-    return f"{'-' if amount < 0 else '+' if amount > 0 else ''}${digits}"
+    return f"{'-' if amount < 0 else '+'}${digits}" if amount else "stake back"
 
 
 def _face_down(pile: Pile) -> Pile:

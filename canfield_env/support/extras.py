@@ -15,6 +15,8 @@ _MODULES = {
     "ray": ("ray", "grpc"),
     "plot": ("matplotlib",),
     "minari": ("minari", "h5py"),
+    "chat": ("openai",),
+    "jax": ("jax",),
     "human": ("pygame",),
 }
 

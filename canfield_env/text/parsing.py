@@ -11,7 +11,7 @@ from canfield_env.text.moves import moved_card
 from canfield_env.text.refusals import Place, why_no_draw, why_not
 from canfield_env.text.table import Table
 
-_COMMANDS = ("draw", "undo", "hint", "help", "quit")
+_COMMANDS = ("draw", "undo", "restart", "hint", "finish", "review", "save", "help", "quit")
 _FILLERS = ("to", "on", "onto", "the", "a", "->", "move", "column", "col")
 _PLACES = dict.fromkeys(("up", "f", "foundation"), "foundation") | {"space": "space", "s": "space"}
 

@@ -11,13 +11,12 @@ POINTS = 10  # of a curve
 
 
 def fit(task: Task, **keys: Any) -> Agent:
-    """Spend the task's budget on PPO, with these settings."""
-    settings = Settings(**task.track.keywords, steps=task.steps_left, seed=task.seed, **keys)
+    """Spend the task's budget on PPO, in float32 as on any processor, with these settings."""
+    keys = {"num_envs": 256, "bfloat16": False, **keys, **task.track.keywords}
+    settings = Settings(steps=task.steps_left, seed=task.seed, **keys)
     envs = task.make_vec(settings.num_envs, autoreset_mode="same-step", threads=settings.threads)
-    learner, updates = (
-        PpoLearner(settings, env=CanfieldVecEnv(envs)),
-        task.steps_left // settings.rollout,
-    )
+    learner = PpoLearner(settings, env=CanfieldVecEnv(envs))
+    updates = task.steps_left // settings.rollout
     for update in range(updates):
         if update % max(updates // POINTS, 1) == 0:
             task.validate(learner.agent(learner.weights(learner.export(), {})))
@@ -28,9 +27,19 @@ def fit(task: Task, **keys: Any) -> Agent:
 
 
 def ppo(task: Task) -> Agent:
-    """The defaults of `canfield train`, in float32 as on any processor."""
-    return fit(task, bfloat16=False)
+    """For the track `features`."""
+    keys = {"n_steps": 32, "gamma": 0.99, "gae_lambda": 0.93, "ent_coef": 0.03}
+    return fit(task, batch_size=512, n_epochs=2, learning_rate=1e-3, **keys)
+
+
+def mlp(task: Task) -> Agent:
+    return fit(task, batch_size=512, n_epochs=2, learning_rate=1e-3)
 
 
 def graph(task: Task) -> Agent:
-    return fit(task, bfloat16=False, policy="cards")
+    keys = {"n_epochs": 2, "gamma": 0.99, "gae_lambda": 0.88}
+    return fit(task, policy="cards", n_steps=8, batch_size=256, **keys)
+
+
+def open_ppo(task: Task) -> Agent:
+    return fit(task, policy="cards", n_steps=8, batch_size=256)

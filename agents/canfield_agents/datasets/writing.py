@@ -96,7 +96,7 @@ def write_dataset(
 def _actions(record: Record, auto_draw: bool) -> list[int]:
     """A game can be over before its first choice, but its episode then has one step."""
     actions = list(_without_forced_draws(record) if auto_draw else record.actions)
-    return actions or [DRAW] * (record.outcome != Outcome.PLAYING)
+    return actions or [DRAW] * (record.outcome not in (Outcome.PLAYING, Outcome.FORFEIT))
 
 
 def _without_forced_draws(record: Record) -> Iterator[int]:

@@ -113,6 +113,17 @@ def _widened(interval: Interval, across: list[float] | None) -> list[float]:
     return [min(interval[0], across[0]), max(interval[1], across[1])] if across else list(interval)
 
 
+def deals_to_settle(gap: float, interval: list[float] | None, deals: int) -> int | None:
+    """About how many deals would show a gap of this size in four trials of five.
+
+    None if it is clear already, or if there is no gap to go by.
+    """
+    if interval is None or gap == 0 or not interval[0] <= 0 <= interval[1]:
+        return None
+    error = (interval[1] - interval[0]) / 2 / _Z
+    return int(float(f"{deals * ((_Z + NormalDist().inv_cdf(0.8)) * error / gap) ** 2:.2g}"))
+
+
 def student_quantile(freedom: int) -> float:
     """The 97.5% point of Student's t, to about three decimals."""
     if freedom <= 4:

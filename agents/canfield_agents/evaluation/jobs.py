@@ -1,5 +1,6 @@
 """Evaluations: agents on the same deals, on workers, and kept in a job's folder."""
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from canfield_agents.agent import is_fair
 from canfield_agents.errors import unwrapped
 from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.journal import STATE, Journal, Part, open_journal
+from canfield_agents.evaluation.luck import adjusted_on, require_fair
 from canfield_agents.evaluation.outputs import PathLike, check_outputs
 from canfield_agents.evaluation.playing import playing, records_of, unpacked, warn_of_replaced
 from canfield_agents.evaluation.records import Record, record_line
@@ -45,6 +47,7 @@ def evaluate(
     games_at_once: int | None = None,
     allow_changed: bool = False,
     overwrite: bool = False,
+    adjust_luck: bool = False,
 ) -> Results:
     """Play each deal exactly once.
 
@@ -63,8 +66,10 @@ def evaluate(
             agent, since `out` keeps whole blocks.
         allow_changed: go on in `out` although the agent has changed, and mark the results `mixed`.
         overwrite: let `games` replace even a file that cannot be made again.
+        adjust_luck: add `adjusted_cards`, at the cost of several of the planner's games for each.
     """
-    job = Job(_rules_for(agent, rules), checked_deals(deals), seed, workers, ray, games_at_once)
+    played = _rules_for(agent, rules), checked_deals(deals), seed
+    job = Job(*played, workers, ray, games_at_once, checks.flag("adjust_luck", adjust_luck))
     with unwrapped():
         entrant = find_entrant(agent, job.rules)
         if not entrant.has_seeds:
@@ -121,6 +126,7 @@ class Job:
     workers: int = 1
     ray: str | None = None
     games_at_once: int | None = None
+    adjust_luck: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seed", check_seed(self.seed))
@@ -136,16 +142,23 @@ class Job:
     def results(self, pool: Pool, found: Found, part: Part, file: IO[str] | None) -> Results:
         """One agent's results. `file` takes the record of every game."""
         cards, outcome = np.zeros(len(self.deals), np.int16), np.zeros(len(self.deals), np.int8)
-        moves = "needed" if file else "dropped" if type(part) is Part else "kept"
-        seconds, replaced = 0.0, 0
+        moves = (
+            "needed" if file or self.adjust_luck else "dropped" if type(part) is Part else "kept"
+        )
+        seconds, replaced, kept, talk = 0.0, 0, [], collections.Counter[str]()
         for rows, block in self._blocks(pool, found, part, moves):
             cards[rows], outcome[rows] = unpacked(block["cards"]), unpacked(block["outcome"])
             seconds, replaced = seconds + block["seconds"], replaced + block.get("replaced", 0)
-            if file:
-                records = records_of(block, found, self.rules, self.deals[rows])
-                file.writelines(map(record_line, records))
+            talk.update(block.get("talk", {}))
+            if moves == "needed":
+                records = list(records_of(block, found, self.rules, self.deals[rows]))
+                kept += records * self.adjust_luck
+                if file:
+                    file.writelines(map(record_line, records))
+        adjusted = adjusted_on(pool, part.beside("luck"), kept) if kept else None
         played = self.rules, self.deals, cards, outcome, seconds
-        return Results(found.name, is_fair(found.agent), *played, (), part.mixed, replaced)
+        added = part.mixed, replaced, adjusted, dict(talk) or None
+        return Results(found.name, is_fair(found.agent), *played, (), *added)
 
     def _blocks(self, pool: Pool, found: Found, part: Part, moves: str) -> Iterator[Any]:
         """Each block's rows, and its result."""
@@ -179,20 +192,21 @@ class Comparison:
         ceiling: bool = False,
     ) -> None:
         job, settings = self.job, {"seed": self.job.seed, "max_nodes": self.max_nodes}
+        for found in (each for entrant in entrants for each in entrant.seeds if job.adjust_luck):
+            require_fair(found.name, is_fair(found.agent))
         with (
             open_journal(out, job.rules, job.deals, command="evaluate", **settings) as journal,
             atomic(games, "w") if games else contextlib.nullcontext() as file,
             contextlib.ExitStack() as stack,
         ):
             parts = {
-                id(found): stack.enter_context(_part_of(journal, found, allow_changed))
+                id(found): stack.enter_context(part_of(journal, found, allow_changed))
                 for entrant in entrants
                 for found in entrant.seeds
-                if out is not None
             }
             pool = stack.enter_context(open_pool(job.workers, job.ray))
             for entrant in entrants:
-                each = [job.results(pool, s, parts.get(id(s), Part()), file) for s in entrant.seeds]
+                each = [job.results(pool, s, parts[id(s)], file) for s in entrant.seeds]
                 self.results.append(together(entrant.name, each) if entrant.has_seeds else each[0])
             if ceiling:
                 self.ceiling = solve_on(pool, journal, job.deals, job.rules, self.max_nodes)
@@ -228,8 +242,11 @@ class Comparison:
 
 
 @contextlib.contextmanager
-def _part_of(journal: Journal, found: Found, allow_changed: bool) -> Iterator[Part]:
+def part_of(journal: Journal, found: Found, allow_changed: bool) -> Iterator[Part]:
     """A live agent's own playing changes its state, and that is no change of the agent."""
+    if type(journal) is Journal:
+        yield Part()
+        return
 
     def state() -> dict[str, str]:
         return {} if found.given else {STATE: state_digest(found.agent)}

@@ -9,13 +9,14 @@ import sqlite3
 import time
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import canfield_env
 from canfield_agents.sources import module_digests
 from canfield_agents.workers.pool import Pool
+from canfield_agents.workers.threads import on_threads
 from canfield_env import Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import checks
@@ -31,17 +32,20 @@ _COMMIT_SECONDS = 1.0  # a commit waits for the disk, so quick blocks share one
 
 
 class Work(NamedTuple):
-    """What is done to each block of deals. Its result must be fit for JSON.
+    """What is done to each block of deals, or of other things. Its result must be fit for JSON.
 
     Attributes:
         size_of: how many deals a kept result is for.
         is_whole: whether a kept result has all that is wanted now. If not, it is made again.
+        threads: for work that waits for a server. So many blocks of one run here, side by side,
+            and each is kept the moment it ends.
     """
 
-    run: Callable[[DealList], Any]
+    run: Callable[[Any], Any]
     block: int
     size_of: Callable[[Any], int] = len
     is_whole: Callable[[Any], bool] = bool
+    threads: int = 0
 
 
 class Part:
@@ -49,9 +53,36 @@ class Part:
 
     mixed = False  # the agent has changed since its first results
 
-    def map(self, pool: Pool, work: Work, deals: DealList) -> Iterator[Any]:
+    def map(self, pool: Pool, work: Work, things: Sequence[Any]) -> Iterator[Any]:
         """The result for each block, in order."""
-        return pool.map(work.run, deals.blocks(work.block))
+        if work.threads:
+            return self._side_by_side(work, things)
+        return self._on_pool(pool, work, things)
+
+    def _on_pool(self, pool: Pool, work: Work, things: Sequence[Any]) -> Iterator[Any]:
+        firsts = range(0, len(things), work.block)
+        return pool.map(work.run, (things[first : first + work.block] for first in firsts))
+
+    def _side_by_side(self, work: Work, things: Sequence[Any]) -> Iterator[Any]:
+        done = {at: kept for at in range(len(things)) if (kept := self._read(at)) is not None}
+        missing = [at for at in range(len(things)) if at not in done]
+        finished = on_threads(lambda at: work.run(things[at : at + 1]), missing, work.threads)
+        with contextlib.closing(finished):
+            for wanted in range(len(things)):
+                while wanted not in done:
+                    at, done[at] = next(finished)
+                    self._keep(at, done[at])
+                yield done.pop(wanted)
+
+    def _read(self, block: int) -> Any:
+        return None
+
+    def _keep(self, block: int, result: Any) -> None:
+        pass
+
+    def beside(self, name: str) -> "Part":
+        """A part for what is computed from this one's results."""
+        return self
 
     def note(self, sources: Mapping[str, str]) -> None:
         """These checksums, too, are of the agent that made the results."""
@@ -77,14 +108,24 @@ class _KeptPart(Part):
     def __init__(self, journal: "_KeptJournal", key: str, fingerprint: str) -> None:
         self._journal, self._key, self._fingerprint = journal, key, fingerprint
 
-    def map(self, pool: Pool, work: Work, deals: DealList) -> Iterator[Any]:
-        stretches = itertools.groupby(self._blocks(work, len(deals)), lambda b: b.result is None)
+    def _read(self, block: int) -> Any:
+        return self._journal.read(self._key, block)
+
+    def _keep(self, block: int, result: Any) -> None:
+        self._journal.write(self._key, block, self._fingerprint, result)
+        self._journal.commit()
+
+    def beside(self, name: str) -> Part:
+        return _KeptPart(self._journal, f"the {name} of {self._key}", self._fingerprint)
+
+    def _on_pool(self, pool: Pool, work: Work, things: Sequence[Any]) -> Iterator[Any]:
+        stretches = itertools.groupby(self._blocks(work, len(things)), lambda b: b.result is None)
         for is_missing, blocks in stretches:
             if not is_missing:
                 yield from (block.result for block in blocks)
                 continue
             asked, answered = itertools.tee(blocks)
-            results = pool.map(work.run, (deals[block.rows] for block in asked))
+            results = pool.map(work.run, (things[block.rows] for block in asked))
             for block, result in zip(answered, results, strict=True):
                 self._journal.write(self._key, block.number, self._fingerprint, result)
                 yield result
@@ -93,7 +134,7 @@ class _KeptPart(Part):
     def _blocks(self, work: Work, count: int) -> Iterator[_Block]:
         """The kept blocks, whatever their sizes; and then those that a new job would have."""
         number = done = 0
-        while (result := self._journal.read(self._key, number)) is not None:
+        while (result := self._read(number)) is not None:
             end = done + work.size_of(result)
             yield _Block(number, slice(done, end), result if work.is_whole(result) else None)
             number, done = number + 1, end

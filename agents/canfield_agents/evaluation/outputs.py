@@ -81,7 +81,7 @@ def refuse_irreplaceable(
     if not os.path.isfile(path):
         return
     if is_records(path):
-        held = "records of games" if agents is None else _lost_player(path, agents)
+        held = "records of games, or puzzles" if agents is None else _lost_player(path, agents)
     elif zipfile.is_zipfile(path) and (own_kind is None or kind_of_archive(path) != own_kind):
         held = "weights, results or other work"
     if held:
@@ -95,9 +95,12 @@ def _lost_player(path: PathLike, agents: Collection[str]) -> str | None:
     replayable = set(agents)
     for line in filter(str.strip, read_lines(path)):
         try:
-            name = str(json.loads(line)["agent"])
+            fields = json.loads(line)
+            name = str(fields["agent"])
         except (ValueError, LookupError, TypeError, RecursionError):
-            return "records of games"
+            return "records of games, or puzzles"
+        if "replies" in fields:
+            return f"the replies of {name!r}"
         if name not in replayable and not can_be_found(name):
             return f"the games of {name!r}"
         replayable.add(name)

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from canfield_agents.agent import Agent, games_at_once, is_fair
+from canfield_agents.agent import Agent, BuiltIn, games_at_once, is_fair, talks
 from canfield_agents.errors import call_agent
 from canfield_agents.evaluation.journal import Work
 from canfield_agents.evaluation.records import Record
+from canfield_agents.evaluation.talking import Talk, talk_block, threads_of
 from canfield_agents.loading import Found
 from canfield_agents.players.sb3 import SB3Agent
 from canfield_agents.sources import module_digests, noting_imports
-from canfield_env import Outcome, Rules
+from canfield_env import Deal, Game, Outcome, Rules
 from canfield_env.batch import Batch, StepArrays
+from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support.arrays import Array
 
@@ -28,6 +30,13 @@ _SLOW_SECONDS = 30
 
 def playing(found: Found, rules: Rules, seed: int, block: int | None, moves: str) -> Work:
     """`moves` says whether each game's actions are "needed", "kept" in case, or "dropped"."""
+    if threads := threads_of(found.agent, block):
+        return Work(
+            functools.partial(talk_block, found.agent, found.name, rules, seed),
+            1,
+            lambda _: 1,
+            threads=threads,
+        )
     keeps = moves == "needed" or (moves == "kept" and not getattr(found.agent, "is_instant", False))
     return Work(
         functools.partial(_play_block, found.agent, found.name, rules, seed, keeps),
@@ -72,8 +81,9 @@ def records_of(block: Block, found: Found, rules: Rules, deals: DealList) -> Ite
         lines = map(bytes, (json.loads(line)["actions"] for line in block["records"].splitlines()))
     ends = zip(unpacked(block["cards"]).tolist(), unpacked(block["outcome"]), strict=True)
     name, fair = found.given or found.name, is_fair(found.agent)
+    replies = tuple(map(tuple, block.get("replies", ())))  # in a block of one game
     for deal, line, (cards, outcome) in zip(deals, lines, ends, strict=True):
-        yield Record(name, rules, deal, tuple(line), cards, Outcome(outcome), fair)
+        yield Record(name, rules, deal, tuple(line), cards, Outcome(outcome), fair, replies)
 
 
 def replaced_actions(agent: Agent) -> int:
@@ -91,12 +101,34 @@ def warn_of_replaced(name: str, count: int) -> None:
         )
 
 
+def observing(agent: Agent) -> tuple[str, bool]:
+    """The observation that it wants, and whether with memory. Agents keep other things as that."""
+    return getattr(agent, "observation", "piles"), getattr(agent, "memory", True) is not False
+
+
+def play_live(agent: Agent, name: str, rules: Rules, deal: Deal, seed: int) -> Iterator[int]:
+    """One game's actions as they are chosen, with the draws that an evaluation makes for it."""
+    auto_draw, game, deals = (
+        getattr(agent, "auto_draw", False),
+        Game(deal, rules),
+        DealList.of([deal]),
+    )
+    if talks(agent):
+        yield from Talk(agent, name, game, deals.seeds(seed)).moves()
+        return
+    steps = play_steps(agent, name, start_block(agent, name, rules, deals, seed, auto_draw))
+    while legal := game.legal_moves():
+        action = DRAW if auto_draw and legal == [DRAW] else int(next(steps)[0])
+        game.play(action)
+        yield action
+    warn_of_replaced(name, replaced_actions(agent))
+
+
 def start_block(
     agent: Agent, name: str, rules: Rules, deals: DealList, seed: int, auto_draw: bool
 ) -> Batch:
     """Deal a block of games, and make the agent ready for them."""
-    observation = getattr(agent, "observation", "piles")
-    memory = getattr(agent, "memory", True) is not False  # agents keep other things by that name
+    observation, memory = observing(agent)
     batch = Batch(len(deals), rules, observation, "cards", bool(auto_draw), "raise", memory=memory)
     batch.reset(deals=deals)
     if hasattr(agent, "reset"):
@@ -118,7 +150,11 @@ def play_steps(agent: Agent, name: str, batch: Batch) -> Iterator[Array]:
             raise ValueError(f"the agent {name} gave a bad action: {error}") from None
         yield np.asarray(actions)
         since = since or time.monotonic()  # the first step may have compiled
-        if time.monotonic() - since > _SLOW_SECONDS and batch.size > 1:
+        if (
+            time.monotonic() - since > _SLOW_SECONDS
+            and batch.size > 1
+            and not isinstance(agent, BuiltIn)
+        ):
             since = float("inf")
             warnings.warn(
                 f"{name} is slow on a block of {batch.size:,} games, which is lost if it fails, "

@@ -1,10 +1,12 @@
 """Game records: JSON Lines, with every action of one game on each line."""
 
+import collections
 import functools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
 from canfield_env import Deal, Game, Outcome, Rules
@@ -13,8 +15,11 @@ from canfield_env.support import checks
 from canfield_env.support.files import atomic, check_writable
 from canfield_env.support.text_files import append_lines, read_lines
 
-FORMAT_VERSION = 1
-_KEYS = ("agent", "rules", "deal", "actions", "foundation_cards", "outcome")
+FORMAT_VERSION = 2  # for a game that was played in words, which may be forfeit; else 1
+_KEYS = {"agent": str, "rules": dict, "deal": str, "actions": list}
+_KEYS |= {"foundation_cards": object, "outcome": object}
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Record:
         actions: every action, draws included, so that `Game(deal, rules)` replays it.
         outcome: `Outcome.PLAYING` if a person left the game before its end.
         fair: False if the player is known to have seen the hidden cards.
+        replies: of an agent that plays in words. Each is the move that it was asked for, counted
+            from 1, and its text. A move that was asked for again has several.
     """
 
     agent: str
@@ -35,6 +42,7 @@ class Record:
     foundation_cards: int
     outcome: Outcome
     fair: bool = True
+    replies: tuple[tuple[int, str], ...] = ()
 
     def positions(self) -> Iterator[Game]:
         """The game at the deal, and after each action."""
@@ -45,21 +53,34 @@ class Record:
             yield game.copy()
 
 
-_fields_of = functools.lru_cache(maxsize=16)(Rules.to_dict)
+def by_player(records: Iterable[Record]) -> dict[tuple[str, Rules], list[int]]:
+    """Where each agent's games under each of its rules are, in the order of their first."""
+    rows = collections.defaultdict(list)
+    for row, record in enumerate(records):
+        rows[record.agent, record.rules].append(row)
+    return rows
+
+
+_dict_of = functools.lru_cache(maxsize=16)(Rules.to_dict)
 
 
 def record_line(record: Record) -> str:
+    is_forfeit = record.outcome == Outcome.FORFEIT
     fields = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if record.replies or is_forfeit else 1,
         "agent": record.agent,
-        "rules": _fields_of(record.rules),
+        "rules": _dict_of(record.rules),
         "deal": str(record.deal),
         "deal_number": -1 if record.deal.number is None else record.deal.number,
         "actions": list(map(int, record.actions)),
         "foundation_cards": int(record.foundation_cards),
         "outcome": Outcome(record.outcome).name.lower(),
     }
-    return json.dumps(fields if record.fair else fields | {"fair": False}) + "\n"
+    if not record.fair:
+        fields["fair"] = False
+    if record.replies:
+        fields["replies"] = [{"move": move, "text": text} for move, text in record.replies]
+    return json.dumps(fields) + "\n"
 
 
 def write_games(
@@ -101,32 +122,49 @@ def read_games(path: str | os.PathLike[str]) -> Iterator[Record]:
     Raises:
         ValueError: with the line and the move, on reaching a record that does not replay.
     """
+    return read_each(path, _parse)
+
+
+def read_each(path: str | os.PathLike[str], parse: Callable[[str], T]) -> Iterator[T]:
     for number, line in enumerate(read_lines(path), start=1):
         if line.strip():
             with checks.located(f"{path}, line {number}"):
-                record = _parse(line)
-                replay(record)
-            yield record
+                parsed = parse(line)
+            yield parsed
 
 
-def _parse(line: str) -> Record:
+def fields_of(line: str, kind: str, newest: int, keys: Mapping[str, type]) -> dict[str, Any]:
+    """The JSON of a record or a puzzle, if it has these keys, of these types."""
     try:
         fields = json.loads(line)
     except (ValueError, RecursionError) as error:
         _, has_actions, listed = line.partition('"actions"')
         cut = f" at move {listed.count(',') + 1}" if has_actions and "]" not in listed else ""
         cause = getattr(error, "msg", error)
-        raise ValueError(f"the record is cut short{cut}, or is not JSON ({cause})") from None
+        raise ValueError(f"the {kind} is cut short{cut}, or is not JSON ({cause})") from None
     if not isinstance(fields, dict) or "format_version" not in fields:
-        raise ValueError(f"{checks.brief(fields)} is not a game record")
-    checks.format_version(fields["format_version"], FORMAT_VERSION)
-    if missing := [key for key in _KEYS if key not in fields]:
-        raise ValueError(f"the record lacks {', '.join(missing)}")
-    for key, kind in (("agent", str), ("rules", dict), ("deal", str), ("actions", list)):
-        if not isinstance(fields[key], kind):
-            raise ValueError(f"{key} must be a {kind.__name__}, not {checks.brief(fields[key])}")
+        raise ValueError(f"{checks.brief(fields)} is not a {'game ' * (kind == 'record')}{kind}")
+    found = "puzzle" if "winning" in fields else "record" if "agent" in fields else kind
+    if found != kind:
+        flag = {"puzzle": "evaluate --puzzles", "record": "review --games"}[found]
+        raise ValueError(f"this is a {found}, and not a {kind}: it is for canfield {flag}")
+    checks.format_version(fields["format_version"], newest)
+    if missing := [key for key in keys if key not in fields]:
+        raise ValueError(f"the {kind} lacks {', '.join(missing)}")
+    for key, wanted in keys.items():
+        if not isinstance(fields[key], wanted):
+            raise ValueError(f"{key} must be a {wanted.__name__}, not {checks.brief(fields[key])}")
+    return fields
+
+
+def _parse(line: str) -> Record:
+    fields = fields_of(line, "record", FORMAT_VERSION, _KEYS)
     outcome = checks.choice("outcome", fields["outcome"], [each.name.lower() for each in Outcome])
-    return Record(
+    try:
+        replies = tuple((each["move"], each["text"]) for each in fields.get("replies", ()))
+    except (KeyError, TypeError):
+        raise ValueError("replies must be a list of objects, with move and text") from None
+    record = Record(
         fields["agent"],
         Rules.from_dict(fields["rules"]),
         deal_of_entry(fields),
@@ -134,7 +172,10 @@ def _parse(line: str) -> Record:
         checks.integer("foundation_cards", fields["foundation_cards"], 1, 52),
         Outcome[outcome.upper()],
         checks.flag("fair", fields.get("fair", True)),
+        replies,
     )
+    replay(record)
+    return record
 
 
 def checked_records(records: Iterable[Record]) -> Iterator[Record]:
@@ -151,17 +192,28 @@ def checked_records(records: Iterable[Record]) -> Iterator[Record]:
         yield record
 
 
-def replay(record: Record) -> None:
-    """Raise ValueError unless the actions are legal, and end as the record says."""
-    game = Game(record.deal, record.rules)
-    for number, action in enumerate(record.actions, start=1):
+def played_out(deal: Deal, rules: Rules, actions: Iterable[int]) -> Game:
+    """The game after these actions. Raises ValueError with the move, if one is not legal."""
+    game = Game(deal, rules)
+    for number, action in enumerate(actions, start=1):
         try:  # which is quicker than `located`
             game.play(action)
         except ValueError as error:
             raise ValueError(f"move {number}: {error}") from None
-    if (game.foundation_cards, game.outcome) != (record.foundation_cards, record.outcome):
+    return game
+
+
+def replay(record: Record) -> None:
+    """Raise ValueError unless the actions are legal, and end as the record says."""
+    game = played_out(record.deal, record.rules, record.actions)
+    outcome = Outcome.PLAYING if record.outcome == Outcome.FORFEIT else record.outcome
+    if (game.foundation_cards, game.outcome) != (record.foundation_cards, outcome):
         raise ValueError(
             f"after its last move, {len(record.actions)}, the game is {game.outcome.name.lower()} "
             f"with {game.foundation_cards} cards up, but the record says "
             f"{record.outcome.name.lower()} with {record.foundation_cards}"
         )
+    for move, text in record.replies:
+        checks.integer("the move of a reply", move, 1, len(record.actions) + 1)
+        if not isinstance(text, str):
+            raise ValueError(f"the text of a reply must be a string, not {checks.brief(text)}")

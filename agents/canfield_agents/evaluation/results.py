@@ -1,5 +1,6 @@
 """The results of an evaluation."""
 
+import collections
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.intervals import (
     Interval,
+    deals_to_settle,
     mean_entries,
     paired_share_entries,
     share_entries,
 )
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
+from canfield_agents.evaluation.tables import ADJUSTED
 from canfield_env import Deal, Outcome, Rules
 from canfield_env.batch import money_by_cards
 from canfield_env.constants import DECK, POINTS_PER_CARD
@@ -26,7 +29,8 @@ from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 1
 _KIND = "results"
-_OF_A_SEED = ("name", "fair", "seconds", "mixed", "replaced_actions")
+_OF_A_SEED = ("name", "fair", "seconds", "mixed", "replaced_actions", "talk")
+_OF_A_GAME = ("foundation_cards", "outcome", "adjusted_cards")
 _OUTCOMES = [outcome.name.lower() for outcome in Outcome]
 
 
@@ -47,6 +51,8 @@ class Results:
         mixed: True if the agent changed during its job, which went on with `allow_changed`.
         replaced_actions: how many of a model's choices were illegal, so that the lowest legal
             action was played for it.
+        adjusted_cards: with `adjust_luck`, each game's cards less its luck. They may leave 1 to 52.
+        talk: for an agent that replies in words, the counts of its calls and of its faults.
     """
 
     name: str
@@ -60,6 +66,8 @@ class Results:
     seeds: tuple["Results", ...] = ()
     mixed: bool = False
     replaced_actions: int = 0
+    adjusted_cards: NDArray[np.float64] | None = None
+    talk: dict[str, int] | None = None
 
     def __post_init__(self) -> None:
         played, games = (
@@ -87,7 +95,7 @@ class Results:
     @property
     def summary(self) -> dict[str, Any]:
         """`win_rate`, `mean_cards`, `mean_points` and `mean_money`, each with its 95% `_ci`."""
-        bounds = score_bounds(self.rules)
+        bounds, adjusted = score_bounds(self.rules), self.adjusted_cards
         return {
             "name": self.name,
             "fair": self.fair,
@@ -96,6 +104,8 @@ class Results:
             **mean_entries("mean_cards", self.foundation_cards, bounds["mean_cards"]),
             **mean_entries("mean_points", self.points, bounds["mean_points"]),
             **mean_entries("mean_money", self.money, bounds["mean_money"]),
+            **({} if adjusted is None else mean_entries(ADJUSTED, adjusted)),
+            **(self.talk or {}),
             "seconds": self.seconds,
             "mixed": self.mixed,
             "replaced_actions": self.replaced_actions,
@@ -117,6 +127,14 @@ class Results:
         for key, score in SCORES.items():
             bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]
             entries |= mean_entries(key, score(self), bounds, score(baseline))
+        if self.adjusted_cards is not None and baseline.adjusted_cards is not None:
+            entries |= mean_entries(ADJUSTED, self.adjusted_cards, baseline=baseline.adjusted_cards)
+        if not self.seeds and not baseline.seeds:
+            keys = filter(entries.__contains__, ("win_rate", "mean_cards", ADJUSTED))
+            entries["deals_to_settle"] = {
+                key: deals_to_settle(entries[key], entries[f"{key}_ci"], len(self.deals))
+                for key in keys
+            }
         return entries
 
     def table(self) -> tables.Columns:
@@ -141,10 +159,7 @@ class Results:
         deals = DealList.of(self.deals)
         about = [{key: getattr(each, key) for key in _OF_A_SEED} for each in (self, *self.seeds)]
         header = {"rules": self.rules.to_dict(), **about[0], "seeds": about[1:]}
-        arrays: dict[str, Any] = {
-            "foundation_cards": self.foundation_cards,
-            "outcome": self.outcome,
-        }
+        arrays = {key: vars(self)[key] for key in _OF_A_GAME if vars(self).get(key) is not None}
         arrays |= {"deal_codes": deals.codes, "written_deals": deals.written}
         with atomic(path) as file:
             write_archive(file, _KIND, FORMAT_VERSION, header, arrays)
@@ -163,8 +178,8 @@ class Results:
                 raise ValueError("it holds scores that no game can have")
 
             def results(about: Any, row: Any, seeds: tuple[Results, ...] = ()) -> Results:
-                given = {key: about[key] for key in _OF_A_SEED}
-                scores = {"foundation_cards": cards[row], "outcome": outcome[row]}
+                given = {key: about[key] for key in _OF_A_SEED if key in about}
+                scores = {key: arrays[key][row] for key in _OF_A_GAME if key in arrays}
                 return Results(rules=rules, deals=deals, seeds=seeds, **given, **scores)
 
             seeds = tuple(results(about, row) for row, about in enumerate(header["seeds"]))
@@ -188,6 +203,7 @@ class Results:
 def columns_of(results: Results, rows: slice) -> tables.Columns:
     """Some rows of the table of one seed's results."""
     cards, outcome = results.foundation_cards[rows], results.outcome[rows]
+    adjusted = results.adjusted_cards
     return {
         "agent": [results.name] * len(cards),
         "fair": np.full(len(cards), results.fair),
@@ -197,6 +213,7 @@ def columns_of(results: Results, rows: slice) -> tables.Columns:
         "points": cards * np.int16(POINTS_PER_CARD),
         "money": money_by_cards(results.rules)[cards],
         "outcome": [_OUTCOMES[each] for each in outcome],
+        **({} if adjusted is None else {"adjusted_cards": adjusted[rows]}),
     }
 
 
@@ -206,7 +223,13 @@ def together(name: str, seeds: Sequence[Results]) -> Results:
     outcome, seconds = np.stack([each.outcome for each in seeds]), sum(e.seconds for e in seeds)
     fair, first = all(each.fair for each in seeds), seeds[0]
     marks = any(each.mixed for each in seeds), sum(each.replaced_actions for each in seeds)
-    return Results(name, fair, first.rules, first.deals, cards, outcome, seconds, (*seeds,), *marks)
+    adjusted = [each.adjusted_cards for each in seeds if each.adjusted_cards is not None]
+    talk = collections.Counter[str]()
+    for each in seeds:
+        talk.update(each.talk)
+    played = first.rules, first.deals, cards, outcome, seconds
+    added = np.stack(adjusted) if adjusted else None, dict(talk) or None
+    return Results(name, fair, *played, (*seeds,), *marks, *added)
 
 
 # Each mean of a summary but the win rate, and the value of each deal that it is the mean of.

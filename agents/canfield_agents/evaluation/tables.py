@@ -3,7 +3,7 @@
 import csv
 import html
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -14,12 +14,22 @@ Summary = dict[str, Any]
 Table = tuple[Sequence[str], list[Sequence[str]]]  # the headings, and the rows
 Columns = dict[str, Any]  # lists or arrays of one length, as `pandas.DataFrame` takes them
 
-_MEANS = (("mean_cards", ".2f"), ("mean_points", ".1f"), ("mean_money", ".2f"))
-_SCORES = ("wins", "cards", "points", "money ($)")
+ADJUSTED = "mean_adjusted_cards"
+# Each mean's heading and format.
+_MEANS = {
+    "mean_cards": ("cards", ".2f"),
+    ADJUSTED: ("cards less luck", ".2f"),
+    "mean_points": ("points", ".1f"),
+    "mean_money": ("money ($)", ".2f"),
+}
+_TALK = ("calls", "illegal_moves", "unreadable", "forfeits", "prompt_tokens", "reply_tokens")
 
 
 def plus_minus(summary: Summary, key: str, form: str) -> str:
     mean, interval = summary[key], summary[f"{key}_ci"]
+    if mean is None:
+        return "-"
+    form = form.replace(".", "z.")  # no -0.00
     if interval is None:
         return f"{mean:{form}}"
     low, high = interval
@@ -33,15 +43,20 @@ def share(rate: float | None, interval: Sequence[float]) -> str:
 
 
 def label_of(summary: Summary) -> str:
-    return label(summary["name"], summary["fair"], summary["mixed"])
+    return label(summary["name"], summary.get("fair", True), summary["mixed"])
+
+
+def _means(summary: Summary) -> dict[str, tuple[str, str]]:
+    return {key: each for key, each in _MEANS.items() if key in summary}
 
 
 def score_table(summaries: Sequence[Summary], deals: int) -> Table:
-    return ("agent", *_SCORES, "ms per game"), [
+    means = _means(summaries[0])
+    return ("agent", "wins", *(heading for heading, _ in means.values()), "ms per game"), [
         (
             label_of(each),
             share(each["win_rate"], each["win_rate_ci"]),
-            *(plus_minus(each, key, form) for key, form in _MEANS),
+            *(plus_minus(each, key, form) for key, (_, form) in means.items()),
             f"{1000 * each['seconds'] / deals / len(each.get('seeds', [each])):.2f}",
         )
         for each in summaries
@@ -49,10 +64,39 @@ def score_table(summaries: Sequence[Summary], deals: int) -> Table:
 
 
 def difference_table(summaries: Sequence[Summary]) -> Table:
-    forms = (("win_rate", ".2%"), *_MEANS)
-    return (f"difference from {label_of(summaries[0])}", *_SCORES), [
-        (label_of(each), *(plus_minus(each["difference"], key, f"+{form}") for key, form in forms))
+    means = {"win_rate": ("wins", ".2%")} | _means(summaries[0])
+    return (f"difference from {label_of(summaries[0])}", *(each for each, _ in means.values())), [
+        (
+            label_of(each),
+            *(plus_minus(each["difference"], k, f"+{f}") for k, (_, f) in means.items()),
+        )
         for each in summaries[1:]
+    ]
+
+
+def unsettled(summaries: Sequence[Summary]) -> Iterator[str]:
+    """A sentence for each agent whose difference from the first is not clear."""
+    headings = {"win_rate": "wins", "mean_cards": "cards", ADJUSTED: "cards less luck"}
+    for each in summaries[1:]:
+        gap, lead = each["difference"], f"{label_of(each)} is not clearly better or worse"
+        needed = [
+            f"{deals:,} deals in {headings[key]}"
+            for key, deals in gap.get("deals_to_settle", {}).items()
+            if deals
+        ]
+        if needed:
+            yield f"{lead}. A gap of this size takes about {', and '.join(needed)}."
+        elif "deals_to_settle" not in gap and math.prod(gap["win_rate_ci"]) <= 0:
+            yield f"{lead} in wins. With few seeds, more seeds help more than more deals."
+
+
+def talk_table(summaries: Sequence[Summary]) -> Table:
+    """The agents that reply in words. It has no rows if there is none."""
+    keys = [key for key in _TALK if any(key in each for each in summaries)]
+    return ("agent", *(key.replace("_", " ") for key in keys)), [
+        (label_of(each), *(f"{each[key]:,}" if key in each else "-" for key in keys))
+        for each in summaries
+        if "calls" in each
     ]
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions
 from canfield_agents.players.baselines import GreedyAgent
-from canfield_env import solve
+from canfield_env import Game, solve
 from canfield_env.deals.deal import DealLike
 from canfield_env.rules import RulesLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes
@@ -28,8 +28,8 @@ class OracleAgent(GreedyAgent):
         self._max_nodes = check_nodes(max_nodes)
         self._lines: list[Iterator[int]] = []
 
-    def see(self, deals: Iterable[DealLike]) -> None:
-        """Learn the deal of each row, before its first move. `evaluate` calls this."""
+    def see(self, deals: Iterable[DealLike | Game]) -> None:
+        """Learn the deal or the puzzle of each row, before it moves. `evaluate` calls this."""
         self._lines = [iter(solve(d, self.rules, max_nodes=self._max_nodes).moves) for d in deals]
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:

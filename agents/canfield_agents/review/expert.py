@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.loading import BUILT_IN
-from canfield_env import Games, Rules, split_piles
-from canfield_env.cards import UNSEEN_NAME, card_name
+from canfield_env import Games, Rules
+from canfield_env.piles import count_unseen
 from canfield_env.support.arrays import Array
 
 DEFAULT_SHUFFLES = 192
@@ -82,7 +82,7 @@ class Expert:
         games = shuffled[np.tile(np.arange(size), len(moves))]
         for index, move in enumerate(moves):
             games[index * size : (index + 1) * size] = self._play_alike(shuffled, move)
-        unseen = _count_unseen(piles)
+        unseen = count_unseen(piles)
         planner = next(each for most, each in self._rollout_planners.items() if unseen <= most)
         planner.reset(np.zeros(len(games), np.int64))
         while not games.is_over.all():
@@ -102,8 +102,3 @@ class Expert:
             if games.is_over.any() or (seen != seen[0]).any():
                 return games
             move = int(self._planner.act(seen[:1], games[:1].masks())[0])
-
-
-def _count_unseen(piles: Array) -> int:
-    parts = split_piles(piles)
-    return sum(card_name(card, 0) == UNSEEN_NAME for card in (*parts.reserve, *parts.talon))

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from canfield_agents.evaluation.luck import luck_of
 from canfield_agents.evaluation.records import Record
 from canfield_agents.review.expert import Expert
-from canfield_agents.review.hindsight import Hindsight, look_back
+from canfield_agents.review.hindsight import Hindsight, look_back, with_winning_moves
 from canfield_env import Outcome, Rules
 
-RESULTS = ("won", "unwinnable", "thrown_away", "unlucky", "unknown", "unfinished")
-_MISTAKE_CARDS = 1.0
-_MISTAKE_ERRORS = 2.0
+RESULTS = ("won", "unwinnable", "thrown_away", "unlucky", "unknown", "unfinished", "forfeit")
+_BY_OUTCOME = {Outcome.WON: "won", Outcome.PLAYING: "unfinished", Outcome.FORFEIT: "forfeit"}
+MISTAKE_CARDS = 1.0
+MISTAKE_ERRORS = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Decision:
     @property
     def is_mistake(self) -> bool:
         """Whether it cost a card or more, and more than noise would explain."""
-        return self.cost >= max(_MISTAKE_CARDS, _MISTAKE_ERRORS * self.standard_error)
+        return self.cost >= max(MISTAKE_CARDS, MISTAKE_ERRORS * self.standard_error)
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,14 @@ class GameReview:
 
     Attributes:
         expected_cards: the planner's estimate of the final score, at the deal and after each move.
+        luck: of the cards that turned up, in foundation cards.
     """
 
     record: Record
     decisions: tuple[Decision, ...]
     expected_cards: tuple[float, ...]
     hindsight: Hindsight
+    luck: float = 0.0
 
     @property
     def cost(self) -> float:
@@ -53,12 +57,17 @@ class GameReview:
 
     @property
     def result(self) -> str:
-        """One of RESULTS. A game is thrown away by a mistake made while it could still be won."""
-        if self.record.outcome in (Outcome.WON, Outcome.PLAYING):
-            return "won" if self.record.outcome == Outcome.WON else "unfinished"
+        """One of RESULTS. A game is thrown away by a mistake made while it could still be won.
+
+        Where nothing is hidden there is no luck, so any losing move is such a mistake.
+        """
+        if self.record.outcome in _BY_OUTCOME:
+            return _BY_OUTCOME[self.record.outcome]
         winnable_until, lost_from = self.hindsight.winnable_until, self.hindsight.lost_from
         if winnable_until is None or lost_from is None:
             return self.hindsight.verdict
+        if self.record.rules.visibility == "all":
+            return "thrown_away"
         first = next((each.move for each in self.decisions if each.is_mistake), None)
         if first is None or first > lost_from:
             return "unlucky"
@@ -66,7 +75,7 @@ class GameReview:
 
     def to_dict(self) -> dict[str, Any]:
         """An entry of `games` in the command's JSON."""
-        record = self.record
+        record, seen = self.record, self.hindsight
         return {
             "agent": record.agent,
             "rules": record.rules.to_dict(),
@@ -76,7 +85,9 @@ class GameReview:
             "outcome": record.outcome.name.lower(),
             "result": self.result,
             "cost": self.cost,
-            "hindsight": vars(self.hindsight) | {"losing_move": self.hindsight.losing_move},
+            "luck": self.luck,
+            "hindsight": vars(seen)
+            | {"losing_move": seen.losing_move, "winning_moves": [*seen.winning_moves]},
             "expected_cards": [round(cards, 2) for cards in self.expected_cards],
             "decisions": [vars(each) | {"mistake": each.is_mistake} for each in self.decisions],
         }
@@ -95,7 +106,8 @@ def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
         float(game.foundation_cards if game.is_over else np.nanmax(row))
         for game, row in zip(positions, values, strict=True)
     )
-    return GameReview(record, decisions, expected, look_back(positions, max_nodes))
+    seen = with_winning_moves(look_back(positions, max_nodes), positions, max_nodes)
+    return GameReview(record, decisions, expected, seen, luck_of(record))
 
 
 @functools.lru_cache(maxsize=8)

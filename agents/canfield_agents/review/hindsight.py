@@ -1,9 +1,9 @@
 """What the solver, which sees every card, says of a game: could it be won, and until when?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from canfield_env import Game, Outcome, solve
+from canfield_env import Game, Outcome, solve, solve_moves
 from canfield_env.solver import Verdict
 
 _MOST_UNKNOWNS = 3  # each takes the solver's whole budget
@@ -17,11 +17,13 @@ class Hindsight:
         verdict: on the deal.
         winnable_until: the last position that is known to be winnable.
         lost_from: the first position that is known not to be.
+        winning_moves: where nothing is hidden, those that would have won in place of the losing one.
     """
 
     verdict: Verdict
     winnable_until: int | None = None
     lost_from: int | None = None
+    winning_moves: tuple[int, ...] = ()
 
     @property
     def losing_move(self) -> int | None:
@@ -55,3 +57,10 @@ def look_back(positions: Sequence[Game], max_nodes: int) -> Hindsight:
     while winnable < end and not is_choice[winnable]:
         winnable += 1
     return Hindsight("winnable", winnable, lost)
+
+
+def with_winning_moves(seen: Hindsight, positions: Sequence[Game], max_nodes: int) -> Hindsight:
+    if seen.losing_move is None or positions[0].rules.visibility != "all":
+        return seen
+    verdicts = solve_moves(positions[seen.losing_move - 1], max_nodes)
+    return replace(seen, winning_moves=tuple(a for a in verdicts if verdicts[a] == "winnable"))

@@ -23,6 +23,7 @@ from canfield_env.support.files import atomic
 _COLUMNS = (
     *("game", "agent", "deal", "move", "action", "played", "kind"),
     *("expert_action", "expert_move", "cost", "standard_error", "mistake", "lost_the_game"),
+    "winning_moves",
 )
 
 
@@ -36,6 +37,7 @@ class Review:
 
     shuffles: int = DEFAULT_SHUFFLES
     _games: list[GameReview] = field(default_factory=list)
+    _is_cut_short: bool = False
 
     @property
     def records(self) -> tuple[Record, ...]:
@@ -68,7 +70,7 @@ class Review:
         """Write a page for stepping through the games. Gives how many, the costliest, fit on it."""
         if not overwrite:
             refuse_irreplaceable(path)
-        page, kept = make_page(self._games, summarise(self._games))
+        page, kept = make_page(self._games, self.shuffles, self._is_cut_short)
         with atomic(path, "w") as file:
             file.write(page)
         return kept
@@ -79,7 +81,7 @@ class Review:
 
     def _repr_html_(self) -> str:
         summaries = summarise(self._games)
-        return as_html(tables.heading(summaries), *tables.all_tables(summaries))
+        return as_html(tables.heading(summaries), *tables.all_tables(self._games, summaries))
 
 
 def _rows(number: int, game: GameReview) -> Iterator[tuple[Any, ...]]:
@@ -93,7 +95,9 @@ def _rows(number: int, game: GameReview) -> Iterator[tuple[Any, ...]]:
         name = positions[each.move - 1].move_name
         played = each.move, each.action, name(each.action), kind_of(each.action)
         judged = each.expert_action, name(each.expert_action), each.cost, each.standard_error
-        yield *lead, *played, *judged, each.is_mistake, each.move == game.hindsight.losing_move
+        has_lost = each.move == game.hindsight.losing_move
+        winning = "; ".join(map(name, game.hindsight.winning_moves * has_lost))
+        yield *lead, *played, *judged, each.is_mistake, has_lost, winning
 
 
 def review_games(

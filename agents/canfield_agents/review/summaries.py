@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from canfield_agents.evaluation.intervals import mean_entries
+from canfield_agents.evaluation.luck import adjusted
+from canfield_agents.evaluation.records import by_player
+from canfield_agents.evaluation.tables import ADJUSTED
 from canfield_agents.review.games import RESULTS, Decision, GameReview
-from canfield_env import Rules
 from canfield_env.actions import MOVES
 
 Summary = dict[str, Any]
@@ -22,27 +24,25 @@ def kind_of(action: int) -> str:
 
 def summarise(reviews: Iterable[GameReview]) -> list[Summary]:
     """A summary for each agent under each of its rules, in the order of their first games."""
-    groups: dict[tuple[str, Rules], list[GameReview]] = collections.defaultdict(list)
-    for review in reviews:
-        groups[review.record.agent, review.record.rules].append(review)
+    games = list(reviews)
     return [
-        {
-            "name": name,
-            "rules": rules.to_dict(),
-        }
-        | _summary(games)
-        for (name, rules), games in groups.items()
+        {"name": name, "rules": rules.to_dict()} | _summary([games[row] for row in rows])
+        for (name, rules), rows in by_player(game.record for game in games).items()
     ]
 
 
 def _summary(games: Sequence[GameReview]) -> Summary:
+    records, lucks = [game.record for game in games], [game.luck for game in games]
+    is_fair = all(record.fair for record in records)
+    less_luck = mean_entries(ADJUSTED, adjusted(records, lucks))
     results = collections.Counter(game.result for game in games)
     kinds = sorted({kind_of(each.action) for game in games for each in game.decisions})
     return {
-        "sees_all_cards": not all(game.record.fair for game in games),
+        "sees_all_cards": not is_fair,
         "games": len(games),
         **mean_entries("mean_cost", np.array([game.cost for game in games])),
         "mean_cards": float(np.mean([game.record.foundation_cards for game in games])),
+        **(less_luck if is_fair else dict.fromkeys(less_luck)),
         "mistakes": sum(each.is_mistake for game in games for each in game.decisions),
         "results": {result: results[result] for result in RESULTS},
         "kinds": sorted(

@@ -147,7 +147,7 @@ def replayed(folder: Path, about: About, seed: About) -> Results:
                 "is one too many": at >= len(deals),
                 f"is not test deal {at}": at < len(deals) and record.deal.cards != deals[at].cards,
                 "has other rules than the track": record.rules != rules,
-                "was not played to its end": record.outcome == Outcome.PLAYING,
+                "was not played to its end": record.outcome in (Outcome.PLAYING, Outcome.FORFEIT),
                 "was played with all cards known": not record.fair,
             }
             for fault in filter(faults.get, faults):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.agent import games_at_once, is_fair
+from canfield_agents.agent import games_at_once, is_fair, talks
 from canfield_agents.evaluation.jobs import evaluate
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import AgentLike, Found, find_entrant
@@ -84,6 +84,7 @@ def on_track(found: Found, track: Track) -> Found:
     agent, training = found.agent, training_of(found)
     faults = {
         "sees the hidden cards": not is_fair(agent),
+        "plays in words": talks(agent),
         "searches": getattr(agent, "searches", False) is True,
         "was taught": training.get("teacher"),
     }

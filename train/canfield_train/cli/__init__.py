@@ -16,6 +16,7 @@ _COMMANDS = {
     "review": "Find the moves that cost an agent its games.",
     "dataset": "Write games as a Minari dataset.",
     "solve": "Decide which deals can be won with all cards known.",
+    "puzzles": "Make positions in which every move is proved to win or to lose.",
     "watch": "Watch an agent play one deal.",
     "play": "Play a deal yourself.",
     "sweep": "Train several seeds, or search for settings.",

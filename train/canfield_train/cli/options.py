@@ -132,7 +132,8 @@ out_flag = click.option(
 block_flag = click.option(
     "--games-at-once",
     type=Count(1, MAX_ENVS),
-    help="Games in a block, in place of the agent's own 1,024. Make it small for a slow agent.",
+    help="Games in a block, in place of the agent's own 1,024. Make it small for a slow agent. "
+    "For chat, the games that run side by side: 8 by default.",
 )
 overwrite_flag = click.option(
     "--overwrite", is_flag=True, help="Replace even a file that cannot be made again."
@@ -175,7 +176,8 @@ def take_workers(flags: Flags) -> Flags:
 def take_job(flags: Flags, deals: int) -> Job:
     """What the agents play, and where. `deals` is how many, unless the flags say."""
     played = take_rules(flags), checked_deals(take_deals(flags, deals)), flags["seed"]
-    return Job(*played, games_at_once=flags["games_at_once"], **take_workers(flags))
+    keywords = {key: flags[key] for key in ("games_at_once", "adjust_luck") if key in flags}
+    return Job(*played, **keywords, **take_workers(flags))
 
 
 def find_entrants(names: Iterable[str], rules: Rules, max_nodes: int) -> list[Entrant]:
@@ -183,11 +185,15 @@ def find_entrants(names: Iterable[str], rules: Rules, max_nodes: int) -> list[En
     return [find_entrant(name, rules, **budgets.get(name, {})) for name in names]
 
 
-def refuse_for_records(flags: Flags, allowed: Collection[str]) -> None:
-    for name, value in flags.items():
-        if name not in allowed and value is not None and (name, value) != ("seed", 0):
-            flag = f"--{name.replace('_', '-')}"
-            raise ValueError(f"records bring their own deals and rules, so leave out {flag}")
+def refuse_others(
+    flags: Flags, allowed: Collection[str], why: str = "records bring their own deals and rules"
+) -> None:
+    """Refuse any flag that was given, but for these."""
+    source = click.get_current_context().get_parameter_source
+    for name in flags:
+        is_given = source(name) is click.core.ParameterSource.COMMANDLINE
+        if is_given and name not in allowed and (name, flags[name]) != ("seed", 0):
+            raise ValueError(f"{why}, so leave out --{name.replace('_', '-')}")
 
 
 def one_deal(deal: str | None) -> Deal:

@@ -131,6 +131,15 @@ def choose(tree: Tree, games: Array, plans: Array, budget: int, actions: Array) 
 
 
 @kernel
+def value_games(tree: Tree, games: Array, budget: int, values: Array) -> None:
+    """Fill `values` with the value of each game's best line, or with its cards if it is over."""
+    for row in range(len(games)):
+        values[row] = count(games[row].foundations)
+        if games[row].outcome == PLAYING:
+            values[row] = tree.nodes[grow(tree, games[row], budget)[1]].value
+
+
+@kernel
 def value_actions(tree: Tree, games: Array, budget: int, values: Array) -> None:
     """Set each legal action's entry of `values` to the value of the best line that follows it."""
     for row in range(len(games)):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.players.compiled.plans import PLAN, choose, value_actions
+from canfield_agents.players.compiled.plans import PLAN, choose, value_actions, value_games
 from canfield_agents.players.compiled.tree import MAX_NODES, make_tree
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
 from canfield_env import Rules
@@ -73,6 +73,14 @@ class PlannerAgent(BuiltIn):
         values = np.full((len(games), action_count(self.rules)), np.nan)
         for rows in _slices(len(games), 4 * self._nodes):
             value_actions(tree, games[rows], self._nodes, values[rows])
+        return values
+
+    def expected_cards(self, observations: ArrayLike) -> NDArray[np.float64]:
+        """Each position's expected foundation cards at the end, from one search: (n,)."""
+        games = rebuild_games(observations, self.rules)
+        tree, values = make_tree(self._network, self._nodes), np.empty(len(games))
+        for rows in _slices(len(games), self._nodes):
+            value_games(tree, games[rows], self._nodes, values[rows])
         return values
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:

@@ -68,7 +68,7 @@ def command(agent: str | None, games: str | None, dataset_id: str, **flags: Any)
     if (agent is None) == (games is None):
         raise click.UsageError("Give either an AGENT or --games FILE")
     if agent is None or is_records(agent):
-        options.refuse_for_records(flags, (*_KEYWORDS, "workers"))
+        options.refuse_others(flags, (*_KEYWORDS, "workers"))
         records: Any = read_games(str(games or agent))
     else:
         if all(flags[name] is None for name in ("first", "deal", "deal_file")):

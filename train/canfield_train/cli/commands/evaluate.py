@@ -7,9 +7,13 @@ from typing import Any
 
 import click
 
+import canfield_env
+from canfield_agents import PuzzleScores
 from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.jobs import Comparison, players_of
 from canfield_agents.evaluation.outputs import check_outputs
+from canfield_agents.puzzles import scoring
+from canfield_agents.puzzles.puzzle import SHIPPED, as_puzzles
 from canfield_env.support import extras
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
@@ -17,6 +21,8 @@ from canfield_train.cli import options, terminal
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
 PLOT_FORMATS = ("png", "svg", "pdf")
+_FOR_PUZZLES = {"puzzles", "seed", "csv", "out", "allow_changed", "games_at_once", "overwrite"}
+_FOR_PUZZLES |= {"max_nodes", "workers", "ray"}
 
 
 @click.command("evaluate")
@@ -28,6 +34,15 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 @click.option("--games", type=options.PathText(), help="Write every game's moves, as JSON Lines.")
 @click.option("--plot", type=options.PathText(), help="Draw the results: .png, .svg or .pdf.")
 @click.option("--ceiling", is_flag=True, help="Solve the deals too; add the winnable share won.")
+@click.option("--adjust-luck", is_flag=True, help="Add the cards less their luck, which vary less.")
+@click.option(
+    "--puzzles",
+    type=options.PathText(),
+    is_flag=False,
+    flag_value=str(SHIPPED),
+    metavar="[FILE]",
+    help="In place of deals, score one move in each puzzle of FILE, or of the shipped test set.",
+)
 @options.out_flag
 @click.option(
     "--allow-changed",
@@ -44,12 +59,16 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Play each AGENT on the same deals (10,000 by default), and compare it with the first.
 
     An AGENT is random, greedy, ppo, planner, search or oracle, with options as in
-    search:budget=100; a run folder or weights file; a sweep's folder, for its seeds together; a
-    Stable-Baselines3 zip; or module:factory. With none, it compares random, greedy and ppo.
+    search:budget=100; chat:model=NAME,base_url=URL; a run folder or weights file; a sweep's folder,
+    for its seeds together; a Stable-Baselines3 zip; or module:factory. With none, it compares
+    random, greedy and ppo.
 
     Loading a zip runs code that is stored in it, and the weights of a user's own network import
     that network's module. Load only files that you trust.
     """
+    if flags["puzzles"]:
+        _score_puzzles(agents or QUICK_AGENTS, as_json, flags)
+        return
     deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
     comparison = Comparison(job := options.take_job(flags, DEFAULT_DEALS), flags["max_nodes"])
     plot_format, is_piped = _plot_format(plot) if plot else "", bool(as_json or csv or games)
@@ -83,10 +102,49 @@ def _print(comparison: Comparison, as_json: bool, failure: dict[str, str]) -> No
     if len(agents) > 1:
         print()
         terminal.print_table(*tables.difference_table(agents))
+        for sentence in tables.unsettled(agents):
+            print(sentence)
+    _print_talk(agents)
     if comparison.ceiling:
         print()
         terminal.print_table(*tables.ceiling_table(agents))
         print(f"\n{comparison.ceiling}")
+
+
+def _print_talk(summaries: list[tables.Summary]) -> None:
+    headings, rows = tables.talk_table(summaries)
+    if rows:
+        print()
+        terminal.print_table(headings, rows)
+
+
+def _score_puzzles(agents: tuple[str, ...], as_json: bool, flags: options.Flags) -> None:
+    options.refuse_others(flags, _FOR_PUZZLES, "--puzzles has its own positions and rules")
+    puzzles, csv, scores = as_puzzles(flags["puzzles"]), flags["csv"], list[PuzzleScores]()
+    rules, is_piped = scoring.rules_of(puzzles), bool(as_json or csv)
+    with terminal.stdout_reserved(is_piped):
+        entrants = options.find_entrants(agents, rules, flags["max_nodes"])
+    inputs = [flags["puzzles"], *(each for entrant in entrants for each in entrant.inputs)]
+    check_outputs({"--csv": csv}, inputs, flags["out"], flags["overwrite"])
+    keywords = {key: flags[key] for key in ("seed", "out", "games_at_once", "allow_changed")}
+
+    def show(failure: dict[str, str]) -> None:
+        summaries = [each.summary for each in scores]
+        if summaries and as_json:
+            head = {"version": canfield_env.__version__, "rules": rules.to_dict()}
+            body = {"seed": flags["seed"], "puzzles": len(puzzles), "agents": summaries}
+            print(json.dumps(head | body | failure, indent=2))
+        elif summaries:
+            print(f"{rules}, {len(puzzles):,} puzzles, with 95% intervals\n")
+            terminal.print_table(*scoring.score_table(summaries))
+            _print_talk(summaries)
+
+    with terminal.printed_at_the_end(show), terminal.stdout_reserved(is_piped):
+        where = options.take_workers(flags)
+        scores.extend(scoring.score_entrant(e, puzzles, **keywords, **where) for e in entrants)
+    if csv:
+        with atomic(csv, "w") as file:
+            tables.write_csv(file, [each.table() for each in scores])
 
 
 def _plot_format(plot: str) -> str:

@@ -57,15 +57,19 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     with terminal.stdout_reserved(is_piped):
         batches, inputs = _batches(agents, flags)
     check_outputs({"--html": html, "--csv": csv}, inputs, overwrite=flags["overwrite"])
-    review, where = Review(shuffles, games), options.take_workers(flags)
-    with terminal.printed_at_the_end(functools.partial(_print, review, as_json)):
-        with terminal.stdout_reserved(is_piped):
-            for records in batches:
-                games += review_each(records, shuffles, max_nodes=flags["max_nodes"], **where)
-        if csv:
-            review.write_csv(csv, overwrite=True)
-        if html and (kept := review.write_html(html, overwrite=True)) < len(games):
-            terminal.say(f"{html} has room for the {kept:,} costliest of {len(games):,} games.")
+    where, is_cut_short = options.take_workers(flags), True
+    with terminal.printed_at_the_end(functools.partial(print_review, games, shuffles, as_json)):
+        try:
+            with terminal.stdout_reserved(is_piped):
+                for records in batches:
+                    games += review_each(records, shuffles, max_nodes=flags["max_nodes"], **where)
+            is_cut_short = False
+        finally:
+            review = Review(shuffles, games, is_cut_short)
+            if games and csv:
+                review.write_csv(csv, overwrite=True)
+            if games and html and (kept := review.write_html(html, overwrite=True)) < len(games):
+                terminal.say(f"{html} has room for the {kept:,} costliest of {len(games):,} games.")
 
 
 def _batches(
@@ -82,19 +86,21 @@ def _batches(
         return [job.records(entrant) for entrant in entrants], inputs
     if not set(names) <= set(files):
         raise ValueError("give agents or files of records, not both")
-    options.refuse_for_records(flags, _FOR_RECORDS)
+    options.refuse_others(flags, _FOR_RECORDS)
     for file in files:
         if next(read_games(file), None) is None:
             raise ValueError(f"{file} holds no games to review")
     return [(record for file in files for record in read_games(file))], files
 
 
-def _print(review: Review, as_json: bool, failure: dict[str, str]) -> None:
-    summary = review.summary
+def print_review(
+    games: list[GameReview], shuffles: int, as_json: bool, failure: dict[str, str]
+) -> None:
+    summary = Review(shuffles, games).summary
     if summary["games"] and as_json:
         print(json.dumps(summary | failure))
     elif summary["games"]:
         print(tables.heading(summary["agents"]))
-        for table in tables.all_tables(summary["agents"]):
+        for table in tables.all_tables(games, summary["agents"]):
             print()
             terminal.print_table(*table)

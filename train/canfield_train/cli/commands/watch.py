@@ -7,20 +7,15 @@ from typing import Any
 
 import click
 
-from canfield_agents import Agent, Record, read_games
-from canfield_agents.agent import is_fair
+from canfield_agents import Record, read_games
+from canfield_agents.agent import is_fair, talks
 from canfield_agents.evaluation.names import label
 from canfield_agents.evaluation.outputs import check_outputs
 from canfield_agents.evaluation.playing import (
-    play_steps,
-    replaced_actions,
-    start_block,
-    warn_of_replaced,
+    play_live,
 )
 from canfield_agents.loading import find_agent
-from canfield_env import Deal, Game, Rules
-from canfield_env.constants import DRAW
-from canfield_env.deals.deal_list import DealList
+from canfield_env import Game, Outcome
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import Pen, as_text
 from canfield_env.support.files import atomic
@@ -59,6 +54,7 @@ def command(
         record = _recorded_game(games, {"AGENT": name, **flags})
         deal, rules, actions = record.deal, record.rules, iter(record.actions)
         player = label(record.agent, record.fair)
+        is_forfeit = record.outcome == Outcome.FORFEIT
     elif name is None or flags["game"] is not None:
         raise click.UsageError("Missing argument: give an AGENT, or --games FILE [--game K]")
     else:
@@ -66,9 +62,10 @@ def command(
         found = find_agent(name, rules)
         check_outputs({"--gif": gif}, [name, *found.files], overwrite=overwrite)
         player = label(name, is_fair(found.agent))
-        actions = _played(found.agent, name, rules, deal, flags["seed"])
+        is_forfeit = talks(found.agent)  # if it stops before the end
+        actions = play_live(found.agent, name, rules, deal, flags["seed"])
     title = f"{options.deal_title(deal)}, {rules}, played by {player}"
-    _show(title, _scenes(Game(deal, rules), actions), gif, delay)
+    _show(title, _scenes(Game(deal, rules), actions), gif, delay, is_forfeit)
 
 
 def _recorded_game(path: str, given: options.Flags) -> Record:
@@ -84,18 +81,6 @@ def _recorded_game(path: str, given: options.Flags) -> Record:
     raise ValueError(f"there is no game {number:,} in {path}, which holds {count:,}")
 
 
-def _played(agent: Agent, name: str, rules: Rules, deal: Deal, seed: int) -> Iterator[int]:
-    """The agent's actions, with the draws that `evaluate` would make for it."""
-    auto_draw, game = getattr(agent, "auto_draw", False), Game(deal, rules)
-    batch = start_block(agent, name, rules, DealList.of([deal]), seed, auto_draw)
-    steps = play_steps(agent, name, batch)
-    while legal := game.legal_moves():
-        action = DRAW if auto_draw and legal == [DRAW] else int(next(steps)[0])
-        game.play(action)
-        yield action
-    warn_of_replaced(name, replaced_actions(agent))
-
-
 def _scenes(game: Game, actions: Iterator[int]) -> Iterator[tuple[Scene, str]]:
     """The opening, then the table after each move, each with its caption."""
     yield Scene.of(game.observe(), game.rules), "The deal"
@@ -105,14 +90,16 @@ def _scenes(game: Game, actions: Iterator[int]) -> Iterator[tuple[Scene, str]]:
         yield Scene.of(game.observe(), game.rules, before), caption
 
 
-def _show(title: str, scenes: Iterator[tuple[Scene, str]], gif: str | None, delay: float) -> None:
+def _show(
+    title: str, scenes: Iterator[tuple[Scene, str]], gif: str | None, delay: float, is_forfeit: bool
+) -> None:
     if gif:
         from canfield_env.render.animation import write_gif
 
         shown = list(scenes)
         with atomic(gif) as file:
             write_gif(file, shown, delay)
-        print(f"{title}. {describe_result(shown[-1][0])}")
+        print(f"{title}. {describe_result(shown[-1][0], is_forfeit)}")
         return
     for scene, caption in scenes:
         if sys.stdout.isatty():
@@ -120,4 +107,4 @@ def _show(title: str, scenes: Iterator[tuple[Scene, str]], gif: str | None, dela
         print(f"{title}\n{Pen().signs(caption)}\n\n{as_text(scene)}", flush=True)
         if sys.stdout.isatty():
             time.sleep(delay)
-    print(describe_result(scene))
+    print(describe_result(scene, is_forfeit))

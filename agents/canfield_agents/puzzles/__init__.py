@@ -1,0 +1,1 @@
+"""Positions of the open game in which every move's verdict is proved."""

@@ -1,0 +1,98 @@
+"""A puzzle, and files of them: JSON Lines, with one on each line."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from canfield_agents.evaluation.records import fields_of, played_out, read_each
+from canfield_env import Deal, Game, Rules
+from canfield_env.deals.json_files import deal_of_entry
+from canfield_env.support import checks
+
+FORMAT_VERSION = 1
+LEVELS = ("easy", "medium", "hard")
+SHIPPED = Path(__file__).with_name("test.jsonl")
+_KEYS = {"rules": dict, "deal": str, "actions": list, "winning": list, "losing": list, "level": str}
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    """A position in which nothing is hidden, and some legal moves keep the win and others lose it.
+
+    Attributes:
+        actions: those that lead to it from the deal.
+        winning, losing: its legal actions, by the solver's proof.
+        level: "easy", "medium" or "hard".
+    """
+
+    rules: Rules
+    deal: Deal
+    actions: tuple[int, ...]
+    winning: tuple[int, ...]
+    losing: tuple[int, ...]
+    level: str
+
+    def game(self) -> Game:
+        """The position, as a new `Game`."""
+        return played_out(self.deal, self.rules, self.actions)
+
+
+Puzzles: TypeAlias = Iterable[Puzzle] | str | os.PathLike[str] | None
+
+
+def puzzle_line(puzzle: Puzzle) -> str:
+    fields = {
+        "format_version": FORMAT_VERSION,
+        "rules": puzzle.rules.to_dict(),
+        "deal": str(puzzle.deal),
+        "deal_number": -1 if puzzle.deal.number is None else puzzle.deal.number,
+        **{key: list(map(int, vars(puzzle)[key])) for key in ("actions", "winning", "losing")},
+        "level": puzzle.level,
+    }
+    return json.dumps(fields) + "\n"
+
+
+def read_puzzles(path: str | os.PathLike[str] | None = None) -> list[Puzzle]:
+    """The puzzles of a file, or the shipped test set. Each is checked by replaying it.
+
+    Raises:
+        ValueError: with the line, for one that does not replay or does not list its legal moves.
+    """
+    return list(read_each(SHIPPED if path is None else path, _parse))
+
+
+def as_puzzles(puzzles: Puzzles) -> list[Puzzle]:
+    """What a `puzzles` argument gives."""
+    if puzzles is None or isinstance(puzzles, str | os.PathLike):
+        listed, name = read_puzzles(puzzles), puzzles
+    else:
+        listed, name = list(puzzles) if isinstance(puzzles, Iterable) else [puzzles], "the list"
+        for number, puzzle in enumerate(listed, start=1):
+            with checks.located(f"puzzle {number}"):
+                _checked(puzzle)
+    if not listed:
+        raise ValueError(f"{name} holds no puzzles")
+    return listed
+
+
+def _parse(line: str) -> Puzzle:
+    fields = fields_of(line, "puzzle", FORMAT_VERSION, _KEYS)
+    actions, winning, losing = (tuple(fields[key]) for key in ("actions", "winning", "losing"))
+    rules, deal = Rules.from_dict(fields["rules"]), deal_of_entry(fields)
+    return _checked(Puzzle(rules, deal, actions, winning, losing, fields["level"]))
+
+
+def _checked(puzzle: Puzzle) -> Puzzle:
+    if not isinstance(puzzle, Puzzle):
+        raise ValueError(f"{checks.brief(puzzle)} is not a Puzzle")
+    checks.choice("level", puzzle.level, LEVELS)
+    checks.choice("a puzzle's visibility", puzzle.rules.visibility, ["all"])
+    moves = [checks.integer("an action", each, 0, 255) for each in puzzle.winning + puzzle.losing]
+    if sorted(moves) != (legal := puzzle.game().legal_moves()):
+        raise ValueError(f"winning and losing must share out the legal moves, {legal}")
+    if not puzzle.winning or not puzzle.losing:
+        raise ValueError("a puzzle needs both a winning and a losing move")
+    return puzzle

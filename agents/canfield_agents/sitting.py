@@ -1,0 +1,101 @@
+"""A person's game: its moves, taking them back, hints, and keeping it for later."""
+
+import os
+import secrets
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from canfield_agents.agent import Agent
+from canfield_agents.evaluation.records import Record, played_out, read_games, write_games
+from canfield_agents.loading import load
+from canfield_env import Deal, Game, Outcome, Rules, solve
+from canfield_env.actions import action_count
+from canfield_env.piles import count_unseen
+
+_NAME = "you"
+_TRIED_DEALS = 10_000
+
+
+class Sitting:
+    """One deal, as far as it has been played."""
+
+    def __init__(self, deal: Deal, rules: Rules, actions: Iterable[int] = ()) -> None:
+        self.deal, self.rules, self.actions = deal, rules, list(actions)
+        self.game = played_out(deal, rules, self.actions)
+        self._saved: dict[str, tuple[int, ...]] = {}
+
+    @staticmethod
+    def resumed(path: str) -> "Sitting":
+        """The last unfinished game of a file, of those whose deal has no later record."""
+        latest: dict[tuple[Deal, Rules], Record] = {}
+        for record in read_games(path):
+            if record.agent == _NAME:
+                latest.pop((record.deal, record.rules), None)
+                latest[record.deal, record.rules] = record
+        for record in reversed(latest.values()):
+            if record.outcome == Outcome.PLAYING:
+                sitting = Sitting(record.deal, record.rules, record.actions)
+                sitting._saved[os.path.realpath(path)] = record.actions
+                return sitting
+        raise ValueError(f"{path} holds no unfinished game of yours")
+
+    @property
+    def record(self) -> Record:
+        end = self.game.foundation_cards, self.game.outcome
+        return Record(_NAME, self.rules, self.deal, tuple(self.actions), *end)
+
+    def play(self, action: int) -> None:
+        self.game.play(action)
+        self.actions.append(action)
+
+    def go_back(self, moves: int) -> None:
+        """Keep only so many moves."""
+        del self.actions[moves:]
+        self.game = played_out(self.deal, self.rules, self.actions)
+
+    def last_choice(self) -> int | None:
+        """How many moves came before the last that was not forced, if there is one."""
+        positions = list(self.record.positions())[:-1]
+        return max(
+            (at for at, game in enumerate(positions) if game.legal_moves()[1:]), default=None
+        )
+
+    def save(self, path: str) -> None:
+        """Add the game to a file of records, unless it is there as it stands."""
+        if self._saved.get(os.path.realpath(path)) != tuple(self.actions):
+            write_games(path, [self.record], append=True)
+            self._saved[os.path.realpath(path)] = tuple(self.actions)
+
+    def hint(self) -> tuple[dict[int, float], int]:
+        """The planner's value of each legal move; and the best, by its own play among equals."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            planner = load("planner", self.rules)
+        every = planner.values(self.game.observe()[None])[0]
+        values, own = (
+            {each: float(every[each]) for each in self.game.legal_moves()},
+            _choice(planner, self.game),
+        )
+        return values, max(values, key=lambda each: (round(values[each], 1), each == own))
+
+    def finishing_moves(self) -> list[int]:
+        """Those that win, if every card has been seen and winning takes no more thought."""
+        game, greedy, moves = self.game.copy(), load("greedy", self.rules), []
+        while not game.is_over and not count_unseen(self.game.observe()):
+            moves.append(_choice(greedy, game))
+            game.play(moves[-1])
+        return moves if game.outcome == Outcome.WON else []
+
+
+def _choice(agent: Agent, game: Game) -> int:
+    masks = np.isin(range(action_count(game.rules)), game.legal_moves())
+    return int(np.asarray(agent.act(game.observe()[None], masks[None]))[0])
+
+
+def winnable_deal(rules: Rules) -> Deal:
+    """A random deal that the solver wins, with a number short enough to type again."""
+    for _ in range(_TRIED_DEALS):
+        if solve(number := secrets.randbelow(10**6), rules, max_nodes=10**5).moves:
+            return Deal.from_number(number)
+    raise ValueError(f"none of {_TRIED_DEALS:,} deals could be won under {rules}")

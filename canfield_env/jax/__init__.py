@@ -1,0 +1,10 @@
+"""The game again, as pure functions for JAX. It needs the extra `jax`."""
+
+from canfield_env.support import extras as _extras
+
+_extras.require("jax", "canfield_env.jax")
+
+from canfield_env.jax.env import Canfield, State, decks  # noqa: E402
+from canfield_env.jax.resetting import Batch, Gymnax  # noqa: E402
+
+__all__ = ["Batch", "Canfield", "Gymnax", "State", "decks"]

@@ -1,0 +1,190 @@
+"""The rules of one game, without a branch. `Rules` is static, and all else is a small array.
+
+A card is `4 * rank + suit`, with ranks counted from the base. Piles run from their bottoms.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from canfield_env import constants as c
+from canfield_env.actions import MOVES
+from canfield_env.constants import COLUMNS, DECK, EMPTY, RANKS, RESERVE, SUITS, TALON
+from canfield_env.rules import Rules
+
+WASTE, FROM_RESERVE, UP, SPACE = COLUMNS, COLUMNS + 1, -1, -2  # the places that are no column
+_PLACES = {
+    "stock": WASTE,
+    "waste": WASTE,
+    "reserve": FROM_RESERVE,
+    "foundation": UP,
+    "space": SPACE,
+}
+# Each action's source, its target, and for a split its number of cards.
+_ACTIONS = np.array(
+    [[_PLACES.get(str(each), each) for each in (*move[:2], move.cards or 0)] for move in MOVES],
+    np.int8,
+)
+SLOTS, DEPTHS = np.arange(TALON, dtype=np.int8), np.arange(RANKS, dtype=np.int8)
+
+
+class Table(NamedTuple):
+    reserve: Array  # (13,)
+    reserve_size: Array
+    columns: Array  # (4, 13), padded with EMPTY
+    sizes: Array  # (4,)
+    talon: Array  # (34,): the waste, and then the stock in the order in which it is turned
+    seen: Array  # (34,)
+    talon_size: Array
+    waste_size: Array
+    foundations: Array  # (4,): the number of cards of each suit
+    base: Array
+    passes: Array
+    turnovers: Array  # since the last progress, like the next
+    part_moves: Array
+    outcome: Array
+
+
+def either(is_first: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda one, other: jnp.where(is_first, one, other), first, second)
+
+
+def lay_out(rules: Rules, deck: Array) -> Table:
+    """From 52 cards in dealing order, whose ranks count from the Ace."""
+    base, zero = deck[RESERVE] // SUITS, jnp.int8(0)
+    cards = deck - SUITS * base + DECK * (deck < SUITS * base).astype(jnp.int8)
+    reserve, first, columns, stock = jnp.split(cards, [RESERVE, RESERVE + 1, DECK - TALON])
+    return Table(
+        *(reserve, jnp.int8(RESERVE)),
+        *(jnp.where(DEPTHS == 0, columns[:, None], EMPTY), jnp.ones(COLUMNS, jnp.int8)),
+        *(stock, jnp.full(TALON, rules.visibility == "all"), jnp.int8(TALON), zero),
+        *((first == jnp.arange(SUITS)).astype(jnp.int8), base, jnp.uint8(0), zero, zero, zero),
+    )
+
+
+def _top(pile: Array, size: Array) -> Array:
+    return jnp.where(size > 0, pile[size - 1], EMPTY)
+
+
+def _tops(table: Table) -> Array:
+    """The top card of each column, of the waste and of the reserve."""
+    others = _top(table.talon, table.waste_size), _top(table.reserve, table.reserve_size)
+    return jnp.append(jax.vmap(_top)(table.columns, table.sizes), jnp.stack(others))
+
+
+def _rank(cards: Array) -> Array:
+    return cards >> 2
+
+
+def _ladder(cards: Array) -> Array:
+    """Colours alternate as ranks fall, so all cards of a run agree in this."""
+    return (cards >> 2 ^ cards >> 1) & 1
+
+
+def _goes_up(table: Table, cards: Array) -> Array:
+    wanted = SUITS * table.foundations + jnp.arange(SUITS, dtype=jnp.int8)
+    return (cards < EMPTY) & (cards[:, None] == wanted).any(1)
+
+
+def _goes_on(cards: Array, tops: Array) -> Array:
+    """(cards, columns). A column is only ever empty once the reserve is gone."""
+    cards = cards[:, None]
+    builds = (_rank(tops) == _rank(cards) + 1) & (_ladder(tops) == _ladder(cards))
+    return (cards < EMPTY) & (builds | (tops == EMPTY))
+
+
+def _may_turn_over(rules: Rules, table: Table) -> Array:
+    return table.passes < min((rules.passes or 256) - 1, 255)
+
+
+def _between_columns(table: Table, tops: Array, parts: Array) -> tuple[Array, Array]:
+    """Which columns can go on which, whole or with `parts`; and which splits there are."""
+    source, target = np.transpose(c.COLUMN_PAIRS)
+    cards, size = _rank(tops[target]) - _rank(tops[source]), table.sizes[source]
+    fits = (tops[target] < EMPTY) & (_ladder(tops[source]) == _ladder(tops[target])) & (cards > 0)
+    splits = parts & (table.sizes == 0).any() & (DEPTHS[1:] < table.sizes[:, None])
+    return fits & ((cards == size) | parts & (cards < size)), splits.ravel()
+
+
+def legal_actions(rules: Rules, table: Table) -> Array:
+    """As if the game went on."""
+    tops, is_runs = _tops(table), rules.column_moves == "runs"
+    movers, columns = jnp.roll(tops, 2), tops[:COLUMNS]  # in the order of the actions
+    has_stock, has_waste = table.waste_size < table.talon_size, table.waste_size > 0
+    draws, up = has_stock | has_waste & _may_turn_over(rules, table), _goes_up(table, movers)
+    parts = is_runs & (table.part_moves < c.MAX_PART_MOVES)
+    across, splits = _between_columns(table, columns, parts)
+    moves = [draws[None], up, _goes_on(movers[:2], columns).ravel()]
+    legal = jnp.concatenate([*moves, across & (rules.column_moves != "none"), *[splits] * is_runs])
+    if rules.force_base:
+        forced = jnp.zeros_like(legal).at[c.WASTE_UP : c.WASTE_TO].set(movers < SUITS)
+        return jnp.where(forced.any(), forced, legal)
+    return legal
+
+
+def draw(rules: Rules, table: Table) -> Table:
+    turns = table.waste_size == table.talon_size
+    first = jnp.where(turns, 0, table.waste_size)
+    size = jnp.minimum(first + rules.draw, table.talon_size)
+    shown = ((first if rules.visibility == "fan" else size - 1) <= SLOTS) & (size > SLOTS)
+    counts = {"passes": table.passes + turns, "turnovers": table.turnovers + turns}
+    drawn = table._replace(waste_size=size, seen=table.seen | shown, **counts)
+    stalls = turns & (table.turnovers == c.MAX_IDLE_PASSES)
+    result: Table = either(stalls, table._replace(outcome=jnp.int8(c.STALLED)), drawn)
+    return result
+
+
+def move(table: Table, action: Array) -> Table:
+    """Any legal action but the draw."""
+    (source, target, count), tops = jnp.asarray(_ACTIONS)[action], _tops(table)
+    target = jnp.where(target == SPACE, table.sizes.argmin().astype(jnp.int8), target)
+    is_source, is_target = source == DEPTHS[:COLUMNS], target == DEPTHS[:COLUMNS]
+    card, is_across = tops[source], (source < COLUMNS) & (target != UP)
+    count = jnp.where(is_across, jnp.where(count, count, _rank(tops[target]) - _rank(card)), 1)
+
+    left = table.sizes - count * is_source
+    depth = left[source] + DEPTHS - table.sizes[target]  # where each card of the target comes from
+    run = jnp.where(is_across, table.columns[source].at[depth].get(mode="clip"), card)
+    sizes = left + count * is_target
+    columns = jnp.where(table.sizes[:, None] > DEPTHS, table.columns, run)
+    refills = is_source & (left == 0) & (table.reserve_size > 0)
+    columns = jnp.where(refills[:, None], tops[FROM_RESERVE], columns)
+    sizes += refills
+
+    of_waste, of_reserve = source == WASTE, (source == FROM_RESERVE) | refills.any()
+    waste_size, is_later = table.waste_size - of_waste, of_waste & (table.waste_size - 1 <= SLOTS)
+    is_progress = of_waste | of_reserve | (target == UP)
+    is_part = is_across & (left[source] > 0)
+    return table._replace(
+        reserve_size=table.reserve_size - of_reserve,
+        columns=jnp.where(sizes[:, None] > DEPTHS, columns, EMPTY),
+        sizes=sizes,
+        talon=jnp.where(is_later, jnp.roll(table.talon, -1), table.talon),
+        seen=jnp.where(is_later, jnp.roll(table.seen, -1), table.seen) | (waste_size - 1 == SLOTS),
+        talon_size=table.talon_size - of_waste,
+        waste_size=waste_size,
+        foundations=table.foundations + ((target == UP) & (card % SUITS == DEPTHS[:SUITS])),
+        turnovers=jnp.where(is_progress, 0, table.turnovers),
+        part_moves=jnp.where(is_progress, 0, table.part_moves + is_part),
+    )
+
+
+def settle(rules: Rules, table: Table) -> tuple[Table, Array]:
+    """End the game if it is over, and give its mask: then the draw alone."""
+    legal, tops, places = legal_actions(rules, table), _tops(table)[:COLUMNS], SLOTS + 1
+    this_pass = (places >= table.waste_size) & (
+        places % rules.draw == table.waste_size % rules.draw
+    )
+    next_pass = (places % rules.draw == 0) & _may_turn_over(rules, table)
+    in_reach = (this_pass | next_pass) & (places < table.talon_size) | (places == table.talon_size)
+    hopeful = ~table.seen | _goes_up(table, table.talon) | _goes_on(table.talon, tops).any(1)
+    is_dead = ~legal[c.DRAW + 1 :].any() & ~(in_reach & hopeful).any()
+    is_limited = jnp.concatenate(_between_columns(table, tops, jnp.bool_(True))).any()
+    dead_end = jnp.where(is_limited & (rules.column_moves == "runs"), c.STALLED, c.STUCK)
+    outcome = jnp.where(is_dead & (table.outcome == c.PLAYING), dead_end, table.outcome)
+    outcome = jnp.where((table.foundations == RANKS).all(), c.WON, outcome).astype(jnp.int8)
+    mask = jnp.where(outcome == c.PLAYING, legal, np.arange(len(legal)) == c.DRAW)
+    return table._replace(outcome=outcome), mask
