@@ -20,7 +20,7 @@ from canfield_env.self_check import verify as _verify
 from canfield_env.solver import Solution, solve, solve_moves
 from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 __all__ = [
     "CanfieldEnv",

@@ -247,8 +247,8 @@ def money_by_cards(rules: Rules) -> NDArray[np.float64]:
 def returns_by_cards(rules: Rules, reward: str) -> NDArray[np.float64]:
     """The sum of a game's rewards, indexed by its foundation cards."""
     cards = np.arange(DECK + 1.0)
-    returns = {"cards": cards - 1, "win": (cards == DECK) * 1.0, "money": money_by_cards(rules)}
-    return returns[checks.choice("reward", reward, REWARDS)]
+    returns = {"cards": cards - 1, "win": cards == DECK, "money": money_by_cards(rules)}
+    return np.asarray(returns[checks.choice("reward", reward, REWARDS)], np.float64)
 
 
 def check_seed(seed: object) -> int:

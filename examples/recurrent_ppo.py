@@ -49,7 +49,7 @@ class Tape(nn.Module):
         return choices.gather(0, logits.argmax(1)[cells][None])[0]
 
     def fit(self, piles: Tensor, actions: Tensor, starts: Tensor) -> None:
-        """One gradient step through a rollout, (steps, n, ...), with a mix of cards in each cell."""
+        """One gradient step through a rollout, (steps, n, ...), with a mix of cards in a cell."""
         logits, cells = self.gates(piles, actions)
         shown = functional.one_hot(piles[..., TALON], UNSEEN + 1).float()
         state, loss = shown[0], torch.zeros(())
@@ -157,8 +157,8 @@ def learn(
 
         # A row's last decision has no later value to learn from, and only serves as one.
         goal, goals = torch.full((rows,), torch.nan), []
-        for values, chooses, reward, ends in reversed(every_step):
-            goal = reward.float() + goal.masked_fill(ends, 0)
+        for values, chooses, earned, ends in reversed(every_step):
+            goal = earned.float() + goal.masked_fill(ends, 0)
             goals.append(torch.stack([goal, goal - values])[:, chooses])
             later = torch.where(goal.isnan(), values, torch.lerp(values, goal, trace))
             goal = torch.where(chooses, later, goal)

@@ -30,6 +30,7 @@ from canfield_agents.players.compiled.self_play import encode_positions, play_de
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Games, Rules
 move_values(Games([0]), 1)
+evaluate("greedy", deals=[0], adjust_luck=True)
 network = shipped_weights(Rules()).network
 encode_positions(play_deals(network, Rules(), range(1), 2, 1, 1.0).positions)
 evaluate(["planner:nodes=1", "search:guided=true,budget=1,nodes=1"], deals=[0])

@@ -73,10 +73,8 @@ class Sitting:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             planner = load("planner", self.rules)
         every = planner.values(self.game.observe()[None])[0]
-        values, own = (
-            {each: float(every[each]) for each in self.game.legal_moves()},
-            _choice(planner, self.game),
-        )
+        values = {each: float(every[each]) for each in self.game.legal_moves()}
+        own = _choice(planner, self.game)
         return values, max(values, key=lambda each: (round(values[each], 1), each == own))
 
     def finishing_moves(self) -> list[int]:

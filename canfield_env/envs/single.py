@@ -126,7 +126,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         return self._extended(batch.observe()[0], info), reward, ended, truncated, info
 
     def _give_up(self) -> tuple[float, dict[str, Any]]:
-        """For the text env: end the episode, and give the reward that is still due and the scores."""
+        """For the text env: end the episode, and give the reward still due and the scores."""
         batch, self._running = self._batch, False
         scores = {key: values.item() for key, values in batch.scores(running_too=True).items()}
         return float(batch.returns[scores["foundation_cards"]] - batch.rewards_so_far()[0]), scores

@@ -81,7 +81,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         if not isinstance(action, str):
             raise ValueError(f"an action of the text env is a string, not {checks.brief(action)}")
         game = self.game
-        try:  # `auto_draw` may have ended the game at its reset, and then any reply ends the episode
+        try:  # `auto_draw` may have ended the game at its reset; then any reply ends the episode
             move = 0 if game.is_over else read_reply(game, action)
         except ValueError as error:
             return self._refuse(error)

@@ -4,6 +4,7 @@ Under `vmap` every row pays for a shuffle at every step, which costs several ste
 deck is its last one in a new order, and the orders come cheaply.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -34,7 +35,7 @@ class Batch:
     """So many games, of which each finished one is replaced within the same step.
 
     Such a row has the new game's observation and mask, and the old one's `reward`, `terminated`,
-    `foundation_cards` and `outcome`. Each deal is uniform, and independent of its row's earlier ones.
+    `foundation_cards` and `outcome`. Each deal is uniform, and independent of its row's others.
     """
 
     def __init__(self, env: Canfield, size: int) -> None:
@@ -45,8 +46,8 @@ class Batch:
 
     def step(self, state: State, actions: Array, key: Array) -> State:
         """`actions` is (size,), and `key` is one new key."""
-        order = shuffled(key)
-        return jax.vmap(lambda *row: _step_and_reset(self.env, *row, order))(state, actions)
+        step = functools.partial(_step_and_reset, self.env, order=shuffled(key))
+        return jax.vmap(step)(state, actions)
 
 
 class Gymnax:

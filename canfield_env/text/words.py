@@ -64,16 +64,16 @@ def instructions(rules: Rules, tries: int) -> str:
     sentences = [
         f"You are playing Canfield solitaire. Move as many of the {RANKS * SUITS} cards as you can "
         "to the four foundations; all of them is a win.",
-        "A card is its rank (a, 2 to 10, j, q, k) and its suit: c and s are black, d and h are red.",
+        "A card is its rank (a, 2 to 10, j, q, k) and its suit: c and s are black, d and h red.",
         "Foundations build up in suit from the base rank, a on k. They are shown by their top "
-        "cards. The top card of the reserve, the waste or a column may go up, and never comes back.",
+        "cards. The top card of the reserve, the waste or a column may go up, for good.",
         *["A top card of the base rank must go up at once."] * rules.force_base,
         "Columns build down in alternating colour, k on a, and nothing goes on a card of the base "
         "rank. The top card of the reserve or the waste may go on a column.",
         _COLUMN_MOVES[rules.column_moves],
         "The reserve fills an empty column at once. When the reserve is gone, the waste's top may.",
-        f"A draw turns {rules.draw} card(s) from the stock onto the waste, the last on top. With the "
-        f"stock empty it first turns the waste over, unshuffled. You have {passes}. "
+        f"A draw turns {rules.draw} card(s) from the stock onto the waste, the last on top. With "
+        f"the stock empty it first turns the waste over, unshuffled. You have {passes}. "
         + _VISIBILITY[rules.visibility],
         "Progress is a card leaving the waste or the reserve, or going up. The game ends when no "
         f"move is left, or at a turn-over after {MAX_IDLE_PASSES} without progress.",

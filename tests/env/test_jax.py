@@ -92,7 +92,8 @@ def test_twin_plays_the_engines_games(row):
             outcomes[last] = info["outcome"][last]
         over |= ended
         if ended.any():
-            seen, info = envs.reset(options={"reset_mask": ended})
+            seen, _ = envs.reset(options={"reset_mask": ended})
+            info["action_mask"] = envs.action_masks()
     assert (np.asarray(state.outcome) == outcomes).all()
     assert (outcomes[: len(lines)] == Outcome.WON).all()
     assert Outcome.STUCK in outcomes
@@ -161,11 +162,11 @@ import dataclasses, jax, canfield_agents as agents
 from examples import jax_ppo
 weights = jax_ppo.train(4096, 0)
 leaves = jax.tree.leaves(weights)
-print({len(each) for each in leaves}, all((a == b).all() for a, b in leaves), all(a.any() for a, _ in leaves))
+print({len(each) for each in leaves}, all((a == b).all() and a.any() for a, b in leaves))
 agents.TRACKS["cards"] = dataclasses.replace(agents.TRACKS["cards"], deals=range(8))
 player = jax_ppo.Player(jax.tree.map(lambda each: each[0], weights))
 print(agents.benchmark("cards", agents=[player], steps=4096).results.name)
 """
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
     out = run_python(code, env=flags, cwd=ROOT)
-    assert out.splitlines() == ["{2} True True", "jax_ppo, steps declared"]
+    assert out.splitlines() == ["{2} True", "jax_ppo, steps declared"]

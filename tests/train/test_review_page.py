@@ -8,7 +8,6 @@ import pytest
 from canfield_agents import read_games
 from canfield_agents.review.games import Decision, review_game
 from canfield_agents.review.page import make_page
-from canfield_agents.review.summaries import summarise
 from canfield_env import card_name, split_piles
 from canfield_env.cards import with_sign
 from canfield_env.text.moves import describe_move
@@ -49,7 +48,7 @@ def opened(browser, reviews, tmp_path):
     page.on("request", lambda request: requests.add(request.url))
 
     def open_page(html=None):
-        path.write_text(html or make_page(reviews, summarise(reviews))[0], "utf-8")
+        path.write_text(html or make_page(reviews, 32)[0], "utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -125,9 +124,8 @@ def test_every_position_draws_and_fits_a_phone(opened):
 
 
 def test_page_without_room_for_all_keeps_the_costliest_and_says_so(opened, reviews):
-    summaries = summarise(reviews)
-    room = len(make_page(reviews, summaries)[0].encode()) - 10
-    html, kept = make_page(reviews, summaries, room)
+    room = len(make_page(reviews, 32)[0].encode()) - 10
+    html, kept = make_page(reviews, 32, max_bytes=room)
     assert (kept, len(html.encode()) <= room) == (3, True)
     page = opened(html)
     assert "the 3 costliest of 4 games" in page.inner_text("#kept")

@@ -77,8 +77,8 @@ def adjusted(records: Sequence[Record], lucks: Sequence[float]) -> NDArray[np.fl
     mean_luck = of_others(luck) / np.maximum(of_others(np.ones(len(luck))), 1)
     covariance = of_others(luck * cards) - mean_luck * of_others(cards)
     variance = of_others(luck * luck) - mean_luck * of_others(luck)
-    weights: NDArray[np.float64] = (covariance + _TRUST * _USUAL_WEIGHT) / (variance + _TRUST)
-    return cards - weights * luck
+    weights = (covariance + _TRUST * _USUAL_WEIGHT) / (variance + _TRUST)
+    return np.asarray(cards - weights * luck, np.float64)
 
 
 def _luck_of_each(records: Sequence[Record]) -> list[float]:
@@ -94,7 +94,7 @@ def luck_of(record: Record) -> float:
 
 
 def _turns(record: Record) -> list[Array]:
-    """For the deal and each move that shows a card: `piles` as it was, and as it could have been."""
+    """For the deal and each move that shows a card: `piles` as it was, and as it could be."""
     rules, rng = record.rules, np.random.default_rng(DealList.of([record.deal]).seeds(0))
     seen = np.array([game.observe() for game in record.positions()])
     turns = [np.vstack([seen[0], Games(rng.integers(2**63, size=_SHUFFLES), rules).observe()])]

@@ -31,12 +31,8 @@ _SLOW_SECONDS = 30
 def playing(found: Found, rules: Rules, seed: int, block: int | None, moves: str) -> Work:
     """`moves` says whether each game's actions are "needed", "kept" in case, or "dropped"."""
     if threads := threads_of(found.agent, block):
-        return Work(
-            functools.partial(talk_block, found.agent, found.name, rules, seed),
-            1,
-            lambda _: 1,
-            threads=threads,
-        )
+        talk = functools.partial(talk_block, found.agent, found.name, rules, seed)
+        return Work(talk, 1, lambda _: 1, threads=threads)
     keeps = moves == "needed" or (moves == "kept" and not getattr(found.agent, "is_instant", False))
     return Work(
         functools.partial(_play_block, found.agent, found.name, rules, seed, keeps),
@@ -108,14 +104,11 @@ def observing(agent: Agent) -> tuple[str, bool]:
 
 def play_live(agent: Agent, name: str, rules: Rules, deal: Deal, seed: int) -> Iterator[int]:
     """One game's actions as they are chosen, with the draws that an evaluation makes for it."""
-    auto_draw, game, deals = (
-        getattr(agent, "auto_draw", False),
-        Game(deal, rules),
-        DealList.of([deal]),
-    )
+    game, deals = Game(deal, rules), DealList.of([deal])
     if talks(agent):
         yield from Talk(agent, name, game, deals.seeds(seed)).moves()
         return
+    auto_draw = getattr(agent, "auto_draw", False)
     steps = play_steps(agent, name, start_block(agent, name, rules, deals, seed, auto_draw))
     while legal := game.legal_moves():
         action = DRAW if auto_draw and legal == [DRAW] else int(next(steps)[0])

@@ -16,7 +16,7 @@ from canfield_env.support.files import atomic, check_writable
 from canfield_env.support.text_files import append_lines, read_lines
 
 FORMAT_VERSION = 2  # for a game that was played in words, which may be forfeit; else 1
-_KEYS = {"agent": str, "rules": dict, "deal": str, "actions": list}
+_KEYS: dict[str, type] = {"agent": str, "rules": dict, "deal": str, "actions": list}
 _KEYS |= {"foundation_cards": object, "outcome": object}
 
 T = TypeVar("T")

@@ -70,10 +70,8 @@ class Results:
     talk: dict[str, int] | None = None
 
     def __post_init__(self) -> None:
-        played, games = (
-            int(np.count_nonzero(self.outcome)),
-            len(self.deals) * (len(self.seeds) or 1),
-        )
+        played = int(np.count_nonzero(self.outcome))
+        games = len(self.deals) * (len(self.seeds) or 1)
         if not played == games == np.size(self.outcome) == np.size(self.foundation_cards):
             raise ValueError(
                 f"{self.name} has no results, as it finished {played:,} of {games:,} deals"
@@ -122,7 +120,8 @@ class Results:
                 "the difference is also one of the rules",
                 stacklevel=2,
             )
-        entries = {"from": baseline.name} | paired_share_entries("win_rate", self.won, baseline.won)
+        entries: dict[str, Any] = {"from": baseline.name}
+        entries |= paired_share_entries("win_rate", self.won, baseline.won)
         ours, theirs = score_bounds(self.rules), score_bounds(baseline.rules)
         for key, score in SCORES.items():
             bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]

@@ -68,12 +68,10 @@ class Talk:
                 f"the agent {self._name} must reply with text, not {checks.brief(reply)}"
             )
         self.replies.append((len(self.actions) + 1, str(reply)))
-        for key, count in (
-            {"calls": 1} | (reply.counts if isinstance(reply, Reply) else {})
-        ).items():
-            self.counts[key] = self.counts.get(key, 0) + count
+        counts = {"calls": 1} | (reply.counts if isinstance(reply, Reply) else {})
+        self.counts |= {key: self.counts.get(key, 0) + count for key, count in counts.items()}
         # A move that a cut-off reply mentions is a thought, and not yet its choice.
-        return "" if isinstance(reply, Reply) and reply.counts["cut_off"] else reply
+        return "" if counts.get("cut_off") else reply
 
 
 def talk_block(agent: Any, name: str, rules: Rules, seed: int, deals: DealList) -> dict[str, Any]:

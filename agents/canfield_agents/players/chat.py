@@ -63,13 +63,10 @@ class ChatAgent:
             raise ValueError(f"timeout must be a number of seconds, not {checks.brief(timeout)}")
         if not _key().isascii() or not _key().isprintable():
             raise ValueError(f"{_KEY} holds a character that no key has")
-        self.rules, self.name, self.memory = (
-            as_rules(rules),
-            f"chat:{model}",
-            checks.flag("memory", memory),
-        )
-        given = {"temperature": temperature, "max_tokens": max_tokens}
-        given |= {"reasoning_effort": reasoning_effort, "model": str(model)}  # type: ignore[dict-item]
+        self.rules, self.name = as_rules(rules), f"chat:{model}"
+        self.memory = checks.flag("memory", memory)
+        given = {"model": str(model), "temperature": temperature, "max_tokens": max_tokens}
+        given["reasoning_effort"] = reasoning_effort
         self._request: Any = {key: value for key, value in given.items() if value is not None}
         self._patience = timeout, checks.integer("retries", retries, 0, 100)
 
@@ -120,7 +117,7 @@ def _without_key(text: str) -> str:
 
 @functools.lru_cache(maxsize=8)
 def _client(base_url: str, key: str, timeout: float, retries: int) -> Any:
-    """Kept apart from the agent, which can then be pickled and compared, and never holds the key."""
+    """Apart from the agent, which can then be pickled and compared, and never holds the key."""
     import openai
 
     return openai.OpenAI(

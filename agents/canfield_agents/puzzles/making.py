@@ -60,10 +60,8 @@ def make_puzzles(
         split: "train" takes training deals only, and "test" test deals.
         out: a file to write them to. Unless told to `overwrite`, it replaces no earlier work.
     """
-    count, rng = (
-        checks.integer("count", count, 1, MAX_COUNT),
-        np.random.default_rng(check_seed(seed)),
-    )
+    count = checks.integer("count", count, 1, MAX_COUNT)
+    rng = np.random.default_rng(check_seed(seed))
     first = int(rng.integers(*SPLITS[checks.choice("split", split, SPLITS)]))
     check_outputs({"--out": out}, overwrite=overwrite)
     turns = [kind for turn in range(max(_MIX.values())) for kind in _MIX if turn < _MIX[kind]]
@@ -114,7 +112,8 @@ def _puzzles_in(record: Record) -> Iterator[Puzzle]:
     for name, most in tries.items():
         chosen = _chosen(name, games)
         differs = (chosen != moves) & ((chosen == DRAW) | (name != "planner:nodes=1"))
-        suspects += [(row, chosen[row]) for row in rng.permutation(np.flatnonzero(differs))[:most]]
+        picked = rng.permutation(np.flatnonzero(differs))[:most]
+        suspects += [(row, int(chosen[row])) for row in picked]
     for row, move in dict.fromkeys(suspects):
         after = games[row]
         after.play(move)

@@ -166,9 +166,8 @@ def _answers(
 
 
 def _seeds(puzzles: Sequence[Puzzle], seed: int) -> NDArray[np.int64]:
-    return DealList.of([each.deal for each in puzzles]).seeds(seed) ^ [
-        len(p.actions) for p in puzzles
-    ]
+    depths = [len(each.actions) for each in puzzles]
+    return DealList.of([each.deal for each in puzzles]).seeds(seed) ^ depths
 
 
 def _act(agent: Agent, name: str, seed: int, puzzles: Sequence[Puzzle]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ class Hindsight:
         verdict: on the deal.
         winnable_until: the last position that is known to be winnable.
         lost_from: the first position that is known not to be.
-        winning_moves: where nothing is hidden, those that would have won in place of the losing one.
+        winning_moves: where nothing is hidden, those proved to win in place of the losing one.
     """
 
     verdict: Verdict

@@ -23,7 +23,8 @@ def heading(summaries: Sequence[Summary]) -> str:
     games = sum(summary["games"] for summary in summaries)
     return (
         f"{'Several rule sets' if others else first}, {games:,} game{'s' * (games != 1)}. "
-        "Agents are ranked by their foundation cards less luck. Figures are for one game, with 95% intervals."
+        "Agents are ranked by their foundation cards less luck. "
+        "Figures are for one game, with 95% intervals."
     )
 
 

@@ -1,4 +1,4 @@
-"""A review's verdicts as sentences. Each figure is rounded once, and the words follow the figure."""
+"""A review's verdicts as sentences. Each figure is rounded once, and the words follow it."""
 
 from canfield_agents.evaluation.records import Record
 from canfield_agents.review.games import MISTAKE_CARDS, MISTAKE_ERRORS, Decision, GameReview

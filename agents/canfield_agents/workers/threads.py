@@ -22,8 +22,8 @@ def on_threads(
 ) -> Generator[tuple[T, R], None, None]:
     """Each argument with its result, as they finish. After a failure, no new job begins.
 
-    Those that are running then finish before its error is raised, but Ctrl-C waits for none. That is
-    why these are daemon threads, and not those of `concurrent.futures`.
+    Those that are running then finish before its error is raised, but Ctrl-C waits for none. That
+    is why these are daemon threads, and not those of `concurrent.futures`.
     """
     if threads == 1:
         yield from ((argument, job(argument)) for argument in arguments)

@@ -175,9 +175,9 @@ def take_workers(flags: Flags) -> Flags:
 
 def take_job(flags: Flags, deals: int) -> Job:
     """What the agents play, and where. `deals` is how many, unless the flags say."""
-    played = take_rules(flags), checked_deals(take_deals(flags, deals)), flags["seed"]
-    keywords = {key: flags[key] for key in ("games_at_once", "adjust_luck") if key in flags}
-    return Job(*played, **keywords, **take_workers(flags))
+    rules, listed = take_rules(flags), checked_deals(take_deals(flags, deals))
+    keywords = {key: flags[key] for key in ("seed", "games_at_once", "adjust_luck") if key in flags}
+    return Job(rules, listed, **keywords, **take_workers(flags))
 
 
 def find_entrants(names: Iterable[str], rules: Rules, max_nodes: int) -> list[Entrant]:

@@ -127,7 +127,7 @@ class _Dialogue:
         return Scene.of(sitting.game.observe(), sitting.rules, before.observe())
 
     def _play_forced(self) -> None:
-        game, made = self.sitting.game, []
+        game, made = self.sitting.game, list[str]()
         while self.auto and len(legal := game.legal_moves()) == 1:
             if not made and game.waste:
                 made.append(f"{with_sign(game.waste[-1])} is on the waste")
