@@ -9,6 +9,7 @@ from canfield_agents.evaluation.results import Results
 from canfield_agents.evaluation.solving import Solutions, solve_deals
 from canfield_agents.loading import load
 from canfield_agents.puzzles.making import make_puzzles
+from canfield_agents.puzzles.prompts import puzzle_reward, puzzle_rows
 from canfield_agents.puzzles.puzzle import Puzzle, read_puzzles
 from canfield_agents.puzzles.scoring import PuzzleScores, score_puzzles
 from canfield_agents.review.reviews import Review, review_games
@@ -38,6 +39,8 @@ __all__ = [
     "make_puzzles",
     "move_values",
     "play_games",
+    "puzzle_reward",
+    "puzzle_rows",
     "read_games",
     "read_puzzles",
     "review_games",

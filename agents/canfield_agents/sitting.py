@@ -21,10 +21,12 @@ _TRIED_DEALS = 10_000
 class Sitting:
     """One deal, as far as it has been played."""
 
-    def __init__(self, deal: Deal, rules: Rules, actions: Iterable[int] = ()) -> None:
+    def __init__(
+        self, deal: Deal, rules: Rules, actions: Iterable[int] = (), saved_in: str | None = None
+    ) -> None:
         self.deal, self.rules, self.actions = deal, rules, list(actions)
         self.game = played_out(deal, rules, self.actions)
-        self._saved: dict[str, tuple[int, ...]] = {}
+        self._saved = {os.path.realpath(saved_in): tuple(self.actions)} if saved_in else {}
 
     @staticmethod
     def resumed(path: str) -> "Sitting":
@@ -36,9 +38,7 @@ class Sitting:
                 latest[record.deal, record.rules] = record
         for record in reversed(latest.values()):
             if record.outcome == Outcome.PLAYING:
-                sitting = Sitting(record.deal, record.rules, record.actions)
-                sitting._saved[os.path.realpath(path)] = record.actions
-                return sitting
+                return Sitting(record.deal, record.rules, record.actions, path)
         raise ValueError(f"{path} holds no unfinished game of yours")
 
     @property

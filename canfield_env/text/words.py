@@ -79,6 +79,7 @@ def instructions(rules: Rules, tries: int) -> str:
         f"move is left, or at a turn-over after {MAX_IDLE_PASSES} without progress.",
         "You may think first. End your reply with exactly one of the listed moves, as in "
         "\\boxed{draw}, \\boxed{7h up} or \\boxed{7h on 8s}. If a reply names no legal move, you "
-        f"get {tries} more tries, and then lose the game.",
+        + f"get {tries} more tries, and then " * bool(tries)
+        + "lose the game.",
     ]
     return "\n".join(sentences)

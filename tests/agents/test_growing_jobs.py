@@ -5,6 +5,7 @@ import shutil
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import filelock
 import numpy as np
@@ -154,6 +155,7 @@ def test_solving_grows_by_deals_and_moves(monkeypatch):
 def test_slow_block_is_mentioned_once(monkeypatch):
     monkeypatch.setattr(playing, "_SLOW_SECONDS", -1)
     with pytest.warns(UserWarning, match="--games-at-once") as heard:
+        evaluate(SimpleNamespace(act=lambda _, masks: masks.argmax(1)), deals=range(5))
         evaluate("greedy", deals=range(5))
     assert len(heard) == 1
 

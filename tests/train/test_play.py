@@ -1,11 +1,14 @@
 import io
 import itertools
+import re
 import sys
 
 import numpy as np
 import pytest
 
-from canfield_env import Game, action_name, solve, split_piles
+from canfield_agents import play_games, read_games
+from canfield_agents.sitting import Sitting
+from canfield_env import Deal, Game, Rules, action_name, solve, split_piles
 from canfield_env.actions import MOVES
 from canfield_env.text.moves import moved_card
 from canfield_env.text.parsing import parse_move
@@ -109,13 +112,61 @@ def test_won_game_ends_with_the_score_and_the_agents(session):
     for action in solve(number).moves:
         picks.append(game.legal_moves().index(action) + 1)
         game.play(action)
-    end = session(picks, "--deal", number).split("Won: 52/52 up, 260 points, $0.")[1]
-    assert all(name in end for name in ("you", "random", "greedy", "ppo", "search"))
+    end = session(picks, "--deal", number).split("Won: 52/52 up, 260 points.")[1]
+    assert all(name in end for name in ("you", "random", "greedy", "ppo", "search", "review, save"))
 
 
 def test_lost_game_says_whether_it_could_have_been_won(session):
     number = next(n for n in range(50) if solve(n, max_nodes=200).verdict == "winnable")
     assert "could have been won" in session([""] * 40, "--deal", number)
+
+
+def test_person_is_not_asked_for_forced_moves_and_cannot_stall_by_one_enter_too_many(session):
+    out = session([*[""] * 40, "draw", "undo"], "--deal", 0, "--auto")
+    assert "With no choice: drew 2♣, drew Q♣." in out
+    assert all("\n  2) " in table or "Stalled" in table for table in out.split("Base ")[1:])
+    warned, refused, ended = map(out.index, ("your last pass", "If you mean it", "Stalled"))
+    assert warned < refused < ended < out.index("You left the game")
+
+
+def test_saved_game_is_taken_up_again_and_restart_begins_it_anew(session):
+    assert "play --resume a" in session(["", "", "save a", "save"], "--deal", 1)
+    session([], "--resume", "a")
+    session([""], "--resume", "a")
+    session(["restart", ""], "--resume", "a")
+    assert [each.actions for each in read_games("a")] == [(0, 0), (0, 0, 0), (0,)]
+
+
+def test_game_that_is_as_good_as_won_can_be_finished(session, canfield):
+    game, names = Game(3), []
+    for action in solve(3).moves[:-3]:
+        names.append(game.move_name(action))
+        game.play(action)
+    out = session(["finish", *names, "finish"], "--deal", 3, "--save", "a")
+    assert out.index("not sure to be won") < out.index("type finish") < out.index("Won: 52/52")
+    assert "canfield review a" in out
+    assert "no unfinished game" in canfield("play", "--resume", "a").err
+
+
+def test_winnable_deal_can_be_won(session):
+    for _ in range(3):
+        number = int(session([], "--winnable", "--rules", "casino").split()[1].rstrip(","))
+        assert solve(number, "casino").verdict == "winnable"
+
+
+def test_hint_marks_the_move_with_the_highest_figure():
+    for number in range(30):
+        sitting = Sitting(Deal.from_number(number), Rules(), [0] * (number % 9))
+        values, best = sitting.hint()
+        assert round(values[best], 1) == round(max(values.values()), 1)
+
+
+def test_review_names_the_mistakes_but_only_after_the_game(session):
+    (record,) = play_games("greedy", deals=[3])
+    names = [game.move_name(a) for game, a in zip(record.positions(), record.actions, strict=False)]
+    out = session(["review", *names, "review"], "--deal", 3)
+    assert "comes after the game" in out
+    assert re.search(r"(?s)Thrown away\. Move (\d+) was a mistake.*better.*\n *\1 +\w", out)
 
 
 def at_the_limit_on_parts():

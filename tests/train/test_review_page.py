@@ -45,7 +45,7 @@ def opened(browser, reviews, tmp_path):
     """Opens the page as a file. It must raise no error, and ask for no other file."""
     page, path, errors, requests = browser.new_page(), tmp_path / "review.html", [], set()
     page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: requests.add(request.url))
+    page.on("request", lambda request: requests.add(request.url.partition("#")[0]))
 
     def open_page(html=None):
         path.write_text(html or make_page(reviews, 32)[0], "utf-8")
@@ -70,7 +70,10 @@ def test_names_stay_text_and_games_are_listed_by_cost(opened, reviews):
     assert [float(each) for each in cards(page, "#games b")] == pytest.approx(costs, abs=0.06)
     assert page.is_hidden("#kept")
     page.select_option("#filter", "3")
-    assert (page.locator("#games li").count(), "you" in page.inner_text("#title")) == (1, True)
+    assert (page.locator("#games li:visible").count(), "you" in page.inner_text("#title")) == (
+        1,
+        True,
+    )
 
 
 def test_buttons_and_keys_step_through_the_game(opened, reviews):
@@ -91,14 +94,56 @@ def test_buttons_and_keys_step_through_the_game(opened, reviews):
 
 def test_next_mistake_marks_the_played_and_the_better_move(opened, reviews):
     page, positions = opened(), list(reviews[2].record.positions())
-    first, second = reviews[2].decisions
-    for mistake in (first, second, first):
-        page.click("#mistake")
+    for button, number in (("#mistake", 1), ("#mistake", 2), ("#mistake", 2), ("#earlier", 1)):
+        page.click(button, force=True)
+        mistake = reviews[2].decisions[number - 1]
+        assert page.inner_text("#count") == f"Mistake {number} of 2"
+        assert page.evaluate("document.activeElement.id") == button[1:]
         game = positions[mistake.move - 1]
         assert page.inner_text("#played") == f"Played: {describe_move(game, mistake.action)}"
         assert page.inner_text("#better") == f"Better: {describe_move(game, mistake.expert_action)}"
         assert page.locator("#board .played").count() == page.locator("#board .better").count() == 1
     assert page.locator("#curve circle").count() == 2
+
+
+def test_link_reload_and_back_keep_the_place(opened):
+    page = opened()
+    page.select_option("#filter", "1")
+    page.fill("#number", "40")
+    page.keyboard.press("Enter")
+    assert page.url.endswith("#game=2&move=40&agent=1")
+
+    def place():
+        listed = page.locator("#games li:visible").count()
+        return page.inner_text("#title")[:6], page.inner_text("#step")[:8], listed
+
+    page.reload()
+    assert (place(), page.input_value("#filter")) == (("Game 2", "Move 40 ", 1), "1")
+    assert "of 3" in page.inner_text("#pass")
+    page.go_back()
+    page.go_back()
+    assert (place(), page.input_value("#filter")) == (("Game 3", "Move 1 o", 4), "")
+
+
+def test_mistake_can_be_tried_again_with_its_answer_hidden(opened, reviews):
+    page, mistake = opened(), reviews[2].decisions[0]
+    game = list(reviews[2].record.positions())[mistake.move - 1]
+    page.click("#try")
+    assert cards(page, "#options button") == [describe_move(game, a) for a in game.legal_moves()]
+    options = page.locator("#options button")
+    for action, said, arrows in ((mistake.action, "No", 0), (mistake.expert_action, "Yes", 1)):
+        options.nth(game.legal_moves().index(action)).click()
+        assert page.inner_text("#feedback").startswith(said)
+        assert page.locator("#board .better").count() == page.is_visible("#better") == arrows
+
+
+def test_replies_stay_text_and_the_page_says_what_it_rests_on(opened, reviews):
+    rules = dataclasses.replace(reviews[3].record.rules, draw=1)
+    record = dataclasses.replace(reviews[3].record, rules=rules, replies=((1, NAME), (1, "")))
+    page = opened(make_page([review_game(record, 32, 10**4)], 32)[0])
+    assert cards(page, "#replies pre") == [NAME, "(an empty reply)"]
+    assert "from 32 shuffles" in page.inner_text("#heading")
+    assert "trained under other rules" in page.inner_text("#notes")
 
 
 def test_unseen_cards_stay_face_down_unless_asked_for(opened, reviews):
@@ -121,6 +166,7 @@ def test_every_position_draws_and_fits_a_phone(opened):
     page.click("summary")
     page.evaluate("for (const g of games) { openGame(g); g.positions.forEach((_, k) => go(k)) }")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.eval_on_selector("#agents", "box => box.scrollWidth <= box.clientWidth")
 
 
 def test_page_without_room_for_all_keeps_the_costliest_and_says_so(opened, reviews):

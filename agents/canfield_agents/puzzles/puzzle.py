@@ -61,7 +61,7 @@ def read_puzzles(path: str | os.PathLike[str] | None = None) -> list[Puzzle]:
     Raises:
         ValueError: with the line, for one that does not replay or does not list its legal moves.
     """
-    return list(read_each(SHIPPED if path is None else path, _parse))
+    return list(read_each(SHIPPED if path is None else path, parse_puzzle))
 
 
 def as_puzzles(puzzles: Puzzles) -> list[Puzzle]:
@@ -78,7 +78,7 @@ def as_puzzles(puzzles: Puzzles) -> list[Puzzle]:
     return listed
 
 
-def _parse(line: str) -> Puzzle:
+def parse_puzzle(line: str) -> Puzzle:
     fields = fields_of(line, "puzzle", FORMAT_VERSION, _KEYS)
     actions, winning, losing = (tuple(fields[key]) for key in ("actions", "winning", "losing"))
     rules, deal = Rules.from_dict(fields["rules"]), deal_of_entry(fields)

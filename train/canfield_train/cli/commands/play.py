@@ -59,10 +59,10 @@ _VERDICTS = {
 @click.option("--winnable", is_flag=True, help="Take a random deal that is known to be winnable.")
 @click.option("--save", type=options.PathText(), help="Add the game to this file of records.")
 @click.option("--resume", type=options.PathText(), help="Go on with this file's unfinished game.")
-@click.option("--auto/--no-auto", default=True, help="Make a move unasked if there is no other.")
+@click.option("--auto/--no-auto", default=None, help="Make forced moves unasked; on at a terminal.")
 @options.rule_flags
 @terminal.notices()
-def command(save: str | None, resume: str | None, auto: bool, **flags: Any) -> None:
+def command(save: str | None, resume: str | None, auto: bool | None, **flags: Any) -> None:
     """Play a deal (a random one by default) in the terminal. Type help there for the moves."""
     if resume:
         options.refuse_others(flags, (), "--resume takes the deal and the rules from its file")
@@ -94,8 +94,11 @@ def command(save: str | None, resume: str | None, auto: bool, **flags: Any) -> N
 class _Dialogue:
     """Each command is a method of its name, which says whether the game has changed."""
 
-    def __init__(self, sitting: Sitting, file: str | None, auto: bool) -> None:
-        self.sitting, self.file, self.auto = sitting, file, auto
+    def __init__(self, sitting: Sitting, file: str | None, auto: bool | None) -> None:
+        self.sitting, self.file = sitting, file
+        # A program that pipes its moves in gives the forced ones too, and means each Enter.
+        self.is_typed = bool(sys.stdin and sys.stdin.isatty())
+        self.auto = self.is_typed if auto is None else auto
         self.marked = len(sitting.actions)  # the moves after so many get a star
 
     def run(self) -> None:
@@ -106,7 +109,7 @@ class _Dialogue:
                 self._show()
             print("> ", end="", flush=True)
             line = sys.stdin.readline() if sys.stdin else ""
-            if not line or not sys.stdin.isatty():
+            if not line or not self.is_typed:
                 print(printable(line.strip()))
             word, _, rest = line.strip().partition(" ")
             word = _SHORT.get(word.lower(), word.lower())
@@ -171,7 +174,8 @@ class _Dialogue:
     def _move(self, line: str) -> bool:
         self._require_running()
         action = self.sitting.game.parse_move(line)
-        if not line.strip() and moves.draw_stalls(self.sitting.game):
+        is_slip = not line.strip() and (self.is_typed or self.auto)
+        if is_slip and moves.draw_stalls(self.sitting.game):
             raise ValueError("This draw would end the game as stalled. If you mean it, type draw.")
         self.marked = len(self.sitting.actions)
         self.sitting.play(action)
