@@ -18,7 +18,7 @@ _ANY = re.compile(_MOVE)
 _BARE = re.compile(rf"(?:(?:move|play) )?({_CARD})[.!]?")
 _BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}|<answer>([^<]*)</answer>")
 _LONG_CARD = re.compile(rf"\b(ace|jack|queen|king|10|[2-9]) of ({_SUIT})\b")
-_LATEX_SUIT = re.compile(r"\s*\\(club|spade|diamond|heart)suit")
+_LATEX_SUIT = re.compile(r"[\s}$]{0,4}\\(club|spade|diamond|heart)suit")
 _DRESS = re.compile(r"\\[a-z]+|[-=]+>|[→⇒]|[*_`$\\{}\[\]()<>\"'“”‘’:~]")
 # What stands between two moves that are offered together, or before one that is turned down.
 _EITHER = re.compile(r"(?:[\s,;/|&]|\b(?:or|and|then|else|maybe|perhaps|either|move|play)\b)*")

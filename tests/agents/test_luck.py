@@ -82,4 +82,4 @@ def test_unclear_difference_comes_with_the_deals_that_would_settle_it(canfield):
     # A gap of one standard error needs 2.8 of them, for a power of 80%.
     assert deals_to_settle(1.0, [-0.96, 2.96], 100) == 780
     assert deals_to_settle(3.0, [1.04, 4.96], 100) is None
-    assert "deals would" in canfield("evaluate", "random", "greedy", "--deals", 40).out
+    assert "size takes about" in canfield("evaluate", "random", "greedy", "--deals", 100).out

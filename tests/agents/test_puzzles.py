@@ -119,9 +119,10 @@ def test_command_scores_by_level_and_a_job_keeps_the_answers(canfield, monkeypat
 
 def test_stored_job_of_puzzles_opens(canfield, monkeypatch):
     shutil.copytree(STORED / "puzzle-job", "job")
+    fresh = score_puzzles("greedy", STORED / "puzzles.jsonl")
     monkeypatch.setattr(scoring, "_act", lambda *_: 1 / 0)
     scores = score_puzzles("greedy", STORED / "puzzles.jsonl", out="job")
-    assert scores.solved.tolist() == [each.level == "easy" for each in scores.puzzles]
+    assert (scores.actions.tolist(), scores.solved.sum()) == (fresh.actions.tolist(), 6)
 
 
 @pytest.mark.parametrize(

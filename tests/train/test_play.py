@@ -112,7 +112,7 @@ def test_won_game_ends_with_the_score_and_the_agents(session):
     for action in solve(number).moves:
         picks.append(game.legal_moves().index(action) + 1)
         game.play(action)
-    end = session(picks, "--deal", number).split("Won: 52/52 up, 260 points.")[1]
+    end = session(picks, "--deal", number).split("Won: 52/52 up, 260 points, stake back.")[1]
     assert all(name in end for name in ("you", "random", "greedy", "ppo", "search", "review, save"))
 
 

@@ -119,7 +119,7 @@ def test_link_reload_and_back_keep_the_place(opened):
 
     page.reload()
     assert (place(), page.input_value("#filter")) == (("Game 2", "Move 40 ", 1), "1")
-    assert "of 3" in page.inner_text("#pass")
+    assert page.inner_text("#pass").startswith("Pass 3.")
     page.go_back()
     page.go_back()
     assert (place(), page.input_value("#filter")) == (("Game 3", "Move 1 o", 4), "")
