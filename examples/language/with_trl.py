@@ -1,0 +1,31 @@
+"""TRL's GRPO on training puzzles, whose rewards the solver has proved.
+
+Usage: python with_trl.py MODEL [STEPS]
+"""
+
+import sys
+
+import torch
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+from canfield_agents import make_puzzles, puzzle_reward, puzzle_rows
+
+if __name__ == "__main__":
+    model, steps = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 200
+    config = GRPOConfig(
+        "canfield-grpo",
+        max_steps=steps,
+        num_generations=4,
+        per_device_train_batch_size=4,  # so a step is one puzzle
+        max_completion_length=64,
+        bf16=torch.cuda.is_available(),
+        logging_steps=1,
+        report_to="none",
+    )
+    rows = Dataset.from_list(puzzle_rows(make_puzzles(steps, split="train")))
+    trainer = GRPOTrainer(model, reward_funcs=puzzle_reward, args=config, train_dataset=rows)
+    trainer.train()
+    trainer.save_model()
+    rewards = [each["reward"] for each in trainer.state.log_history if "reward" in each]
+    print(f"{len(rewards)} steps, with a mean reward of {sum(rewards) / len(rewards):.2f}")
