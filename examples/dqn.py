@@ -36,9 +36,9 @@ def learn(
     task: Task,
     rows: int = 512,
     batch: int = 512,
-    rate: float = 1e-3,
-    ahead: int = 16,  # steps of real rewards in a target
-    kept: int = 128,  # steps of each row in the replay buffer
+    rate: float = 1.5e-3,
+    ahead: int = 8,  # steps of real rewards in a target
+    kept: int = 256,  # steps of each row in the replay buffer
     gamma: float = 0.995,
     explore: float = 0.1,
 ) -> Network:

@@ -28,4 +28,4 @@ if __name__ == "__main__":
     trainer.train()
     trainer.save_model()
     rewards = [each["reward"] for each in trainer.state.log_history if "reward" in each]
-    print(f"{len(rewards)} steps, with a mean reward of {sum(rewards) / len(rewards):.2f}")
+    print(f"The mean reward in training was {sum(rewards) / len(rewards):.2f}")

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import importlib
+import json
 import multiprocessing
 import pickle
 
@@ -11,6 +13,7 @@ import pytest
 
 from canfield_agents import TRACKS, Task, benchmark, evaluate, load
 from canfield_env import Game, Games, Rules, solve
+from examples import recurrent_ppo
 from examples.remembering_agent import Memory, Remembering
 
 FEATURES = TRACKS["features"]
@@ -154,3 +157,30 @@ def test_open_track_knows_the_best_play():
     assert all(found == shipped for found, shipped in decided)
     assert not any((each.won & ~track.winnable).any() for each in track.baselines.values())
     assert FEATURES.winnable is None
+    assert not np.load(track.shipped / "verdicts.npz")["unknown"].any()
+
+
+@pytest.mark.slow
+def test_recurrent_baseline_learns_to_recall_the_buried_cards(monkeypatch):
+    monkeypatch.setattr(Task, "validate", lambda *_: None)
+    task = Task(dataclasses.replace(TRACKS["memory"], steps=80 * 8 * 48), 0)
+    player = recurrent_ppo.learn(task, "tape", rows=8)
+    games, memory, buried, recalled = Games(range(32)), Memory(32), 0, 0
+    player.reset(range(32))
+    for _ in range(60):
+        piles, playing = games.observe(memory=False), ~games.is_over
+        actions, whole = player.act(piles, games.masks()), memory.recall(piles)
+        is_buried = (whole != piles)[playing]
+        believed = recurrent_ppo.believed(piles, player.state.numpy())
+        buried += is_buried.sum()
+        recalled += (believed == whole)[playing][is_buried].sum()
+        games.play(actions)
+    assert recalled > 0.9 * buried > 1000
+
+
+def test_each_baselines_command_names_a_function_that_exists():
+    entries = [file for track in TRACKS.values() for file in track.shipped.glob("*/entry.json")]
+    for entry in (json.loads(file.read_text()) for file in entries):
+        module, function = entry["command"].split()[3].split(":")
+        assert callable(getattr(importlib.import_module(module), function))
+    assert len(entries) >= 8

@@ -8,6 +8,7 @@ from canfield_train.settings import Settings
 from canfield_train.vec_env import CanfieldVecEnv
 
 POINTS = 10  # of a curve
+_TUNED = {"n_epochs": 2, "ent_coef": 0.04, "gae_lambda": 0.8}  # for both networks
 
 
 def fit(task: Task, **keys: Any) -> Agent:
@@ -26,20 +27,17 @@ def fit(task: Task, **keys: Any) -> Agent:
     return agent
 
 
-def ppo(task: Task) -> Agent:
+def ppo(task: Task, batch_size: int = 1024) -> Agent:
     """For the track `features`."""
-    keys = {"n_steps": 32, "gamma": 0.99, "gae_lambda": 0.93, "ent_coef": 0.03}
-    return fit(task, batch_size=512, n_epochs=2, learning_rate=1e-3, **keys)
+    keys = {"policy_layers": (256, 128), "value_layers": (256, 128), "learning_rate": 1.5e-3}
+    return fit(task, num_envs=512, batch_size=batch_size, gamma=0.995, **keys, **_TUNED)
 
 
 def mlp(task: Task) -> Agent:
-    return fit(task, batch_size=512, n_epochs=2, learning_rate=1e-3)
+    """The same network, for the track `cards`."""
+    return ppo(task, batch_size=512)
 
 
 def graph(task: Task) -> Agent:
-    keys = {"n_epochs": 2, "gamma": 0.99, "gae_lambda": 0.88}
-    return fit(task, policy="cards", n_steps=8, batch_size=256, **keys)
-
-
-def open_ppo(task: Task) -> Agent:
-    return fit(task, policy="cards", n_steps=8, batch_size=256)
+    """For the track `cards`; and as `ppo`, for `open`."""
+    return fit(task, policy="cards", batch_size=256, gamma=0.99, **_TUNED)

@@ -92,7 +92,8 @@ def benchmark(
             folder = Path(spare if out is None else out)
             fill = functools.partial(stored.write_about, about=about)
             with own_folder(folder, stored.ENTRY_FILE, "benchmark", fill):
-                entry = _complete(folder, about, method, pool, allow_changed)
+                about = _going_on(folder, about, method, allow_changed)
+                entry = _complete(folder, about, method, pool)
                 if out is not None and find_spec("matplotlib"):
                     from canfield_agents.tracks.curves import draw_curves
 
@@ -158,12 +159,11 @@ def _command(track: Track, method: _Method, name: str | None, privileged: bool) 
     return shlex.join(["canfield", "benchmark", track.name, *method.arguments, *flags])
 
 
-def _complete(folder: Path, new: About, method: _Method, pool: Pool, allow_changed: bool) -> Entry:
-    """Run the seeds that the folder lacks."""
+def _going_on(folder: Path, new: About, method: _Method, allow_changed: bool) -> About:
+    """The new entry, with the seeds that the folder holds if they may join it."""
     old, checksum = stored.read_about(folder), method.checksum()
-    finished = {each["seed"]: each for each in old["seeds"]}
     is_changed = checksum not in old.get("checksums", ())
-    if finished:
+    if old["seeds"]:
         for key in ("track", "counted", "privileged"):
             if old[key] != new[key]:
                 raise ValueError(f"{folder} holds an entry with {key} {old[key]}: choose another")
@@ -172,16 +172,21 @@ def _complete(folder: Path, new: About, method: _Method, pool: Pool, allow_chang
                 f"{folder} holds seeds of other code or agents: choose another folder, or pass "
                 "--allow-changed to keep them and mark the entry"
             )
-        if max(finished) >= method.seeds:
-            raise ValueError(f"{folder} holds {max(finished) + 1} seeds: ask for at least so many")
+        if (held := 1 + max(each["seed"] for each in old["seeds"])) > method.seeds:
+            raise ValueError(f"{folder} holds {held} seeds: ask for at least so many")
         new = new | {"mixed": old["mixed"] or is_changed}
+    return new | {"checksums": [checksum], "seeds": old["seeds"]}
+
+
+def _complete(folder: Path, new: About, method: _Method, pool: Pool) -> Entry:
+    """Run the seeds that the entry lacks."""
+    finished = {each["seed"]: each for each in new["seeds"]}
     results = {seed: stored.replayed(folder, new, each) for seed, each in finished.items()}
 
     def keep() -> Entry:
         # A function that is no module's may change its own state as it runs, and stay the same.
-        about = new | {
-            "checksums": sorted({checksum, method.checksum()} if is_live else {checksum})
-        }
+        later = [method.checksum()] if is_live else []
+        about = new | {"checksums": sorted({*new["checksums"], *later})}
         about["seeds"] = [finished[seed] for seed in sorted(finished)]
         entry = stored.entry_of(about, [results[seed] for seed in sorted(finished)])
         entry.results.save(folder / RESULTS_FILE)
