@@ -41,6 +41,8 @@ def canfield(capsys, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    # Progress is logged by the clock, so a slow machine would otherwise add lines.
+    monkeypatch.setattr("canfield_train.cli.terminal._LOG_SECONDS", float("inf"))
 
     def run(*arguments):
         capsys.readouterr()
