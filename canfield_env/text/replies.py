@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from canfield_env.cards import PLAIN
+from canfield_env.cards import PLAIN, RANK_LETTERS
 from canfield_env.text.moves import moved_card, typed
 from canfield_env.text.parsing import parse_move
 from canfield_env.text.table import Table
@@ -13,11 +13,19 @@ _SUIT = "clubs?|spades?|diamonds?|hearts?"
 _RANK = "10|[2-9atjqk]"
 _CARD = rf"(?:{_RANK})[csdh]"
 _PLACE = rf"up|foundations?|space|(?:column|col) ?[0-9]{{1,2}}|{_CARD}"
-_MOVE = rf"\b(?:draw|{_CARD}(?: (?:to|on|onto|into|the|a|an|empty|its|goes)\b)* (?:{_PLACE}))\b"
+_MOVE = (
+    rf"\b(?:draw|{_CARD}(?: (?:to|on|onto|into|the|a|an|empty|its|goes|top of)\b)* (?:{_PLACE}))\b"
+)
 _ANY = re.compile(_MOVE)
 _BARE = re.compile(rf"(?:(?:move|play) )?({_CARD})[.!]?")
+_LABEL = r"(?:\w+ ){0,2}(?:answer|move) (?:is )?"
+_OPENING = re.compile(rf"(?:{_LABEL})?({_MOVE}) ?[.!\n]")  # an answer, with its reasons to follow
 _BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}|<answer>([^<]*)</answer>")
-_LONG_CARD = re.compile(rf"\b(ace|jack|queen|king|10|[2-9]) of ({_SUIT})\b")
+_RANK_WORDS = "ace two three four five six seven eight nine ten jack queen king"
+_LETTERS = dict(zip(_RANK_WORDS.split(), RANK_LETTERS.lower(), strict=True))
+_LONG_CARD = re.compile(rf"\b({'|'.join(_LETTERS)}|10|[2-9]) of ({_SUIT})\b")
+_PILE = "(?:the )?(?:column ?[0-9]|waste|reserve)"
+_SOURCE = re.compile(rf"\bfrom {_PILE}\b|\((?:in )?{_PILE}\)(?= (?:to|on|up))")
 _LATEX_SUIT = re.compile(r"[\s}$]{0,4}\\(club|spade|diamond|heart)suit")
 _DRESS = re.compile(r"\\[a-z]+|[-=]+>|[→⇒]|[*_`$\\{}\[\]()<>\"'“”‘’:~]")
 # What stands between two moves that are offered together, or before one that is turned down.
@@ -53,13 +61,13 @@ def read_reply(game: Table, reply: str) -> int:
 
 def _plain(text: str) -> str:
     text = _LATEX_SUIT.sub(lambda suit: suit[1][0], text)
-    text = _LONG_CARD.sub(lambda card: card[1][: 1 + card[1].isdigit()] + card[2][0], text)
-    return re.sub(r"[^\S\n]+", " ", _DRESS.sub(" ", text)).strip()
+    text = _LONG_CARD.sub(lambda card: _LETTERS.get(card[1], card[1]) + card[2][0], text)
+    return re.sub(r"[^\S\n]+", " ", _DRESS.sub(" ", _SOURCE.sub("", text))).strip()
 
 
 def _last_move(game: Table, text: str, is_boxed: bool) -> int:
     last_line = text.rpartition("\n")[2].strip()
-    if bare := _BARE.fullmatch(re.sub(r"^(?:\w+ ){0,2}(?:answer|move) ", "", last_line)):
+    if bare := _BARE.fullmatch(re.sub(f"^{_LABEL}", "", last_line)):
         fitting = [a for a in game.legal_moves() if a and typed(moved_card(game, a)) == bare[1]]
         if len(fitting) > 1:
             raise UnreadableError("That card has more than one move: say where it goes.")
@@ -73,7 +81,10 @@ def _last_move(game: Table, text: str, is_boxed: bool) -> int:
             break
         if _words(earlier[0]) != _words(later[0]):
             raise UnreadableError("The reply ends with more than one move.")
-    return parse_move(game, _words(moves[-1][0]))
+    last, opening = _words(moves[-1][0]), _OPENING.match(text)
+    if opening and _words(opening[1]) != last:
+        raise UnreadableError("The reply opens with one move and ends with another.")
+    return parse_move(game, last)
 
 
 def _words(move: str) -> str:

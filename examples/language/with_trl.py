@@ -18,7 +18,8 @@ if __name__ == "__main__":
         max_steps=steps,
         num_generations=4,
         per_device_train_batch_size=4,  # so a step is one puzzle
-        max_completion_length=64,
+        max_completion_length=256,
+        mask_truncated_completions=True,  # a move in an unfinished thought is not yet a choice
         bf16=torch.cuda.is_available(),
         logging_steps=1,
         report_to="none",

@@ -120,7 +120,8 @@ def test_rate_limit_and_timeout_are_retried(server):
 
 
 @pytest.mark.parametrize(
-    "failure", [(500, {}), (402, {"error": {"message": f"No credit on {KEY}"}}), (200, {})]
+    "failure",
+    [(500, {}), (404, {}), (402, {"error": {"message": f"No credit on {KEY}"}}), (200, {})],
 )
 def test_failing_server_is_an_error_and_costs_only_the_game_in_flight(canfield, server, failure):
     whole = evaluate(server.agent, deals=range(2))

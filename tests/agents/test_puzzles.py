@@ -150,6 +150,7 @@ def test_puzzles_and_records_are_not_mixed_up_or_overwritten(canfield):
     assert "for canfield evaluate --puzzles" in canfield("review", "--games", "puzzles").err
     assert "--overwrite" in canfield("puzzles", "--count", 1, "--out", "games").err
     assert "--overwrite" in canfield("evaluate", "greedy", "--deals", 1, "--games", "puzzles").err
+    assert "agents before --puzzles" in canfield("evaluate", "--puzzles", "greedy").err
     assert "leave out --deals" in canfield("evaluate", "--puzzles", "--deals", 5).err
 
 
@@ -161,3 +162,6 @@ def test_reward_tells_winning_losing_and_no_moves_apart(shipped):
     replies = [[{"role": "assistant", "content": f"Not {loses}. \\boxed{{{wins}}}"}], loses, "Hm."]
     rewards = puzzle_reward(prompts=[], completions=replies, puzzle=[row["puzzle"]] * 3)
     assert np.array_equal(rewards, [1, 0, -1])
+    assert puzzle_reward([wins, None], shipped[:1] * 2) == [1, -1]
+    with pytest.raises(ValueError, match="a list of completions"):
+        puzzle_reward(wins, row["puzzle"])

@@ -22,7 +22,10 @@ _MEANS = {
     "mean_points": ("points", ".1f"),
     "mean_money": ("money ($)", ".2f"),
 }
-_TALK = ("calls", "illegal_moves", "unreadable", "forfeits", "prompt_tokens", "reply_tokens")
+_TALK = (
+    *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
+    *("prompt_tokens", "reply_tokens"),
+)
 
 
 def plus_minus(summary: Summary, key: str, form: str) -> str:

@@ -86,8 +86,12 @@ class ChatAgent:
             )
             choice = answer.choices[0]
             content = choice.message.content or ""
-            if not isinstance(content, str) or choice.finish_reason in ("error", "abort"):
+            if not isinstance(content, str):
+                raise ValueError(f"its content is no string, but {checks.brief(content)}")
+            if choice.finish_reason in ("error", "abort"):
                 raise ValueError(f"it ended with {choice.finish_reason}: {checks.brief(content)}")
+        except openai.NotFoundError as error:
+            failure = f"lacks this model or this path (most end in /v1): {error}"
         except openai.OpenAIError as error:
             failure = f"failed: {error} {error.__cause__ or ''}"
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from canfield_agents.puzzles.puzzle import Puzzles, as_puzzles, parse_puzzle, puzzle_line
+from canfield_agents.puzzles.puzzle import Puzzle, Puzzles, as_puzzles, parse_puzzle, puzzle_line
 from canfield_env.envs.text import CanfieldTextEnv
 from canfield_env.text.replies import read_reply
 
@@ -22,18 +22,23 @@ def puzzle_rows(puzzles: Puzzles) -> list[dict[str, Any]]:
     return rows
 
 
-def puzzle_reward(completions: Sequence[Any], puzzle: Sequence[str], **_: Any) -> list[float]:
+def puzzle_reward(
+    completions: Sequence[Any], puzzle: Sequence[str | Puzzle], **_: Any
+) -> list[float]:
     """1 for a reply that keeps the win, 0 for one that loses it, and -1 for no legal move.
 
     Args:
         completions: each a text, or a list of chat messages that ends with the reply.
-        puzzle: that column of `puzzle_rows`, with an entry for each completion.
+        puzzle: that column of `puzzle_rows`, or `Puzzle`s; one for each completion.
     """
+    if isinstance(completions, str) or isinstance(puzzle, str) or len(completions) != len(puzzle):
+        raise ValueError("give a list of completions, and a list with the puzzle of each")
     rewards = []
-    for completion, asked in zip(completions, map(parse_puzzle, puzzle), strict=True):
-        reply = completion if isinstance(completion, str) else completion[-1].get("content") or ""
+    for completion, line in zip(completions, puzzle, strict=True):
+        asked = line if isinstance(line, Puzzle) else parse_puzzle(line)
+        reply = completion[-1].get("content") if isinstance(completion, list) else completion
         try:
-            rewards.append(float(read_reply(asked.game(), reply) in asked.winning))
+            rewards.append(float(read_reply(asked.game(), reply or "") in asked.winning))
         except ValueError:
             rewards.append(-1.0)
     return rewards

@@ -67,7 +67,7 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     that network's module. Load only files that you trust.
     """
     if flags["puzzles"]:
-        _score_puzzles(agents or QUICK_AGENTS, as_json, flags)
+        _score_puzzles(agents, as_json, flags)
         return
     deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
     comparison = Comparison(job := options.take_job(flags, DEFAULT_DEALS), flags["max_nodes"])
@@ -120,6 +120,9 @@ def _print_talk(summaries: list[tables.Summary]) -> None:
 
 def _score_puzzles(agents: tuple[str, ...], as_json: bool, flags: options.Flags) -> None:
     options.refuse_others(flags, _FOR_PUZZLES, "--puzzles has its own positions and rules")
+    if not agents and not Path(flags["puzzles"]).exists():
+        raise ValueError(f"there is no file {flags['puzzles']}: name agents before --puzzles")
+    agents = agents or QUICK_AGENTS
     puzzles, csv, scores = as_puzzles(flags["puzzles"]), flags["csv"], list[PuzzleScores]()
     rules, is_piped = scoring.rules_of(puzzles), bool(as_json or csv)
     with terminal.stdout_reserved(is_piped):

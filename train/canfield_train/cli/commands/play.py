@@ -122,7 +122,7 @@ class _Dialogue:
                     is_changed = self.save(rest.strip()) if word == "save" else self._move(line)
             except (ValueError, OSError) as error:
                 is_changed = False
-                print(Pen().signs(printable(str(error))))
+                print(Pen().signs(printable(getattr(error, "strerror", None) or str(error))))
 
     def scene(self) -> Scene:
         sitting = self.sitting
