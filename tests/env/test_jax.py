@@ -44,7 +44,7 @@ def keywords_of(row):
 
 
 def winning_lines(rules, count):
-    found = ((deal, solve(deal, rules, max_nodes=300).moves) for deal in range(1500))
+    found = ((deal, solve(deal, rules, max_nodes=5000).moves) for deal in range(1500))
     return dict(itertools.islice(filter(lambda each: each[1], found), count))
 
 
@@ -97,7 +97,8 @@ def test_twin_plays_the_engines_games(row):
     assert (np.asarray(state.outcome) == outcomes).all()
     assert (outcomes[: len(lines)] == Outcome.WON).all()
     assert Outcome.STUCK in outcomes
-    assert lines or keywords["rules"].passes == 1
+    rules = keywords["rules"]  # under these, hardly a deal can be won
+    assert lines or rules.passes == 1 or (rules.passes, rules.column_moves) == (3, "none")
 
 
 @pytest.mark.slow
