@@ -79,10 +79,7 @@ class Canfield:
         if jnp.shape(deck) != (DECK,):
             raise ValueError(f"a deck has the shape (52,), not {jnp.shape(deck)}: vmap over many")
         cards = jnp.asarray(deck).astype(jnp.int8)
-        table = game.lay_out(self.rules, cards)
-        table, mask = self._drawn_on(table, game.legal_actions(self.rules, table))
-        zero = jnp.float32(0)
-        return self._state(table, mask, cards, zero, zero)._replace(terminated=jnp.bool_(False))
+        return self._taken_up(game.lay_out(self.rules, cards), cards, jnp.float32(0))
 
     def step(self, state: State, action: ArrayLike) -> State:
         """A finished game rests, and an action that is not legal plays the lowest legal one."""
@@ -101,6 +98,12 @@ class Canfield:
 
     def observe(self, table: Table) -> Array:
         return OBSERVATIONS[self.observation](self.rules, self.memory, table)
+
+    def _taken_up(self, table: Table, deck: Array, paid: Array) -> State:
+        """The state of a new game, or of one that goes on."""
+        table, mask = self._drawn_on(table, game.legal_actions(self.rules, table))
+        state = self._state(table, mask, deck, jnp.float32(0), paid)
+        return state._replace(terminated=jnp.bool_(False))
 
     def _drawn_on(self, table: Table, mask: Array) -> tuple[Table, Array]:
         if not self.auto_draw:

@@ -16,7 +16,7 @@ _PILE = np.r_[[_RESERVE] * RESERVE, np.arange(COLUMNS).repeat(RANKS) + _COLUMN, 
 _PLACE = np.r_[np.tile(DEPTHS, 1 + COLUMNS), SLOTS, 0]
 
 
-def _shown(rules: Rules, memory: bool, table: Table) -> Array:
+def _shown(rules: Rules, memory: bool, table: Table) -> list[Array]:
     """The cards of the reserve, the columns and the talon, as the player knows them."""
     is_open, top = rules.visibility == "all", table.waste_size - 1
     face_up = top >= SLOTS if rules.visibility == "fan" else top == SLOTS
@@ -24,13 +24,13 @@ def _shown(rules: Rules, memory: bool, table: Table) -> Array:
     reserve = jnp.where(is_open | (table.reserve_size - 1 == DEPTHS), table.reserve, UNSEEN)
     reserve = jnp.where(table.reserve_size > DEPTHS, reserve, EMPTY)
     talon = jnp.where(table.talon_size > SLOTS, talon, EMPTY)
-    return jnp.concatenate([reserve, table.columns.ravel(), talon])
+    return [reserve, table.columns.ravel(), talon]
 
 
 def piles(rules: Rules, memory: bool, table: Table) -> Array:
     """uint8 (109,)"""
     counts = table.base, table.waste_size, table.passes, table.turnovers, table.part_moves
-    parts = _shown(rules, memory, table), table.foundations, *counts, table.outcome
+    parts = *_shown(rules, memory, table), table.foundations, *counts, table.outcome
     return jnp.concatenate([part.astype(jnp.uint8).ravel() for part in parts])
 
 
@@ -41,7 +41,7 @@ def _ratio(part: Array | np.ndarray, whole: int) -> Array:
 
 def cards(rules: Rules, memory: bool, table: Table) -> Array:
     """float32 (52, 27)"""
-    shown, every = _shown(rules, memory, table), np.arange(DECK)
+    shown, every = jnp.concatenate(_shown(rules, memory, table)), np.arange(DECK)
     slots = jnp.full(UNSEEN + 1, len(shown)).at[shown].set(jnp.arange(len(shown)))[:DECK]
     pile, place = jnp.asarray(_PILE)[slots], jnp.asarray(_PLACE)[slots]
     in_talon, depth = pile == _STOCK, place - table.waste_size

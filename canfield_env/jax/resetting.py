@@ -15,7 +15,7 @@ from jax import Array
 from canfield_env.batch import MAX_ENVS
 from canfield_env.constants import DECK
 from canfield_env.jax.env import Canfield, State, shuffled
-from canfield_env.jax.rules import either
+from canfield_env.jax.rules import either, lay_out
 from canfield_env.observations import Encoder
 from canfield_env.support import checks
 
@@ -24,11 +24,12 @@ _ORDERS = 4096
 
 def _step_and_reset(env: Canfield, state: State, action: Array, order: Array) -> State:
     ended = env.step(state, action)
-    new: State = either(ended.terminated, env.deal(state.deck[order]), ended)
+    deck, kept = state.deck[order], (ended.table, ended.deck, ended.paid)
+    new = env._taken_up(*either(ended.terminated, (lay_out(env.rules, deck), deck, 0), kept))
     last = {
         key: getattr(ended, key) for key in ("reward", "terminated", "foundation_cards", "outcome")
     }
-    return new._replace(observation=env.observe(new.table), **last)
+    return new._replace(**last)
 
 
 class Batch:

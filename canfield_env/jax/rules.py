@@ -3,6 +3,9 @@
 A card is `4 * rank + suit`, with ranks counted from the base. Piles run from their bottoms.
 """
 
+import functools
+import operator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -84,16 +87,19 @@ def _ladder(cards: Array) -> Array:
     return (cards >> 2 ^ cards >> 1) & 1
 
 
+def _any(flags: Iterable[Array]) -> Array:
+    """Unrolled, since XLA does not vectorise `any` over a short axis: it doubled a step's time."""
+    return functools.reduce(operator.or_, flags)
+
+
 def _goes_up(table: Table, cards: Array) -> Array:
     wanted = SUITS * table.foundations + jnp.arange(SUITS, dtype=jnp.int8)
-    return (cards < EMPTY) & (cards[:, None] == wanted).any(1)
+    return (cards < EMPTY) & _any(cards == each for each in wanted)
 
 
-def _goes_on(cards: Array, tops: Array) -> Array:
-    """(cards, columns). A column is only ever empty once the reserve is gone."""
-    cards = cards[:, None]
-    builds = (_rank(tops) == _rank(cards) + 1) & (_ladder(tops) == _ladder(cards))
-    return (cards < EMPTY) & (builds | (tops == EMPTY))
+def _goes_on(cards: Array, top: Array) -> Array:
+    """One rank down in the other colour, of either suit. A column is only ever empty once the reserve is gone."""
+    return (cards < EMPTY) & ((cards | 1 == ((top | 1) ^ 2) - SUITS) | (top == EMPTY))
 
 
 def _may_turn_over(rules: Rules, table: Table) -> Array:
@@ -117,7 +123,7 @@ def legal_actions(rules: Rules, table: Table) -> Array:
     draws, up = has_stock | has_waste & _may_turn_over(rules, table), _goes_up(table, movers)
     parts = is_runs & (table.part_moves < c.MAX_PART_MOVES)
     across, splits = _between_columns(table, columns, parts)
-    moves = [draws[None], up, _goes_on(movers[:2], columns).ravel()]
+    moves = [draws[None], up, _goes_on(movers[:2, None], columns).ravel()]
     legal = jnp.concatenate([*moves, across & (rules.column_moves != "none"), *[splits] * is_runs])
     if rules.force_base:
         forced = jnp.zeros_like(legal).at[c.WASTE_UP : c.WASTE_TO].set(movers < SUITS)
@@ -146,8 +152,9 @@ def move(table: Table, action: Array) -> Table:
     count = jnp.where(is_across, jnp.where(count, count, _rank(tops[target]) - _rank(card)), 1)
 
     left = table.sizes - count * is_source
-    depth = left[source] + DEPTHS - table.sizes[target]  # where each card of the target comes from
-    run = jnp.where(is_across, table.columns[source].at[depth].get(mode="clip"), card)
+    first = RANKS + left[source] - table.sizes[target]  # where the target's bottom would come from
+    run = jax.lax.dynamic_slice(jnp.pad(table.columns[source], RANKS), [first], [RANKS])
+    run = jnp.where(is_across, run, card)
     sizes = left + count * is_target
     columns = jnp.where(table.sizes[:, None] > DEPTHS, table.columns, run)
     refills = is_source & (left == 0) & (table.reserve_size > 0)
@@ -180,7 +187,8 @@ def settle(rules: Rules, table: Table) -> tuple[Table, Array]:
     )
     next_pass = (places % rules.draw == 0) & _may_turn_over(rules, table)
     in_reach = (this_pass | next_pass) & (places < table.talon_size) | (places == table.talon_size)
-    hopeful = ~table.seen | _goes_up(table, table.talon) | _goes_on(table.talon, tops).any(1)
+    fits = _any(_goes_on(table.talon, top) for top in tops)
+    hopeful = ~table.seen | _goes_up(table, table.talon) | fits
     is_dead = ~legal[c.DRAW + 1 :].any() & ~(in_reach & hopeful).any()
     is_limited = jnp.concatenate(_between_columns(table, tops, jnp.bool_(True))).any()
     dead_end = jnp.where(is_limited & (rules.column_moves == "runs"), c.STALLED, c.STUCK)
