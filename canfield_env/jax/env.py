@@ -121,7 +121,7 @@ class Canfield:
 
 
 def shuffled(key: Array) -> Array:
-    return jax.random.permutation(key, jnp.arange(DECK, dtype=jnp.int8))
+    return jnp.argsort(jax.random.bits(key, (DECK,))).astype(jnp.int8)
 
 
 def decks(deals: Deals) -> NDArray[np.uint8]:

@@ -188,8 +188,9 @@ def settle(rules: Rules, table: Table) -> tuple[Table, Array]:
     next_pass = (places % rules.draw == 0) & _may_turn_over(rules, table)
     in_reach = (this_pass | next_pass) & (places < table.talon_size) | (places == table.talon_size)
     fits = _any(_goes_on(table.talon, top) for top in tops)
-    hopeful = ~table.seen | _goes_up(table, table.talon) | fits
-    is_dead = ~legal[c.DRAW + 1 :].any() & ~(in_reach & hopeful).any()
+    hopeful = in_reach & (~table.seen | _goes_up(table, table.talon) | fits)
+    hopeful = hopeful[:32] | hopeful[-32:]  # XLA vectorises over 32 slots, but not over 34
+    is_dead = ~legal[c.DRAW + 1 :].any() & ~hopeful.any()
     is_limited = jnp.concatenate(_between_columns(table, tops, jnp.bool_(True))).any()
     dead_end = jnp.where(is_limited & (rules.column_moves == "runs"), c.STALLED, c.STUCK)
     outcome = jnp.where(is_dead & (table.outcome == c.PLAYING), dead_end, table.outcome)
