@@ -20,8 +20,8 @@ from flax import serialization
 import canfield_agents
 from canfield_env.jax import Batch, Canfield
 
-ROWS, STEPS, MINIBATCHES = 256, 8, 8  # the games are shared out among the devices
-RATE, GAMMA, LAMBDA, ENTROPY, WIDTH = 2.5e-3, 0.999, 0.85, 0.02, 16
+ROWS, STEPS, MINIBATCHES = 256, 16, 16  # the games are shared out among the devices
+RATE, GAMMA, LAMBDA, ENTROPY, WIDTH = 2e-3, 0.99, 0.8, 0.04, 16
 ENV = Canfield(observation="cards", auto_draw=True)
 # The cards that can move, and six groups of the talon: those that have both of two entries.
 PICKED = [(3, 9), (2, 9), *((5 + c, end) for end in (9, 10) for c in range(4))]

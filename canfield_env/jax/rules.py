@@ -98,7 +98,7 @@ def _goes_up(table: Table, cards: Array) -> Array:
 
 
 def _goes_on(cards: Array, top: Array) -> Array:
-    """One rank down in the other colour, of either suit. A column is only ever empty once the reserve is gone."""
+    """One rank down, in either suit of the other colour. A space means that the reserve is gone."""
     return (cards < EMPTY) & ((cards | 1 == ((top | 1) ^ 2) - SUITS) | (top == EMPTY))
 
 
