@@ -72,13 +72,13 @@ def report_from_a_cluster(tmp_path, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.library
 def test_idle_cluster_with_tls_is_waited_for_and_a_job_for_cuda_gets_a_gpu(tmp_path):
-    """The GPU is only one that Ray counts."""
+    """The GPU is only one that Ray counts. The oldest Ray does not start this test's head."""
     assert report_from_a_cluster(tmp_path, "idle")["grown"] == ["0", True]
 
 
 @pytest.mark.slow
+@pytest.mark.library
 def test_cluster_gives_the_local_results_even_if_a_node_dies(tmp_path):
     report = report_from_a_cluster(tmp_path)
     assert report["nodes that played"] == 2
