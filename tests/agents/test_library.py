@@ -28,7 +28,7 @@ from canfield_agents.evaluation import playing
 from canfield_agents.players.weights import Weights
 from canfield_env import CanfieldEnv, Deal, Game, Games
 from tests.helpers import DATA, twin_of
-from tests.train.test_policies import NETWORKS
+from tests.train.networks import NETWORKS
 from tests.train.tiny import TINY
 
 DEALS = [3, str(Deal.from_number(4)), 5]

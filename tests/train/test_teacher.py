@@ -17,7 +17,7 @@ from canfield_train.ppo.learner import PpoLearner
 from canfield_train.ppo.teaching import targets
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import random_legal
-from tests.train.test_policies import POLICIES, module, no_plots  # noqa: F401
+from tests.train.networks import POLICIES, module, no_plots  # noqa: F401
 from tests.train.tiny import TINY, TINY_TOML, outcome_of
 
 TAUGHT = Settings(**TINY | {"validation_deals": 2}, steps=384, teacher="planner")
