@@ -96,9 +96,6 @@ class Canfield:
         paid = jnp.asarray(self._returns)[table.foundations.sum()]
         return self._state(table, mask, state.deck, paid - state.paid, paid)
 
-    def observe(self, table: Table) -> Array:
-        return OBSERVATIONS[self.observation](self.rules, self.memory, table)
-
     def _taken_up(self, table: Table, deck: Array, paid: Array) -> State:
         """The state of a new game, or of one that goes on."""
         table, mask = self._drawn_on(table, game.legal_actions(self.rules, table))
@@ -117,7 +114,8 @@ class Canfield:
     def _state(self, table: Table, mask: Array, deck: Array, reward: Array, paid: Array) -> State:
         scores = table.foundations.sum(dtype=jnp.int32), table.outcome.astype(jnp.int32)
         ended = table.outcome != PLAYING
-        return State(self.observe(table), mask, reward, ended, *scores, table, deck, paid)
+        seen = OBSERVATIONS[self.observation](self.rules, self.memory, table)
+        return State(seen, mask, reward, ended, *scores, table, deck, paid)
 
 
 def shuffled(key: Array) -> Array:

@@ -99,7 +99,8 @@ def _goes_up(table: Table, cards: Array) -> Array:
 
 def _goes_on(cards: Array, top: Array) -> Array:
     """One rank down, in either suit of the other colour. A space means that the reserve is gone."""
-    return (cards < EMPTY) & ((cards | 1 == ((top | 1) ^ 2) - SUITS) | (top == EMPTY))
+    wanted = ((top | 1) ^ 2) - SUITS  # `| 1` merges a colour's two suits, and `^ 2` swaps colours
+    return (cards < EMPTY) & ((cards | 1 == wanted) | (top == EMPTY))
 
 
 def _may_turn_over(rules: Rules, table: Table) -> Array:

@@ -10,7 +10,7 @@ from inspect_ai.model import ChatMessageSystem, ChatMessageUser, ModelOutput, ge
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from canfield_agents import puzzle_reward, puzzle_rows, read_puzzles
+from canfield_agents import puzzle_reward, puzzle_rows
 
 
 def reply_of(output: ModelOutput) -> str:
@@ -64,7 +64,7 @@ def games(deals: int = 100, rules: str = "classic") -> Task:
 @task
 def puzzles(file: str | None = None) -> Task:
     samples = []
-    for row in puzzle_rows(read_puzzles(file)):
+    for row in puzzle_rows(file):
         system, user = (each["content"] for each in row.pop("prompt"))
         prompt = [ChatMessageSystem(content=system), ChatMessageUser(content=user)]
         samples.append(Sample(prompt, metadata=row))
