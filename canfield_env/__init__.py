@@ -18,7 +18,6 @@ from canfield_env.rules import ENV_IDS as _ENV_IDS
 from canfield_env.rules import Payout, Rules
 from canfield_env.self_check import verify as _verify
 from canfield_env.solver import Solution, solve, solve_moves
-from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
 __version__ = "1.2.0"
 
@@ -43,7 +42,6 @@ __all__ = [
 ]
 
 _CHECKS.append(_verify)
-_keep_old_names(__name__, {"deal": "deals.deal", "deal_list": "deals.deal_list"})
 
 for _id, _preset in _ENV_IDS.items():
     _gymnasium.register(

@@ -20,8 +20,7 @@ from canfield_env.outcome import Outcome
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.render.scene import Scene
 from canfield_env.rules import Rules, RulesLike, as_rules
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 from canfield_env.text import moves, parsing, words
 
 

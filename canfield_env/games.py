@@ -14,8 +14,7 @@ from canfield_env.game import Game, game_from_records, random_state, records_of
 from canfield_env.observations import Encoder
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 _OPAQUE = np.dtype((np.void, GAME.itemsize))  # NumPy copies these whole, and records field by field
 

@@ -18,8 +18,7 @@ from canfield_env.engine.observe.playout_graph import make_graph
 from canfield_env.engine.rules.state import GAME
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 from canfield_env.support.threads import share_rows
 
 _own = threading.local()

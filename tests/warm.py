@@ -26,7 +26,7 @@ load("search:budget=1,nodes=1").values(Game(0).observe())
 """,
     """
 from canfield_agents import evaluate, move_values
-from canfield_agents.players.compiled.self_play import encode_positions, play_deals
+from canfield_agents.players.planner.self_play import encode_positions, play_deals
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Games, Rules
 move_values(Games([0]), 1)

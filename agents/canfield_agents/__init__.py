@@ -18,7 +18,6 @@ from canfield_agents.tracks.entry import Entry
 from canfield_agents.tracks.running import benchmark
 from canfield_agents.tracks.task import Task
 from canfield_agents.tracks.track import TRACKS, Track
-from canfield_env.support.old_names import keep_old_names as _keep_old_names
 
 __all__ = [
     "TRACKS",
@@ -49,13 +48,3 @@ __all__ = [
     "write_dataset",
     "write_games",
 ]
-
-_keep_old_names(
-    __name__,
-    {name: f"players.{name}" for name in ("baselines", "oracle", "policy", "sb3", "search")}
-    | {
-        "results": "evaluation.results",
-        "players.planner.network": "players.compiled.value_network",
-        "players.sb3_inputs": "players.sb3.inputs",
-    },
-)

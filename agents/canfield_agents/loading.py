@@ -26,14 +26,14 @@ from canfield_agents.players.planner import (
 )
 from canfield_agents.players.policy import PolicyAgent, shipped_ppo
 from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
-from canfield_agents.players.search import SearchAgent
+from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import MLP, WEIGHTS_FILE, Weights
 from canfield_agents.sources import module_digests, noting_imports, own_file
 from canfield_agents.user_code import files_of_module, import_named
 from canfield_env import Rules
 from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import RulesLike, as_rules
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 
 AgentLike: TypeAlias = Agent | str | os.PathLike[str]
 
@@ -224,7 +224,7 @@ def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> Policy
     """The agent that plays these weights. For a user's own network, this imports its module."""
     if weights.policy == MLP:
         return PolicyAgent(weights, rules, name)
-    extras.require("train", f"the policy {weights.policy}")
+    checks.require_extra("train", f"the policy {weights.policy}")
     from canfield_agents.players.networks.agent import NetworkAgent
 
     return NetworkAgent(weights, rules, name)

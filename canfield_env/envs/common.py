@@ -13,8 +13,7 @@ from canfield_env.envs.layouts import LAYOUTS, Layout
 from canfield_env.games import records_under
 from canfield_env.observations import Encoder
 from canfield_env.rules import Rules
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 RENDER_FPS = 4
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
 from canfield_env.games import Games, games_of
 from canfield_env.render.viewer import Viewer
 from canfield_env.rules import RulesLike
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 _RENDER_MODES = ("ansi", "rgb_array")
 

@@ -1,8 +1,8 @@
 """The game again, as pure functions for JAX. It needs the extra `jax`."""
 
-from canfield_env.support import extras as _extras
+from canfield_env.support import checks as _checks
 
-_extras.require("jax", "canfield_env.jax")
+_checks.require_extra("jax", "canfield_env.jax")
 
 from canfield_env.jax.env import Canfield, State, decks  # noqa: E402
 from canfield_env.jax.resetting import Batch, Gymnax  # noqa: E402

@@ -7,7 +7,7 @@ from canfield_env.constants import EMPTY, POINTS_PER_CARD, SUITS
 from canfield_env.outcome import Outcome
 from canfield_env.piles import split_piles
 from canfield_env.rules import Rules
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 Pile = tuple[str, ...]
 

@@ -8,8 +8,7 @@ from canfield_env.observations import Encoder
 from canfield_env.render.scene import Scene
 from canfield_env.render.text import as_text
 from canfield_env.rules import Rules
-from canfield_env.support import checks, extras
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 if TYPE_CHECKING:
     from canfield_env.render.window import Window
@@ -23,7 +22,7 @@ class Viewer:
     def __init__(self, mode: str, rules: Rules, fps: int) -> None:
         self._mode = checks.choice("render_mode", mode, MODES)
         if mode == "human":
-            extras.require("human", 'render_mode="human"')
+            checks.require_extra("human", 'render_mode="human"')
         self._rules, self._fps = rules, fps
         self._encoder = Encoder("piles", rules)
         self._now: Array | None = None

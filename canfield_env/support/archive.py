@@ -9,8 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 _HEADER = "header"
 _MAX_BYTES = 2**32

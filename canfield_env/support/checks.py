@@ -1,9 +1,28 @@
-"""Checks of arguments, whose errors name the argument and what it takes."""
+"""Checks of arguments and of extras, whose errors name the cause and what to do."""
 
 import contextlib
 import operator
 from collections.abc import Collection, Iterator
+from importlib.util import find_spec
 from typing import Any
+
+_EXTRAS = {
+    "train": (
+        "torch",
+        "stable_baselines3",
+        "sb3_contrib",
+        "tensorboard",
+        "tomli_w",
+        "matplotlib",
+    ),
+    "sweep": ("optuna",),
+    "ray": ("ray", "grpc"),
+    "plot": ("matplotlib",),
+    "minari": ("minari", "h5py"),
+    "chat": ("openai",),
+    "jax": ("jax",),
+    "human": ("pygame",),
+}
 
 
 def brief(value: object) -> str:
@@ -52,3 +71,14 @@ def located(place: object) -> Iterator[None]:
         yield
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{place}: {error}") from None
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Raise an error with the install line unless an extra is there. Imports nothing."""
+    for module in _EXTRAS[extra]:
+        if find_spec(module) is None:
+            raise ModuleNotFoundError(
+                f"{purpose} needs {module}. In a clone of canfield-env, run: "
+                f'pip install ".[{extra}]"',
+                name=module,
+            )

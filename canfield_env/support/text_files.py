@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from canfield_env.support.files import named
-from canfield_env.support.signals import stops_deferred
+from canfield_env.support.progress import stops_deferred
 
 _LINE_END = re.compile("\r\r?\n|[\r\x85\u2028\u2029]")
 

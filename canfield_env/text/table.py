@@ -4,7 +4,7 @@ from typing import Protocol, Self
 
 from canfield_env.outcome import Outcome
 from canfield_env.rules import Rules
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 
 class Table(Protocol):

@@ -7,7 +7,7 @@ from canfield_env.constants import EMPTY, MAX_IDLE_PASSES, MAX_PART_MOVES, RANKS
 from canfield_env.outcome import Outcome
 from canfield_env.piles import split_piles
 from canfield_env.rules import Rules
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_env.text.moves import typed
 
 _COLUMN_MOVES = {

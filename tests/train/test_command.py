@@ -14,7 +14,7 @@ from PIL import Image
 import canfield_env
 from canfield_agents import evaluate
 from canfield_env import Deal, read_deals, solve
-from canfield_env.support import extras
+from canfield_env.support import checks
 from canfield_train.cli import terminal
 from tests.helpers import CANFIELD, ROOT, hearing_ctrl_c, run_python, wait_until
 from tests.train.test_jobs import blocks_kept
@@ -195,7 +195,7 @@ def test_mistake_gets_one_line_and_leaves_no_file(canfield, command, cause):
 
 
 def test_missing_extra_names_the_install_line(canfield, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    monkeypatch.setattr(checks, "find_spec", lambda module: None)
     assert 'pip install ".[train]"' in canfield("train").err
 
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from canfield_agents import evaluate, load
-from canfield_agents.players.compiled.blanks import HIDDEN
-from canfield_agents.players.compiled.self_play import Examples, encode_positions, play_deals
-from canfield_agents.players.compiled.tree import make_tree
-from canfield_agents.players.compiled.value_features import FEATURES
-from canfield_agents.players.compiled.value_network import estimate
+from canfield_agents.players.planner.blanks import HIDDEN
+from canfield_agents.players.planner.self_play import Examples, encode_positions, play_deals
+from canfield_agents.players.planner.tree import make_tree
+from canfield_agents.players.planner.value_features import FEATURES
+from canfield_agents.players.planner.value_network import estimate
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_file, shipped_weights
 from canfield_env import Deal, Game, Rules
 from canfield_env.piles import rebuild_games

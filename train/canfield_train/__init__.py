@@ -39,5 +39,5 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name in ("make_sb3_env", "save_policy"):
-        _import_module("canfield_env.support.extras").require("train", name)
+        _import_module("canfield_env.support.checks").require_extra("train", name)
     return getattr(_import_module(_HOMES[name]), name)

@@ -7,7 +7,7 @@ from typing import Any
 
 from canfield_agents import Agent
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 Point = dict[str, float]  # of a learning curve
 Arrays = dict[str, Array]

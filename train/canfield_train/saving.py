@@ -20,8 +20,7 @@ from canfield_agents.players.networks.making import (
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env import Games, Rules
 from canfield_env.rules import RulesLike, as_rules
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 from canfield_train.settings import check_value
 
 _TRIAL_GAMES = 32

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from canfield_agents.players.compiled.tree import MAX_NODES
+from canfield_agents.players.planner.tree import MAX_NODES
 from canfield_env import Rules
 from canfield_env.batch import MAX_ENVS, REWARDS
 from canfield_env.observations import OBSERVATIONS, Encoder

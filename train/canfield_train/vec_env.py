@@ -14,8 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from canfield_env import CanfieldVectorEnv, Games, Outcome
 from canfield_env.batch import SCORES, Batch, check_seed
 from canfield_env.rules import ENV_IDS
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 
 class CanfieldVecEnv(VecEnv):

@@ -17,9 +17,9 @@ from minari.dataset.minari_storage import METADATA_FILE_NAME, MinariStorage
 from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_env.support.files import draft_of
-from canfield_env.support.signals import stops_deferred
+from canfield_env.support.progress import stops_deferred
 
 _DATA = "data"  # the folder of a dataset in which Minari looks
 _EPISODES_FILE = "main_data.hdf5"

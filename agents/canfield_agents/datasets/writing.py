@@ -19,7 +19,7 @@ from canfield_env.batch import Batch
 from canfield_env.constants import DECK, DRAW
 from canfield_env.deals.deal import FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL
 from canfield_env.rules import ENV_IDS, PRESETS
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 
 _REFERENCE_DEALS = range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + 4096)
 
@@ -47,7 +47,7 @@ def write_dataset(
         values: keep each position's `move_values`, at so many `nodes`, in the infos.
         overwrite: replace a dataset of that id, once the new one is whole.
     """
-    extras.require("minari", "a dataset")
+    checks.require_extra("minari", "a dataset")
     from canfield_agents.datasets import storage
 
     folder, games = storage.dataset_folder(id, overwrite), checked_records(records)

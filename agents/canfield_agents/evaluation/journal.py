@@ -20,8 +20,7 @@ from canfield_agents.workers.threads import on_threads
 from canfield_env import Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import checks
-from canfield_env.support.files import atomic
-from canfield_env.support.folders import own_folder
+from canfield_env.support.files import atomic, own_folder
 
 FORMAT_VERSION = 2  # in 1, every block of an agent had one size, and none had its sources
 JOB_FILE = "job.json"

@@ -20,8 +20,7 @@ from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Games, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.piles import count_unseen
-from canfield_env.support import progress
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, progress
 
 # These were chosen on validation deals.
 _NODES = 96  # of the planner, for each value

@@ -22,7 +22,7 @@ from canfield_env import Deal, Game, Outcome, Rules
 from canfield_env.batch import Batch, StepArrays
 from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 Block = dict[str, Any]  # what a job keeps of a block; its small numbers are bytes in hex
 _SLOW_SECONDS = 30

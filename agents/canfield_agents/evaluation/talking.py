@@ -11,8 +11,7 @@ from canfield_agents.workers.threads import is_abandoned
 from canfield_env import Game, Outcome, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.envs.text import CanfieldTextEnv
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 MOST_THREADS = 256
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.players.compiled.uniform import pick_uniformly
 from canfield_env import constants as ids
 from canfield_env import split_piles
 from canfield_env.constants import SUITS
+from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.core.random_numbers import next_below
+from canfield_env.support import Array
 
 
 class RandomAgent(BuiltIn):
@@ -56,3 +58,20 @@ class GreedyAgent(BuiltIn):
             np.minimum(between, 1, out=between, where=is_part)
         actions: Actions = liking.argmax(axis=1)
         return actions
+
+
+@kernel
+def pick_uniformly(masks: Array, states: Array, actions: Array) -> None:
+    for row in range(len(masks)):
+        legal = 0
+        for action in range(masks.shape[1]):
+            legal += masks[row, action]
+        if legal > 1:  # so that a row's numbers do not depend on being asked about forced moves
+            states[row], skip = next_below(states[row], legal)
+        else:
+            skip = 0
+        for action in range(masks.shape[1]):
+            skip -= masks[row, action]
+            if skip < 0:
+                actions[row] = action
+                break

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from canfield_env.envs.text import DEFAULT_TRIES
 from canfield_env.rules import Rules, RulesLike, as_rules, differing
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 from canfield_env.text.words import instructions
 
 _KEY, _ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
@@ -47,7 +47,7 @@ class ChatAgent:
         retries: int = 4,
         memory: bool = True,
     ) -> None:
-        extras.require("chat", "the agent chat")
+        checks.require_extra("chat", "the agent chat")
         self.base_url = str(base_url or os.environ.get(_ADDRESS, ""))
         if model == "" or not self.base_url:
             raise ValueError(

@@ -11,9 +11,8 @@ from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
 from canfield_env.rules import ENV_VERSION
-from canfield_env.support import checks
+from canfield_env.support import Array, checks
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
-from canfield_env.support.arrays import Array
 from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 2

@@ -21,8 +21,7 @@ from canfield_env import Deal, Games, Outcome, Rules, solve, solve_moves, split_
 from canfield_env.batch import check_seed
 from canfield_env.constants import DRAW, MAX_IDLE_PASSES
 from canfield_env.deals.deal import FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL
-from canfield_env.support import checks, progress
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks, progress
 from canfield_env.support.files import atomic
 
 RULES = Rules(visibility="all")

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from canfield_agents.loading import BUILT_IN
 from canfield_env import Games, Rules
 from canfield_env.piles import count_unseen
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 DEFAULT_SHUFFLES = 192
 LEAST_SHUFFLES, MOST_SHUFFLES = 32, 16_384

@@ -5,7 +5,7 @@ import threading
 from typing import Any, NoReturn
 
 from canfield_env import CanfieldEnv, CanfieldVectorEnv
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 _ONE_PROCESS = (
     "a task and its envs cannot be copied or go to another process, where their steps would not "

@@ -25,8 +25,7 @@ from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track
 from canfield_agents.user_code import import_named
 from canfield_agents.workers.pool import Pool, open_pool, result_of
 from canfield_env.support import checks
-from canfield_env.support.files import atomic
-from canfield_env.support.folders import own_folder
+from canfield_env.support.files import atomic, own_folder
 
 MAX_SEEDS = 1000
 CURVES_FILE = "curves.png"

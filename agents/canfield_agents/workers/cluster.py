@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 
 _PATIENCE_AT_START, _PATIENCE_AT_WORK = 3, 8  # seconds for the head to answer
 _RECOUNT_SECONDS = 10
@@ -60,7 +60,7 @@ class Cluster:
 def connect(address: str, device: str) -> Iterator[Cluster]:
     if address != "auto" and not _answers(address, _PATIENCE_AT_START):
         raise ConnectionError(f"no Ray cluster answers at {address}")
-    extras.require("ray", "a Ray cluster")
+    checks.require_extra("ray", "a Ray cluster")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 
@@ -90,7 +90,7 @@ def _answers(address: str, seconds: float) -> bool:
         host = port = None
     if not host or not port:
         raise ValueError(f"a Ray address is HOST:PORT or auto, not {checks.brief(address)}")
-    extras.require("ray", "a Ray cluster")
+    checks.require_extra("ray", "a Ray cluster")
     import grpc
 
     with _channel(parts.netloc) as channel:

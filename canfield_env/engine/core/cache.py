@@ -21,24 +21,25 @@ import llvmlite
 import numba
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
+from numba.extending import is_jitted
 
 _ENGINE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = 32
 
 
-def _sources(file: Path) -> Path:
-    """Whatever a kernel calls is in the engine, in the same folder `compiled`, or in its file."""
-    if file.is_relative_to(_ENGINE):
-        return _ENGINE
-    return file.parent if file.parent.name == "compiled" else file
+def _folders(function: Callable[..., Any]) -> frozenset[Path]:
+    """A kernel's own folder, and each from which its module imports compiled code; less the engine."""
+    imported = [each.py_func for each in function.__globals__.values() if is_jitted(each)]
+    folders = {Path(inspect.getfile(each)).parent for each in (function, *imported)}
+    return frozenset(each for each in folders if not each.is_relative_to(_ENGINE))
 
 
 @functools.cache
-def _stamp(sources: Path) -> bytes:
-    """A digest of the compiler, the constants, the engine's sources, and the kernel's own."""
+def _stamp(folders: frozenset[Path]) -> bytes:
+    """A digest of the compiler, the constants, the engine's sources, and those in the folders."""
     options = [vars(numba.config)[name] for name in ("BOUNDSCHECK", "OPT")]
     digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {options}".encode())
-    own = sources.rglob("*.py") if sources.is_dir() else [sources]
+    own = (path for folder in folders for path in folder.glob("*.py"))
     for path in sorted({_ENGINE.with_name("constants.py"), *_ENGINE.rglob("*.py"), *own}):
         digest.update(path.read_bytes())
     return digest.digest()
@@ -49,7 +50,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], approve: Callable[[], None]) -> None:
         self._function, self._approve = function, approve
-        self._source_stamp = _stamp(_sources(Path(inspect.getfile(function))))
+        self._source_stamp = _stamp(_folders(function))
 
     @functools.cached_property
     def _store(self) -> Any:

@@ -18,8 +18,7 @@ from rich.text import Text
 
 from canfield_agents.evaluation.names import printable
 from canfield_agents.workers.pool import worker_start
-from canfield_env.support.progress import display
-from canfield_env.support.signals import STOPS, stops_handled_by
+from canfield_env.support.progress import STOPS, display, stops_handled_by
 
 _LOG_SECONDS = 10  # between lines of progress where there is no terminal for a bar
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from canfield_agents.players.compiled.value_features import FEATURES, GROUPS, PADDING, RANK_PAIRS
-from canfield_env.support.arrays import Array
+from canfield_agents.players.planner.value_features import FEATURES, GROUPS, PADDING, RANK_PAIRS
+from canfield_env.support import Array
 
 _RANKS = 13
 _MOST_FACTORS = 11  # its own row, and the ones and twos of four attributes

@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from canfield_agents.players.compiled.self_play import (
+from canfield_agents.players.planner import PlannerAgent
+from canfield_agents.players.planner.self_play import (
     SIBLINGS,
     Examples,
     encode_positions,
     play_deals,
 )
-from canfield_agents.players.compiled.value_features import FEATURES, PADDING
-from canfield_agents.players.compiled.value_network import SCALE, Network
-from canfield_agents.players.planner import PlannerAgent
+from canfield_agents.players.planner.value_features import FEATURES, PADDING
+from canfield_agents.players.planner.value_network import SCALE, Network
 from canfield_agents.players.planner.weights import PlannerWeights
 from canfield_env.constants import DECK
 from canfield_env.deals.deal import FIRST_TRAINING_DEAL
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_train.learner import Arrays, Learner, Point
 from canfield_train.planner.factors import make_factors
 from canfield_train.planner.settings import PlannerSettings

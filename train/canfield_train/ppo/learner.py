@@ -18,7 +18,7 @@ from canfield_agents.players.sb3 import NOTED_KEYWORDS
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env import Games
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_env.support.files import atomic
 from canfield_train.learner import Learner, Point, under
 from canfield_train.ppo.callbacks import Relay

@@ -16,7 +16,7 @@ from canfield_agents.players.networks.making import (
     load_arrays,
     relu_layers,
 )
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_env.support.threads import share
 from canfield_train.ppo.side_inputs import Inputs, SideInputs
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from canfield_agents import move_values
 from canfield_env import Games
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 from canfield_env.support.threads import share
 from canfield_train.settings import Settings
 

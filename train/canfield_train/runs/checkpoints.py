@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from canfield_env.rules import ENV_VERSION
+from canfield_env.support import Array
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
-from canfield_env.support.arrays import Array
 from canfield_env.support.files import atomic, replace
 
 FORMAT_VERSION = 1

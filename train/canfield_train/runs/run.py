@@ -15,9 +15,8 @@ import numpy as np
 from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import ENV_VERSION
-from canfield_env.support import extras
-from canfield_env.support.files import atomic
-from canfield_env.support.folders import fresh_name, locked, new_folder
+from canfield_env.support import checks
+from canfield_env.support.files import atomic, fresh_name, locked, new_folder
 from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.checkpoints import Checkpoint, load_checkpoint
@@ -96,7 +95,7 @@ def resume(
 def checked_callbacks(callbacks: Any) -> list[Any]:
     if not callbacks:
         return []
-    extras.require("train", "training")
+    checks.require_extra("train", "training")
     from canfield_train.ppo.callbacks import check_callbacks
 
     return check_callbacks(callbacks)
@@ -104,7 +103,7 @@ def checked_callbacks(callbacks: Any) -> list[Any]:
 
 def check_trainable(settings: BaseSettings, elsewhere: bool = False) -> None:
     """Raise what only torch can tell. If it trains `elsewhere`, the device need not be here."""
-    extras.require("train", "training")
+    checks.require_extra("train", "training")
     if not isinstance(settings, BaseSettings):
         raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
     here = settings.changed({"device": "cpu"}) if elsewhere else settings
@@ -147,7 +146,7 @@ def advance_run(
 
     `changes` may hold a new length and a device.
     """
-    extras.require("train", "training")
+    checks.require_extra("train", "training")
     settings = read_settings(folder).changed(changes)
     if callbacks and not isinstance(settings, Settings):
         raise ValueError(f"{folder} is a run of the planner, which takes no callbacks")

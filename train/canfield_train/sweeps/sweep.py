@@ -11,8 +11,8 @@ from canfield_agents.evaluation.results import score_bounds
 from canfield_agents.sweep_folder import BEST_FILE, PLAN_FILE, write_summary
 from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env.rules import RulesLike
-from canfield_env.support import checks, extras
-from canfield_env.support.folders import own_folder
+from canfield_env.support import checks
+from canfield_env.support.files import own_folder
 from canfield_train.runs.config import read_config, write_config
 from canfield_train.runs.inputs import inputs_digest, keep_inputs, with_kept_inputs
 from canfield_train.runs.run import check_trainable
@@ -45,9 +45,9 @@ def sweep(
     settings, table = read_config(config)
     with checks.located(config):
         plan = Plan.parse(settings.changed({} if rules is None else {"rules": rules}), table)
-    extras.require("train", "a sweep")
+    checks.require_extra("train", "a sweep")
     if plan.space:
-        extras.require("sweep", "a search for settings")
+        checks.require_extra("sweep", "a search for settings")
     if not plan.space.keys() & _DECIDE_THE_NETWORK:
         check_trainable(plan.settings, elsewhere=ray is not None)
     folder, devices = folder_of(config, out), plan.space.get("device", [plan.settings.device])

@@ -19,8 +19,7 @@ from canfield_env import Games, Rules
 from canfield_env.actions import action_count
 from canfield_env.envs.common import box_of
 from canfield_env.observations import Encoder
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 BUILT_IN: dict[str, type[nn.Module]] = {"cards": CardsNetwork, "lstm": LstmNetwork}
 _TRIAL_ROWS = 3

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from canfield_agents.players.compiled import graph
-from canfield_agents.players.compiled.matrices import STRIP, aligned
+from canfield_agents.players.networks import graph
+from canfield_agents.players.networks.matrices import STRIP, aligned
 from canfield_env.constants import DECK
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array
 
 _REVERSED = [2, 1, 0, 4, 3]  # for each source of a message, the one by which its reply comes
 

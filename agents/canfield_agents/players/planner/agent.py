@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.players.compiled.plans import PLAN, choose, value_actions, value_games
-from canfield_agents.players.compiled.tree import MAX_NODES, make_tree
+from canfield_agents.players.planner.plans import PLAN, choose, value_actions, value_games
+from canfield_agents.players.planner.tree import MAX_NODES, make_tree
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
 from canfield_env import Rules
 from canfield_env.actions import action_count

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from canfield_agents.players.compiled.value_features import FEATURES
-from canfield_agents.players.compiled.value_network import Network
+from canfield_agents.players.planner.value_features import FEATURES
+from canfield_agents.players.planner.value_network import Network
 from canfield_env import Rules
 from canfield_env.rules import ENV_VERSION, PRESETS
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive

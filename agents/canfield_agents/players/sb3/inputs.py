@@ -14,9 +14,8 @@ import numpy as np
 from canfield_env import Rules
 from canfield_env.envs.layouts import LAYOUTS, Layout
 from canfield_env.observations import OBSERVATIONS, Encoder
-from canfield_env.support import checks
+from canfield_env.support import Array, checks
 from canfield_env.support.archive import DamagedFileError
-from canfield_env.support.arrays import Array
 
 PADDINGS = ("zero", "reset")
 _ZOO_NAME = "vecnormalize.pkl"

@@ -16,7 +16,7 @@ from canfield_agents.players.sb3.inputs import (
 from canfield_agents.players.sb3.wrappers import check_saved, padding_in
 from canfield_env import Rules
 from canfield_env.rules import RulesLike, as_rules
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 from canfield_env.support.archive import DamagedFileError
 
 NOTED_KEYWORDS = "noted_env_keywords"  # the attribute in which our own models note their env's
@@ -100,7 +100,7 @@ def load_sb3_zip(
             json.loads(archive.read("data"))
     except Exception as error:
         raise DamagedFileError(path, "Stable-Baselines3", error) from None
-    extras.require("train", "a Stable-Baselines3 zip")
+    checks.require_extra("train", "a Stable-Baselines3 zip")
     from stable_baselines3.common.save_util import load_from_zip_file
 
     try:

@@ -8,8 +8,8 @@ import click
 from canfield_agents import read_games, write_dataset
 from canfield_agents.evaluation.names import printable
 from canfield_agents.loading import Entrant, find_agent, is_records
-from canfield_agents.players.compiled.tree import MAX_NODES
 from canfield_agents.players.planner import DEFAULT_NODES
+from canfield_agents.players.planner.tree import MAX_NODES
 from canfield_env.batch import REWARDS
 from canfield_env.deals.deal import FIRST_TRAINING_DEAL
 from canfield_env.observations import OBSERVATIONS

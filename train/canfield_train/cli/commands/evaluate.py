@@ -14,7 +14,7 @@ from canfield_agents.evaluation.jobs import Comparison, players_of
 from canfield_agents.evaluation.outputs import check_outputs
 from canfield_agents.puzzles import scoring
 from canfield_agents.puzzles.puzzle import SHIPPED, as_puzzles
-from canfield_env.support import extras
+from canfield_env.support import checks
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
 
@@ -151,7 +151,7 @@ def _score_puzzles(agents: tuple[str, ...], as_json: bool, flags: options.Flags)
 
 
 def _plot_format(plot: str) -> str:
-    extras.require("plot", "--plot")
+    checks.require_extra("plot", "--plot")
     suffix = Path(plot).suffix[1:].lower()
     if suffix not in PLOT_FORMATS:
         raise ValueError(

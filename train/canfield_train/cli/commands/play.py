@@ -21,7 +21,7 @@ from canfield_env.constants import DRAW
 from canfield_env.render.scene import Scene, dollars
 from canfield_env.render.text import Pen, as_text
 from canfield_env.solver import DEFAULT_NODES
-from canfield_env.support.signals import stops_deferred
+from canfield_env.support.progress import stops_deferred
 from canfield_env.text import moves
 from canfield_train.cli import options, terminal
 

@@ -10,8 +10,8 @@ import click
 
 from canfield_agents.loading import BUILT_IN, parse_options
 from canfield_agents.user_code import import_named
-from canfield_env.support.folders import fresh_name
-from canfield_env.support.signals import stops_handled_by
+from canfield_env.support.files import fresh_name
+from canfield_env.support.progress import stops_handled_by
 from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.cli import options, terminal
 from canfield_train.planner.settings import PlannerSettings

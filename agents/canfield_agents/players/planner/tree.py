@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import (
+from canfield_agents.players.planner.blanks import (
     advance,
     advance_obviously,
     hide_unseen,
     shows_blank,
     unseen_ahead,
 )
-from canfield_agents.players.compiled.value_features import ENCODING
-from canfield_agents.players.compiled.value_network import Activations, Network, estimate
+from canfield_agents.players.planner.value_features import ENCODING
+from canfield_agents.players.planner.value_network import Activations, Network, estimate
 from canfield_env.constants import DECK
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline

@@ -6,7 +6,7 @@ torch. The tests hold it to the plain form in `networks/cards.py`. Everything is
 
 from typing import Any, NamedTuple
 
-from canfield_agents.players.compiled.matrices import (
+from canfield_agents.players.networks.matrices import (
     STRIP,
     add_product,
     aligned,

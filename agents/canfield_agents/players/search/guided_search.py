@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import (
+from canfield_agents.players.planner.blanks import (
     has_turned_blank,
     look_macro,
     play_on,
     unseen_ahead,
 )
-from canfield_agents.players.compiled.plans import (
+from canfield_agents.players.planner.plans import (
     NO_STEP,
     add_step,
     fingerprint,
@@ -18,9 +18,9 @@ from canfield_agents.players.compiled.plans import (
     ready_macro,
     write_plan,
 )
-from canfield_agents.players.compiled.race import Race, Terms, make_race, race_by
-from canfield_agents.players.compiled.tree import ROOT, Tree, grow, is_settled, make_tree
-from canfield_agents.players.compiled.value_network import Network
+from canfield_agents.players.planner.tree import ROOT, Tree, grow, is_settled, make_tree
+from canfield_agents.players.planner.value_network import Network
+from canfield_agents.players.search.race import Race, Terms, make_race, race_by
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import scramble

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import look_macro, looking_is_free
-from canfield_agents.players.compiled.tree import ROOT, Tree, grow
+from canfield_agents.players.planner.blanks import look_macro, looking_is_free
+from canfield_agents.players.planner.tree import ROOT, Tree, grow
 from canfield_env.constants import COLUMNS, DRAW, PLAYING
 from canfield_env.engine.core.bits import count, has
 from canfield_env.engine.core.jit import compiled, inline, kernel

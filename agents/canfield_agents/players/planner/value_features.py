@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import HIDDEN
+from canfield_agents.players.planner.blanks import HIDDEN
 from canfield_env.constants import COLUMNS, DECK, RANKS, RESERVE, SUITS, TALON, UNSEEN
 from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline

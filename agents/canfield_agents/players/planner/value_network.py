@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.compiled.value_features import STRIDE, encode
+from canfield_agents.players.planner.value_features import STRIDE, encode
 from canfield_env.constants import DECK
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import advance_obviously, play_on
-from canfield_agents.players.compiled.tree import Tree, grow, is_settled, make_tree
-from canfield_agents.players.compiled.value_features import ENCODING, MOST_ACTIVE, PADDING, encode
-from canfield_agents.players.compiled.value_network import Network
+from canfield_agents.players.planner.blanks import advance_obviously, play_on
+from canfield_agents.players.planner.tree import Tree, grow, is_settled, make_tree
+from canfield_agents.players.planner.value_features import ENCODING, MOST_ACTIVE, PADDING, encode
+from canfield_agents.players.planner.value_network import Network
 from canfield_env import Rules
 from canfield_env.constants import DECK
 from canfield_env.deals.deal import NO_DECKS

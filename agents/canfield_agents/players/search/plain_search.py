@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.compiled.blanks import look_macro, looking_is_free, unseen_ahead
-from canfield_agents.players.compiled.race import Race, Terms, make_race, race_by
+from canfield_agents.players.planner.blanks import look_macro, looking_is_free, unseen_ahead
+from canfield_agents.players.search.race import Race, Terms, make_race, race_by
 from canfield_env.constants import ALL_ACTIONS, COLUMNS, DRAW, PLAYING
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import local_copy

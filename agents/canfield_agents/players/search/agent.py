@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
-from canfield_agents.players.compiled import guided_search, plain_search
-from canfield_agents.players.compiled.plans import NO_STEP, PLAN
+from canfield_agents.players.planner.plans import NO_STEP, PLAN
 from canfield_agents.players.planner.weights import shipped_weights
+from canfield_agents.players.search import guided_search, plain_search
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.piles import rebuild_games
-from canfield_env.support import checks
-from canfield_env.support.arrays import Array
+from canfield_env.support import Array, checks
 
 MAX_WORK = 4_000_000  # a decision is one compiled call, during which Ctrl-C waits
 

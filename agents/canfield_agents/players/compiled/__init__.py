@@ -1,1 +1,0 @@
-"""The compiled parts of the players. Only this folder and the engine make their cache stale."""

@@ -1,0 +1,1 @@
+"""The search agent: candidate moves race on shuffles of the unseen cards."""
