@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any
 
@@ -28,31 +29,83 @@ def mean_entries(
     bounds: Interval = (-math.inf, math.inf),
     baseline: NDArray[Any] | None = None,
 ) -> dict[str, Any]:
-    """The mean as `key`, and its interval as `key_ci`, which is None for a single deal.
+    """The mean as `key`, and Student's interval as `key_ci`, which is None for a single deal.
 
     `values` is (deals,), or (seeds, deals). With a `baseline` of the same deals, the mean is the
     paired difference. The interval is cut to the mean's bounds, which costs it no coverage.
     """
+    return _entries(key, values, baseline, bounds, padding=0)
+
+
+def score_entries(
+    key: str,
+    scores: NDArray[Any],
+    bounds: Interval,
+    baseline: NDArray[Any] | None = None,
+    has_jackpot: bool = False,
+) -> dict[str, Any]:
+    """`mean_entries` for the scores of games, which lie within `bounds` and are skewed.
+
+    A few games often hold no win, and Student's interval then lies too low. So the interval is
+    that of the sample with half a game added at each bound, as Jeffreys' is for a rate.
+    Where a jackpot dwarfs all other scores, half a game holds the mean in as few as 89% of
+    trials, and so a whole one is added.
+    """
+    return _entries(key, scores, baseline, bounds, padding=1 if has_jackpot else 0.5)
+
+
+def _entries(
+    key: str,
+    values: NDArray[Any],
+    baseline: NDArray[Any] | None,
+    bounds: Interval,
+    padding: float,
+) -> dict[str, Any]:
+    """`padding` is the number of deals that are added at each bound.
+
+    With seeds, the interval has a part for them and a part for the deals, which add in squares
+    (Banerjee, 1961). Two sweeps have the same deals, but unrelated seeds.
+    """
+    deals = values.shape[-1]
     mean = float(np.mean(values)) - (0 if baseline is None else float(np.mean(baseline)))
-    count = values.shape[-1]
-    if count < 2:
+    if deals < 2:
         return {key: mean, f"{key}_ci": None}
-    if values.ndim > 1 or (baseline is not None and baseline.ndim > 1):
-        spread = spread_over_seeds(values, baseline)
-    else:
-        spread = student_quantile(count - 1) * _deviation(values, baseline, mean) / math.sqrt(count)
-    ends = max(mean - spread, bounds[0]), min(mean + spread, bounds[1])
-    return {key: mean, f"{key}_ci": [float(end) for end in ends]}
+
+    count, added = deals + round(2 * padding), bounds if padding else ()
+    centre = (deals * mean + padding * sum(added)) / count
+    squares = padding * sum((bound - centre) ** 2 for bound in added)
+    squares += sum(np.square(chunk - centre).sum() for chunk in _deal_means(values, baseline))
+    deal_variance = squares / (count - 1)
+
+    seed_part = 0.0
+    for table in (values, baseline):
+        if table is not None and table.ndim > 1 and len(table) > 1:
+            seeds = len(table)
+            seed_part += student_quantile(seeds - 1) ** 2 * table.mean(axis=1).var(ddof=1) / seeds
+            deal_variance -= _game_variance(table) / seeds  # which the seeds' part holds already
+    deal_part = student_quantile(count - 1) ** 2 * max(deal_variance, 0) / count
+
+    spread = math.sqrt(seed_part + deal_part)
+    low = max(min(centre - spread, mean), bounds[0])
+    high = min(max(centre + spread, mean), bounds[1])
+    return {key: mean, f"{key}_ci": [float(low), float(high)]}
 
 
-def _deviation(values: NDArray[Any], baseline: NDArray[Any] | None, mean: float) -> float:
-    """The standard deviation of the values, less any baseline, without a copy of them all."""
-    squares = 0.0
-    for first in range(0, len(values), _CHUNK):
-        rows = slice(first, first + _CHUNK)
-        gaps = values[rows] if baseline is None else values[rows] - baseline[rows]
-        squares += float(np.square(gaps - mean).sum())
-    return math.sqrt(squares / (len(values) - 1))
+def _deal_means(values: NDArray[Any], baseline: NDArray[Any] | None) -> Iterator[NDArray[Any]]:
+    """Each deal's mean over the seeds, less the baseline's. In chunks, for there may be 10**8."""
+    for first in range(0, values.shape[-1], _CHUNK):
+        chunk = slice(first, first + _CHUNK)
+        means = np.atleast_2d(values)[:, chunk].mean(axis=0)
+        if baseline is not None:
+            means -= np.atleast_2d(baseline)[:, chunk].mean(axis=0)
+        yield means
+
+
+def _game_variance(table: NDArray[Any]) -> float:
+    """The variance of single games that is due neither to their seed nor to their deal."""
+    seeds, deals = table.shape
+    residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
+    return float(np.square(residuals).sum() / (seeds - 1) / (deals - 1))
 
 
 def rate_entries(key: str, rate: float, trials: int, across: list[float] | None) -> dict[str, Any]:
@@ -125,33 +178,7 @@ def deals_to_settle(gap: float, interval: list[float] | None, deals: int) -> int
 
 
 def student_quantile(freedom: int) -> float:
-    """The 97.5% point of Student's t, to about three decimals."""
-    if freedom <= 4:
-        return (12.7062, 4.3027, 3.1824, 2.7764)[freedom - 1]
-    # Fisher's expansion about the normal quantile (Abramowitz and Stegun, 26.7.5).
-    terms = (
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
-        (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
-    )
-    return _Z + sum(term / freedom**power for power, term in enumerate(terms, start=1))
+    """The 97.5% point of Student's t."""
+    from scipy.special import stdtrit  # here, since it takes a fifth of a second to import
 
-
-def spread_over_seeds(ours: NDArray[Any], theirs: NDArray[Any] | None = None) -> float:
-    """Half the interval of a mean, or of a difference of two, over both seeds and deals.
-
-    Each is (seeds, deals), on the same deals; two sweeps have unrelated seeds. The seeds' part has
-    Student's quantile. The deals' part is the variance of their means, less the noise of single
-    games that the seeds' part holds already. The parts add in squares (Banerjee, 1961).
-    """
-    tables = [np.atleast_2d(each).astype(float) for each in (ours, theirs) if each is not None]
-    deals, square = tables[0].shape[1], 0.0
-    deal_means = tables[0].mean(axis=0) - (tables[1].mean(axis=0) if theirs is not None else 0)
-    variance = deal_means.var(ddof=1)
-    for table in (table for table in tables if len(table) > 1):
-        seeds, seed_means = len(table), table.mean(axis=1)
-        square += student_quantile(seeds - 1) ** 2 * seed_means.var(ddof=1) / seeds
-        noise = table - table.mean(axis=0) - seed_means[:, None] + table.mean()
-        variance -= (noise**2).sum() / (seeds - 1) / (deals - 1) / seeds
-    return math.sqrt(square + student_quantile(deals - 1) ** 2 * max(variance, 0) / deals)
+    return float(stdtrit(freedom, 0.975))

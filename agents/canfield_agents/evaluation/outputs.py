@@ -10,6 +10,7 @@ from pathlib import Path
 from canfield_agents.evaluation.journal import JOB_FILE, RESULTS_FILE
 from canfield_agents.loading import can_be_found, is_records
 from canfield_agents.sweep_folder import PLAN_FILE, SUMMARY_FILE
+from canfield_env.support import checks
 from canfield_env.support.archive import kind_of_archive
 from canfield_env.support.files import check_writable
 from canfield_env.support.text_files import read_lines
@@ -29,6 +30,7 @@ _KEPT_FILES = (
     "deals.txt",
 )
 _JOB_FILES = (JOB_FILE, RESULTS_FILE)
+_PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 def check_outputs(
@@ -105,6 +107,15 @@ def _lost_player(path: PathLike, agents: Collection[str]) -> str | None:
             return f"the games of {name!r}"
         replayable.add(name)
     return None
+
+
+def plot_format(path: PathLike) -> str:
+    """The format that a plot's file asks for. Call it before the work, to refuse a bad one."""
+    checks.require_extra("plot", "a plot")
+    suffix = Path(path).suffix[1:].lower()
+    if suffix not in _PLOT_FORMATS:
+        raise ValueError(f"a plot's file must end in .{', .'.join(_PLOT_FORMATS)}; not {path}")
+    return suffix
 
 
 def _refuse_inputs(what: str, output: PathLike | int, inputs: list[Path]) -> None:

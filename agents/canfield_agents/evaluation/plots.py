@@ -1,22 +1,47 @@
-"""An evaluation, drawn with Matplotlib."""
+"""Results, drawn with Matplotlib. Import this only once a plot is wanted."""
 
+import base64
+import io
+import os
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from canfield_agents.evaluation.names import label
-from canfield_agents.evaluation.results import Results
-from canfield_agents.evaluation.solving import Solutions
+from canfield_agents.evaluation.outputs import plot_format
+from canfield_agents.evaluation.results import Results, first_of_each
+from canfield_agents.evaluation.tables import label_of
+from canfield_env.support.files import atomic
 
 _CARD_BINS = (1, 5, 9, 13, 17, 21, 26, 52, 53)
+_LONGEST_NAME = 40
 
 
-def two_panels(title: str, height: float = 4.0) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(11, height), dpi=120, layout="constrained")
+class Plot(Figure):
+    """A figure that a notebook shows, though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+    def as_html(self) -> str:
+        encoded = base64.b64encode(self._repr_png_()).decode()
+        return f'<img alt="A plot of the results" src="data:image/png;base64,{encoded}">'
+
+
+def save_plot(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write it whole or not at all, in the format that the path's suffix names."""
+    file_format = plot_format(path)
+    with atomic(path) as file:
+        figure.savefig(file, format=file_format)
+
+
+def two_panels(title: str, height: float = 4.0) -> tuple[Plot, Any]:
+    figure = Plot(figsize=(11, height), dpi=120, layout="constrained")
     figure.suptitle(title, parse_math=False)
     panels = figure.subplots(1, 2)
     for panel in panels:
@@ -25,38 +50,60 @@ def two_panels(title: str, height: float = 4.0) -> tuple[Figure, Any]:
     return figure, panels
 
 
-def plot_evaluation(
-    all_results: Sequence[Results], ceiling: Solutions | None, file: IO[bytes], file_format: str
-) -> None:
-    """Win rates with their intervals, beside how many cards reached the foundations."""
-    first, count = all_results[0], len(all_results)
-    title = f"{first.rules}: {len(first.deals):,} deals"
-    figure, (wins, cards) = two_panels(title, max(4.0, 1.5 + 0.4 * count))
-    for row, results in enumerate(all_results):
-        summary = results.summary
-        rate, (low, high) = summary["win_rate"], summary["win_rate_ci"]
-        hatch = {} if results.fair else {"hatch": "//", "edgecolor": "white"}
-        style: dict[str, Any] = {"color": f"C{row % 10}", **hatch}
-        wins.barh(row, rate, 0.6, xerr=[[rate - low], [high - rate]], capsize=3, **style)
-        wins.annotate(f"{rate:.1%}", (high, row), (5, 0), textcoords="offset points", va="center")
-        shares = np.histogram(results.foundation_cards, _CARD_BINS)[0] / results.outcome.size
-        offset = 0.8 * ((row + 0.5) / count - 0.5)
-        cards.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **style)
-    if ceiling is not None:
-        wins.axvspan(
-            *ceiling.summary["winnable_ci"], color="0.85", zorder=0, label="winnable deals"
-        )
+def plot_results(all_results: Sequence[Results], winnable: Sequence[float] | None = None) -> Plot:
+    """Win rates with their intervals, beside how many cards reached the foundations.
+
+    `winnable` is the interval of the share of deals that can be won, if they were solved.
+    """
+    summaries = [results.summary for results in all_results]
+    title = f"{all_results[0].rules}: {summaries[0]['deals']:,} deals"
+    figure, (wins, cards) = two_panels(title, height=max(4.0, 1.5 + 0.4 * len(summaries)))
+    _draw_wins(wins, summaries)
+    if winnable is not None:
+        wins.axvspan(*winnable, color="0.85", zorder=0, label="winnable deals")
         wins.legend(loc="upper right", frameon=True)
-    labels = (label(each.name, each.fair, each.mixed) for each in all_results)
-    names = [name if len(name) <= 40 else f"...{name[-37:]}" for name in labels]
-    wins.set_yticks(range(count), names, parse_math=False)
-    wins.set(title="Games won, with 95% intervals", ylim=(count - 0.5, -0.7))
-    wins.margins(x=0.15)
-    wins.xaxis.set_major_formatter(PercentFormatter(1))
+    _draw_cards(cards, all_results)
+    return figure
+
+
+def _style(row: int, fair: bool) -> dict[str, Any]:
+    style = {"color": f"C{row % 10}"}
+    if not fair:
+        style |= {"hatch": "//", "edgecolor": "white"}
+    return style
+
+
+def _draw_wins(panel: Any, summaries: Sequence[dict[str, Any]]) -> None:
+    names = []
+    for row, summary in enumerate(summaries):
+        rate, (low, high) = summary["win_rate"], summary["win_rate_ci"]
+        errors = [[rate - low], [high - rate]]
+        panel.barh(row, rate, 0.6, xerr=errors, capsize=3, **_style(row, summary["fair"]))
+        panel.annotate(f"{rate:.1%}", (high, row), (5, 0), textcoords="offset points", va="center")
+        name = label_of(summary)
+        names.append(name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}")
+    panel.set_yticks(range(len(names)), names, parse_math=False)
+    panel.set(title="Games won, with 95% intervals", ylim=(len(names) - 0.5, -0.7))
+    panel.margins(x=0.15)
+    panel.xaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_cards(panel: Any, all_results: Sequence[Results]) -> None:
+    count = len(all_results)
+    for row, results in enumerate(all_results):
+        cards = results.foundation_cards[..., first_of_each(results.deals)]
+        shares = np.histogram(cards, _CARD_BINS)[0] / cards.size
+        offset = 0.8 * ((row + 0.5) / count - 0.5)
+        panel.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **_style(row, results.fair))
     edges = pairwise(_CARD_BINS)
     ticks = [f"{low}-{high - 1}" if high - low > 1 else str(low) for low, high in edges]
-    cards.set_xticks(range(len(ticks)), ticks, fontsize=9)
-    cards.set(title="Foundation cards at the end", ylabel="share of games")
-    cards.yaxis.set_major_formatter(PercentFormatter(1))
-    cards.grid(axis="y", alpha=0.3)
-    figure.savefig(file, format=file_format)
+    panel.set_xticks(range(len(ticks)), ticks, fontsize=9)
+    panel.set(title="Foundation cards at the end", ylabel="share of games")
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.grid(axis="y", alpha=0.3)
+
+
+# OLD: goes once the command calls `plot_results`.
+def plot_evaluation(all_results: Any, ceiling: Any, file: Any, file_format: str) -> None:
+    winnable = ceiling and ceiling.summary["winnable_ci"]
+    plot_results(all_results, winnable).savefig(file, format=file_format)

@@ -3,10 +3,11 @@
 import collections
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,8 +15,8 @@ from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.intervals import (
     Interval,
     deals_to_settle,
-    mean_entries,
     paired_share_entries,
+    score_entries,
     share_entries,
 )
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
@@ -27,16 +28,30 @@ from canfield_env.deals.deal_list import DealList
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.support.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added `failed_seeds`
 _KIND = "results"
-_OF_A_SEED = ("name", "fair", "seconds", "mixed", "replaced_actions", "talk")
-_OF_A_GAME = ("foundation_cards", "outcome", "adjusted_cards")
+_ARRAYS = ("foundation_cards", "outcome", "adjusted_cards")
 _OUTCOMES = [outcome.name.lower() for outcome in Outcome]
+
+
+class _Header(msgspec.Struct):
+    """What a file holds of a `Results` besides its rules, deals and arrays."""
+
+    name: str
+    fair: bool
+    seconds: float
+    mixed: bool = False
+    replaced_actions: int = 0
+    talk: dict[str, int] | None = None
+    failed_seeds: tuple[int, ...] = ()
+    seeds: "tuple[_Header, ...]" = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """How one agent did. The arrays have one entry for each deal, in the order of `deals`.
+
+    A notebook shows its figures as a table. A deal that repeats counts once in every figure.
 
     Attributes:
         name: the agent's name.
@@ -53,6 +68,7 @@ class Results:
             action was played for it.
         adjusted_cards: with `adjust_luck`, each game's cards less its luck. They may leave 1 to 52.
         talk: for an agent that replies in words, the counts of its calls and of its faults.
+        failed_seeds: the seeds of a sweep whose training failed. The figures leave them out.
     """
 
     name: str
@@ -68,6 +84,7 @@ class Results:
     replaced_actions: int = 0
     adjusted_cards: NDArray[np.float64] | None = None
     talk: dict[str, int] | None = None
+    failed_seeds: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         played = int(np.count_nonzero(self.outcome))
@@ -79,36 +96,44 @@ class Results:
 
     @property
     def won(self) -> NDArray[np.bool_]:
+        """Which games were won."""
         won: NDArray[np.bool_] = self.outcome == Outcome.WON
         return won
 
     @property
     def points(self) -> NDArray[np.int16]:
+        """Each game's points."""
         return self.foundation_cards * np.int16(POINTS_PER_CARD)
 
     @property
     def money(self) -> NDArray[np.float64]:
+        """Each game's net result in dollars, by the rules' payout."""
         return money_by_cards(self.rules)[self.foundation_cards]
 
     @property
     def summary(self) -> dict[str, Any]:
         """`win_rate`, `mean_cards`, `mean_points` and `mean_money`, each with its 95% `_ci`."""
-        bounds, adjusted = score_bounds(self.rules), self.adjusted_cards
-        return {
+        once, bounds = first_of_each(self.deals), score_bounds(self.rules)
+        won = self.won[..., once]
+        summary = {
             "name": self.name,
             "fair": self.fair,
-            "wins": int(np.count_nonzero(self.won)),
-            **share_entries("win_rate", self.won),
-            **mean_entries("mean_cards", self.foundation_cards, bounds["mean_cards"]),
-            **mean_entries("mean_points", self.points, bounds["mean_points"]),
-            **mean_entries("mean_money", self.money, bounds["mean_money"]),
-            **({} if adjusted is None else mean_entries(ADJUSTED, adjusted)),
-            **(self.talk or {}),
-            "seconds": self.seconds,
-            "mixed": self.mixed,
-            "replaced_actions": self.replaced_actions,
-            **({"seeds": [each.summary for each in self.seeds]} if self.seeds else {}),
+            "deals": won.shape[-1],
+            "games": self.outcome.size,
+            "wins": int(np.count_nonzero(won)),
+            **share_entries("win_rate", won),
         }
+        for key, scores in self._scores().items():
+            has_jackpot = self._has_jackpot(key)
+            summary |= score_entries(key, scores[..., once], bounds[key], has_jackpot=has_jackpot)
+        summary |= self.talk or {}
+        summary["seconds"] = self.seconds
+        summary["mixed"] = self.mixed
+        summary["replaced_actions"] = self.replaced_actions
+        if self.seeds:
+            summary["seeds"] = [each.summary for each in self.seeds]
+            summary["failed_seeds"] = list(self.failed_seeds)
+        return summary
 
     def difference(self, baseline: "Results") -> dict[str, Any]:
         """The means of `summary` less the baseline's, with intervals from pairing deal by deal."""
@@ -120,33 +145,51 @@ class Results:
                 "the difference is also one of the rules",
                 stacklevel=2,
             )
+        once = first_of_each(self.deals)
+        won = self.won[..., once]
         entries: dict[str, Any] = {"from": baseline.name}
-        entries |= paired_share_entries("win_rate", self.won, baseline.won)
-        ours, theirs = score_bounds(self.rules), score_bounds(baseline.rules)
-        for key, score in SCORES.items():
-            bounds = ours[key][0] - theirs[key][1], ours[key][1] - theirs[key][0]
-            entries |= mean_entries(key, score(self), bounds, score(baseline))
-        if self.adjusted_cards is not None and baseline.adjusted_cards is not None:
-            entries |= mean_entries(ADJUSTED, self.adjusted_cards, baseline=baseline.adjusted_cards)
+        entries |= paired_share_entries("win_rate", won, baseline.won[..., once])
+
+        their_scores = baseline._scores()
+        for key, scores in self._scores().items():
+            if key in their_scores:
+                ours, theirs = score_bounds(self.rules)[key], score_bounds(baseline.rules)[key]
+                bounds = ours[0] - theirs[1], ours[1] - theirs[0]
+                paired = their_scores[key][..., once]
+                has_jackpot = self._has_jackpot(key) or baseline._has_jackpot(key)
+                entries |= score_entries(key, scores[..., once], bounds, paired, has_jackpot)
         if not self.seeds and not baseline.seeds:
-            keys = filter(entries.__contains__, ("win_rate", "mean_cards", ADJUSTED))
             entries["deals_to_settle"] = {
-                key: deals_to_settle(entries[key], entries[f"{key}_ci"], len(self.deals))
-                for key in keys
+                key: deals_to_settle(entries[key], entries[f"{key}_ci"], len(won))
+                for key in ("win_rate", "mean_cards", ADJUSTED)
+                if key in entries
             }
         return entries
+
+    def _scores(self) -> dict[str, NDArray[Any]]:
+        """Each mean of a summary but the win rate, and the values that it is the mean of."""
+        scores: dict[str, NDArray[Any]] = {
+            "mean_cards": self.foundation_cards,
+            "mean_points": self.points,
+            "mean_money": self.money,
+        }
+        if self.adjusted_cards is not None:
+            scores[ADJUSTED] = self.adjusted_cards
+        return scores
+
+    def _has_jackpot(self, key: str) -> bool:
+        return key == "mean_money" and self.rules.payout.jackpot is not None
 
     def table(self) -> tables.Columns:
         """A row for each game, as columns that `pandas.DataFrame` takes. They are `--csv`'s."""
         parts = [columns_of(each, slice(None)) for each in self.seeds or [self]]
-        return {
-            key: (
-                np.concatenate([part[key] for part in parts])
-                if isinstance(first, np.ndarray)
-                else [cell for part in parts for cell in part[key]]
-            )
-            for key, first in parts[0].items()
-        }
+        columns: tables.Columns = {}
+        for key, first in parts[0].items():
+            if isinstance(first, np.ndarray):
+                columns[key] = np.concatenate([part[key] for part in parts])
+            else:
+                columns[key] = [cell for part in parts for cell in part[key]]
+        return columns
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Keep them, to pair with later results. The file holds plain arrays, and no pickle.
@@ -155,10 +198,10 @@ class Results:
         """
         if not overwrite:
             refuse_irreplaceable(path, own_kind=_KIND)
+        header = msgspec.to_builtins(msgspec.convert(self, _Header, from_attributes=True))
+        header["rules"] = self.rules.to_dict()
         deals = DealList.of(self.deals)
-        about = [{key: getattr(each, key) for key in _OF_A_SEED} for each in (self, *self.seeds)]
-        header = {"rules": self.rules.to_dict(), **about[0], "seeds": about[1:]}
-        arrays = {key: vars(self)[key] for key in _OF_A_GAME if vars(self).get(key) is not None}
+        arrays = {key: getattr(self, key) for key in _ARRAYS if getattr(self, key) is not None}
         arrays |= {"deal_codes": deals.codes, "written_deals": deals.written}
         with atomic(path) as file:
             write_archive(file, _KIND, FORMAT_VERSION, header, arrays)
@@ -170,40 +213,48 @@ class Results:
         try:
             rules = Rules.from_dict(header["rules"])
             deals = DealList.checked(arrays["deal_codes"], arrays["written_deals"])
-            cards, outcome = arrays["foundation_cards"], arrays["outcome"]
-            if not (
-                (cards >= 1) & (cards <= DECK) & (outcome > 0) & (outcome <= max(Outcome))
-            ).all():
-                raise ValueError("it holds scores that no game can have")
-
-            def results(about: Any, row: Any, seeds: tuple[Results, ...] = ()) -> Results:
-                given = {key: about[key] for key in _OF_A_SEED if key in about}
-                scores = {key: arrays[key][row] for key in _OF_A_GAME if key in arrays}
-                return Results(rules=rules, deals=deals, seeds=seeds, **given, **scores)
-
-            seeds = tuple(results(about, row) for row, about in enumerate(header["seeds"]))
-            return results(header, ..., seeds)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+            scores = {key: arrays[key] for key in _ARRAYS if key in arrays}
+            for key, most in (("foundation_cards", DECK), ("outcome", max(Outcome))):
+                if scores[key].min() < 1 or scores[key].max() > most:
+                    raise ValueError("it holds scores that no game can have")
+            return _stored(msgspec.convert(header, _Header), rules, deals, scores)
+        except (LookupError, TypeError, ValueError, AttributeError, msgspec.MsgspecError) as error:
             raise DamagedFileError(path, _KIND, error) from None
 
     def __repr__(self) -> str:
         summary = self.summary
         return (
-            f"<Results of {tables.label_of(summary)} on {len(self.deals):,} deals of {self.rules}: "
-            f"{summary['win_rate']:.1%} won, {summary['mean_cards']:.1f} cards>"
+            f"<Results of {tables.label_of(summary)} on {summary['deals']:,} deals of "
+            f"{self.rules}: {summary['win_rate']:.1%} won, {summary['mean_cards']:.1f} cards>"
         )
 
     def _repr_html_(self) -> str:
-        summaries, deals = [each.summary for each in (self, *self.seeds)], len(self.deals)
-        caption = f"{self.rules}, {deals:,} deals, with 95% intervals"
-        return tables.as_html(caption, tables.score_table(summaries, deals))
+        summary = self.summary
+        return tables.results_report(self.rules, [summary, *summary.get("seeds", ())])._repr_html_()
+
+
+def _stored(header: _Header, rules: Rules, deals: DealList, scores: dict[str, Any]) -> Results:
+    seeds = tuple(
+        _stored(seed, rules, deals, {key: array[row] for key, array in scores.items()})
+        for row, seed in enumerate(header.seeds)
+    )
+    fields = msgspec.structs.asdict(header) | {"seeds": seeds}
+    return Results(rules=rules, deals=deals, **fields, **scores)
+
+
+def first_of_each(deals: Sequence[Deal]) -> slice | NDArray[np.intp]:
+    """An index that takes each deal once. A deal that comes again is no fresh trial."""
+    listed = DealList.of(deals)
+    if not listed.repeats():
+        return slice(None)
+    hashes = np.concatenate([block.seeds(0) for block in listed.blocks(2**16)])
+    return np.sort(np.unique(hashes, return_index=True)[1])
 
 
 def columns_of(results: Results, rows: slice) -> tables.Columns:
     """Some rows of the table of one seed's results."""
     cards, outcome = results.foundation_cards[rows], results.outcome[rows]
-    adjusted = results.adjusted_cards
-    return {
+    columns = {
         "agent": [results.name] * len(cards),
         "fair": np.full(len(cards), results.fair),
         "deal": DealList.of(results.deals[rows]).labels(),
@@ -212,31 +263,33 @@ def columns_of(results: Results, rows: slice) -> tables.Columns:
         "points": cards * np.int16(POINTS_PER_CARD),
         "money": money_by_cards(results.rules)[cards],
         "outcome": [_OUTCOMES[each] for each in outcome],
-        **({} if adjusted is None else {"adjusted_cards": adjusted[rows]}),
     }
+    if results.adjusted_cards is not None:
+        columns["adjusted_cards"] = results.adjusted_cards[rows]
+    return columns
 
 
-def together(name: str, seeds: Sequence[Results]) -> Results:
+def together(name: str, seeds: Sequence[Results], failed_seeds: Sequence[int] = ()) -> Results:
     """The results of a sweep, from those of its seeds on the same deals."""
-    cards = np.stack([each.foundation_cards for each in seeds])
-    outcome, seconds = np.stack([each.outcome for each in seeds]), sum(e.seconds for e in seeds)
-    fair, first = all(each.fair for each in seeds), seeds[0]
-    marks = any(each.mixed for each in seeds), sum(each.replaced_actions for each in seeds)
     adjusted = [each.adjusted_cards for each in seeds if each.adjusted_cards is not None]
     talk = collections.Counter[str]()
     for each in seeds:
         talk.update(each.talk)
-    played = first.rules, first.deals, cards, outcome, seconds
-    added = np.stack(adjusted) if adjusted else None, dict(talk) or None
-    return Results(name, fair, *played, (*seeds,), *marks, *added)
-
-
-# Each mean of a summary but the win rate, and the value of each deal that it is the mean of.
-SCORES: dict[str, Callable[[Results], NDArray[Any]]] = {
-    "mean_cards": lambda results: results.foundation_cards,
-    "mean_points": lambda results: results.points,
-    "mean_money": lambda results: results.money,
-}
+    return Results(
+        name=name,
+        fair=all(each.fair for each in seeds),
+        rules=seeds[0].rules,
+        deals=seeds[0].deals,
+        foundation_cards=np.stack([each.foundation_cards for each in seeds]),
+        outcome=np.stack([each.outcome for each in seeds]),
+        seconds=sum(each.seconds for each in seeds),
+        seeds=tuple(seeds),
+        mixed=any(each.mixed for each in seeds),
+        replaced_actions=sum(each.replaced_actions for each in seeds),
+        adjusted_cards=np.stack(adjusted) if adjusted else None,
+        talk=dict(talk) or None,
+        failed_seeds=tuple(failed_seeds),
+    )
 
 
 def score_bounds(rules: Rules) -> dict[str, Interval]:
@@ -244,7 +297,8 @@ def score_bounds(rules: Rules) -> dict[str, Interval]:
     money = money_by_cards(rules)[1:]
     return {
         "win_rate": (0, 1),
-        "mean_cards": (1, len(money)),
-        "mean_points": (POINTS_PER_CARD, POINTS_PER_CARD * len(money)),
+        "mean_cards": (1, DECK),
+        ADJUSTED: (1, DECK),
+        "mean_points": (POINTS_PER_CARD, POINTS_PER_CARD * DECK),
         "mean_money": (money.min(), money.max()),
     }

@@ -1,34 +1,49 @@
-"""Figures as tables: of text for a terminal or a notebook, and as CSV."""
+"""Figures as text: one report for a terminal and a notebook, and CSV. Users' names stay text."""
 
 import csv
 import html
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
-
-from canfield_agents.evaluation.names import csv_cell, label
 
 Summary = dict[str, Any]
 Table = tuple[Sequence[str], list[Sequence[str]]]  # the headings, and the rows
 Columns = dict[str, Any]  # lists or arrays of one length, as `pandas.DataFrame` takes them
 
 ADJUSTED = "mean_adjusted_cards"
-# Each mean's heading and format.
-_MEANS = {
-    "mean_cards": ("cards", ".2f"),
-    ADJUSTED: ("cards less luck", ".2f"),
-    "mean_points": ("points", ".1f"),
-    "mean_money": ("money ($)", ".2f"),
-}
-_TALK = (
-    *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
-    *("prompt_tokens", "reply_tokens"),
-)
+UNFAIR = "sees all cards"
+MIXED = "changed during the job"
+_LOPSIDED = 0.05  # an interval whose sides differ by more than this share is shown by its ends
+_SEEDS_LISTED = 5
+_UNCLEAR = "not clearly better or worse"
+
+
+def printable(text: str) -> str:
+    """The text with escapes for control characters, which a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def label(name: str, fair: bool = True, mixed: bool = False) -> str:
+    """An agent's name, with what a reader must know of it."""
+    text = printable(name)
+    if not fair:
+        text += f" ({UNFAIR})"
+    if mixed:
+        text += f" ({MIXED})"
+    return text
+
+
+def label_of(summary: Summary) -> str:
+    text = label(summary["name"], summary.get("fair", True), summary.get("mixed", False))
+    if failed := len(summary.get("failed_seeds", ())):
+        text += f" ({failed} of {failed + len(summary['seeds'])} seeds failed)"
+    return text
 
 
 def plus_minus(summary: Summary, key: str, form: str) -> str:
+    """A mean with its interval."""
     mean, interval = summary[key], summary[f"{key}_ci"]
     if mean is None:
         return "-"
@@ -36,90 +51,204 @@ def plus_minus(summary: Summary, key: str, form: str) -> str:
     if interval is None:
         return f"{mean:{form}}"
     low, high = interval
-    if math.isclose(mean - low, high - mean, abs_tol=1e-9):
-        return f"{mean:{form}} ±{high - mean:{form.lstrip('+')}}"
+    spread = (high - low) / 2
+    if abs((high - mean) - (mean - low)) <= _LOPSIDED * spread:
+        return f"{mean:{form}} ±{spread:{form.lstrip('+')}}"
     return f"{mean:{form}} ({low:{form}} to {high:{form}})"
 
 
 def share(rate: float | None, interval: Sequence[float]) -> str:
+    """A rate with its interval."""
     return "-" if rate is None else f"{rate:.2%} ({100 * interval[0]:.2f}-{100 * interval[1]:.2f})"
 
 
-def label_of(summary: Summary) -> str:
-    return label(summary["name"], summary.get("fair", True), summary["mixed"])
+def _share(summary: Summary, key: str) -> str:
+    return share(summary[key], summary[f"{key}_ci"])
 
 
-def _means(summary: Summary) -> dict[str, tuple[str, str]]:
-    return {key: each for key, each in _MEANS.items() if key in summary}
+def _count(summary: Summary, key: str) -> str:
+    return f"{summary[key]:,}"
 
 
-def score_table(summaries: Sequence[Summary], deals: int) -> Table:
-    means = _means(summaries[0])
-    return ("agent", "wins", *(heading for heading, _ in means.values()), "ms per game"), [
-        (
-            label_of(each),
-            share(each["win_rate"], each["win_rate_ci"]),
-            *(plus_minus(each, key, form) for key, (_, form) in means.items()),
-            f"{1000 * each['seconds'] / deals / len(each.get('seeds', [each])):.2f}",
-        )
-        for each in summaries
+def _wins_by_seed(summary: Summary, key: str) -> str:
+    rates = [100 * seed["win_rate"] for seed in summary[key]]
+    if len(rates) > _SEEDS_LISTED:
+        return f"{len(rates)}, from {min(rates):.1f} to {max(rates):.1f}"
+    return ", ".join(f"{rate:.1f}" for rate in rates) or "-"
+
+
+def _milliseconds(summary: Summary, key: str) -> str:
+    return f"{1000 * summary[key] / summary['games']:.2f}"
+
+
+_MEAN_FORMATS = {"mean_cards": ".2f", ADJUSTED: ".2f", "mean_points": ".1f", "mean_money": ".2f"}
+_TALK = (
+    *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
+    *("prompt_tokens", "reply_tokens"),
+)
+# What writes the cell for each key of a summary. Any other key is a count.
+_CELLS: dict[str, Callable[[Summary, str], str]] = {
+    **dict.fromkeys(("win_rate", "winnable_won", "share_of_best", "solved"), _share),
+    **{key: partial(plus_minus, form=form) for key, form in _MEAN_FORMATS.items()},
+    "seeds": _wins_by_seed,
+    "seconds": _milliseconds,
+}
+_HEADINGS = {
+    "win_rate": "wins",
+    "winnable_won": "winnable deals won",
+    "share_of_best": "share of the best",
+    "mean_cards": "cards",
+    ADJUSTED: "cards less luck",
+    "mean_points": "points",
+    "mean_money": "money ($)",
+    "replaced_actions": "illegal actions",
+    "seconds": "ms per game",
+}
+
+
+def _heading(key: str) -> str:
+    return _HEADINGS.get(key, key.replace("_", " "))
+
+
+def score_table(summaries: Sequence[Summary], keys: Any, first: str = "agent") -> Table:
+    """A row for each summary, and a column for each of these keys that one of them has.
+
+    The illegal actions that were replaced always get a column, if there were any.
+    """
+    if isinstance(keys, int):  # OLD
+        keys = ("win_rate", *_MEAN_FORMATS, "seconds")  # OLD
+    shown = [key for key in keys if any(key in each for each in summaries)]
+    if "win_rate" in shown and any(each.get("replaced_actions") for each in summaries):
+        shown.append("replaced_actions")
+    rows: list[Sequence[str]] = []
+    for each in summaries:
+        cells = [_CELLS.get(key, _count)(each, key) if key in each else "-" for key in shown]
+        rows.append((label_of(each), *cells))
+    return (first, *map(_heading, shown)), rows
+
+
+def gap_table(first: str, differences: Iterable[tuple[str, Summary]]) -> Table:
+    """A row for each label, with what `Results.difference` gave. `first` heads the labels."""
+    pairs = list(differences)
+    formats = {"win_rate": ".2%"} | _MEAN_FORMATS
+    shown = [key for key in formats if all(key in gap for _, gap in pairs)]
+    rows: list[Sequence[str]] = [
+        (name, *(plus_minus(gap, key, f"+{formats[key]}") for key in shown)) for name, gap in pairs
     ]
+    return (first, *map(_heading, shown)), rows
 
 
-def difference_table(summaries: Sequence[Summary]) -> Table:
-    means = {"win_rate": ("wins", ".2%")} | _means(summaries[0])
-    return (f"difference from {label_of(summaries[0])}", *(each for each, _ in means.values())), [
-        (
-            label_of(each),
-            *(plus_minus(each["difference"], k, f"+{f}") for k, (_, f) in means.items()),
-        )
-        for each in summaries[1:]
+def verdict(ours: str, theirs: str, difference: Summary) -> str:
+    """What is clear of one agent's difference from another, in wins and in cards."""
+    keys_by_finding: dict[str, list[str]] = {}
+    for key in ("win_rate", "mean_cards", ADJUSTED):
+        if key in difference:
+            keys_by_finding.setdefault(_finding(difference[f"{key}_ci"]), []).append(key)
+    findings = []
+    for finding, keys in sorted(keys_by_finding.items()):
+        joint = " or in " if finding == _UNCLEAR else " and in "
+        findings.append(f"{finding} in {joint.join(map(_heading, keys))}")
+    sentence = f"Beside {theirs}, {ours} is {', but '.join(findings)}."
+
+    if "deals_to_settle" in difference:
+        needed = difference["deals_to_settle"].items()
+        if counts := [f"{deals:,} deals in {_heading(key)}" for key, deals in needed if deals]:
+            sentence += f" A gap of this size takes about {', and '.join(counts)}."
+    elif _UNCLEAR in keys_by_finding:
+        sentence += " With few seeds, more seeds may help more than more deals."
+    return sentence
+
+
+def _finding(interval: Sequence[float] | None) -> str:
+    if interval and interval[0] > 0:
+        return "clearly better"
+    if interval and interval[1] < 0:
+        return "clearly worse"
+    return _UNCLEAR
+
+
+class Report:
+    """Tables, and the sentences between them. Print it, or let a notebook show it.
+
+    A table without rows, or an empty text, is left out.
+    """
+
+    def __init__(self, *parts: str | Table) -> None:
+        self.parts = [part for part in parts if (part if isinstance(part, str) else part[1])]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(part if isinstance(part, str) else as_text(part) for part in self.parts)
+
+    def _repr_html_(self) -> str:
+        body = "".join(map(_as_html, self.parts))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # or `$` begins a formula
+
+
+def results_report(rules: object, summaries: Sequence[Summary], ceiling: str = "") -> Report:
+    """What `canfield evaluate` prints, from the `agents` of its JSON.
+
+    `ceiling` says how many of the deals can be won, if they were solved.
+    """
+    first = label_of(summaries[0])
+    gaps = [(label_of(each), each["difference"]) for each in summaries if each.get("difference")]
+    return Report(
+        f"{rules}, {summaries[0]['deals']:,} deals, with 95% intervals",
+        score_table(summaries, ("win_rate", "seeds", *_MEAN_FORMATS, "seconds")),
+        gap_table(f"difference from {first}", gaps),
+        "\n".join(verdict(name, first, gap) for name, gap in gaps),
+        _talk_table(summaries),
+        score_table([each for each in summaries if "winnable_won" in each], ["winnable_won"]),
+        ceiling,
+    )
+
+
+def puzzles_report(rules: object, summaries: Sequence[Summary]) -> Report:
+    """What `canfield evaluate --puzzles` prints, from the `agents` of its JSON."""
+    headings, rows = score_table(summaries, ["solved"])
+    rows = [
+        (*row, *(_share(level, "solved") for level in each["levels"].values()))
+        for row, each in zip(rows, summaries, strict=True)
     ]
+    return Report(
+        f"{rules}, {summaries[0]['puzzles']:,} puzzles, with 95% intervals",
+        ((*headings, *summaries[0]["levels"]), rows),
+        _talk_table(summaries),
+    )
 
 
-def unsettled(summaries: Sequence[Summary]) -> Iterator[str]:
-    """A sentence for each agent whose difference from the first is not clear."""
-    headings = {"win_rate": "wins", "mean_cards": "cards", ADJUSTED: "cards less luck"}
-    for each in summaries[1:]:
-        gap, lead = each["difference"], f"{label_of(each)} is not clearly better or worse"
-        needed = [
-            f"{deals:,} deals in {headings[key]}"
-            for key, deals in gap.get("deals_to_settle", {}).items()
-            if deals
-        ]
-        if needed:
-            yield f"{lead}. A gap of this size takes about {', and '.join(needed)}."
-        elif "deals_to_settle" not in gap and math.prod(gap["win_rate_ci"]) <= 0:
-            yield f"{lead} in wins. With few seeds, more seeds help more than more deals."
+def _talk_table(summaries: Sequence[Summary]) -> Table:
+    return score_table([each for each in summaries if "calls" in each], _TALK)
 
 
-def talk_table(summaries: Sequence[Summary]) -> Table:
-    """The agents that reply in words. It has no rows if there is none."""
-    keys = [key for key in _TALK if any(key in each for each in summaries)]
-    return ("agent", *(key.replace("_", " ") for key in keys)), [
-        (label_of(each), *(f"{each[key]:,}" if key in each else "-" for key in keys))
-        for each in summaries
-        if "calls" in each
-    ]
+def as_text(table: Table) -> str:
+    """A table whose cells are plain text, and never cut or wrapped."""
+    import rich.box
+    import rich.console
+    import rich.table
+    from rich.text import Text
+
+    headings, rows = table
+    layout = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for index, heading in enumerate(headings):
+        layout.add_column(Text(heading), justify="right" if index else "left", no_wrap=True)
+    for row in rows:
+        layout.add_row(*map(Text, row))
+    console = rich.console.Console(width=10_000, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        console.print(layout)
+    return captured.get().removesuffix("\n")
 
 
-def ceiling_table(summaries: Sequence[Summary]) -> Table:
-    return ("agent", "winnable deals won"), [
-        (label_of(each), share(each["winnable_won"], each["winnable_won_ci"])) for each in summaries
-    ]
-
-
-def as_html(caption: str, *tables: Table) -> str:
-    """For a notebook, where `$` would otherwise begin a formula."""
-
+def _as_html(part: str | Table) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    shown = "".join(
-        f"<table>{row('th', headings)}{''.join(row('td', each) for each in rows)}</table>"
-        for headings, rows in tables
-    )
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>{shown}</div>'
+    if isinstance(part, str):
+        return "".join(f"<p>{html.escape(line)}</p>" for line in part.splitlines())
+    headings, rows = part
+    return f"<table>{row('th', headings)}{''.join(row('td', each) for each in rows)}</table>"
 
 
 def write_csv(file: IO[str], parts: Iterable[Mapping[str, Any]]) -> None:
@@ -128,13 +257,41 @@ def write_csv(file: IO[str], parts: Iterable[Mapping[str, Any]]) -> None:
     for index, columns in enumerate(parts):
         if index == 0:
             table.writerow(columns)
-        names = {name: csv_cell(name) for name in set(columns["agent"])}
-        cells = {key: _cells(each) for key, each in columns.items()}
+        names = {name: _csv_text(name) for name in set(columns["agent"])}
+        cells = {key: _csv_cells(each) for key, each in columns.items()}
         cells["agent"] = [names[name] for name in columns["agent"]]
         table.writerows(zip(*cells.values(), strict=True))
 
 
-def _cells(column: Any) -> Any:
+def _csv_text(text: str) -> str:
+    """The text, led by an apostrophe if a spreadsheet would take it for a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _csv_cells(column: Any) -> Any:
     if isinstance(column, np.ndarray):
         return (column.view(np.uint8) if column.dtype == np.bool_ else column).tolist()
     return column
+
+
+# OLD: what follows goes once its callers use `Report`.
+talk_table = _talk_table
+
+
+def difference_table(summaries: Sequence[Summary]) -> Table:
+    gaps = [(label_of(each), each["difference"]) for each in summaries[1:]]
+    return gap_table(f"difference from {label_of(summaries[0])}", gaps)
+
+
+def unsettled(summaries: Sequence[Summary]) -> list[str]:
+    first = label_of(summaries[0])
+    return [verdict(label_of(each), first, each["difference"]) for each in summaries[1:]]
+
+
+def ceiling_table(summaries: Sequence[Summary]) -> Table:
+    return score_table(summaries, ["winnable_won"])
+
+
+def as_html(caption: str, *tables: Table) -> str:
+    return Report(caption, *tables)._repr_html_()

@@ -11,12 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from numba.core import event
-from rich import box, progress
+from rich import progress
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from canfield_agents.evaluation.names import printable
+from canfield_agents.evaluation.tables import as_text, printable
 from canfield_agents.workers.pool import worker_start
 from canfield_env.support.progress import STOPS, display, stops_handled_by
 
@@ -28,16 +26,7 @@ def say(message: str) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A table whose cells are plain text, and never cut or wrapped."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        table.add_column(Text(heading), justify="right" if index else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console = Console(width=10_000, highlight=False)
-    with console.capture() as captured:
-        console.print(table)
-    print(captured.get(), end="")
+    print(as_text((headings, list(rows))))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
