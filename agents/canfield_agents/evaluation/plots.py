@@ -3,18 +3,21 @@
 import base64
 import io
 import os
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents.evaluation.outputs import plot_format
 from canfield_agents.evaluation.results import Results, first_of_each
-from canfield_agents.evaluation.tables import label_of
+from canfield_agents.evaluation.tables import label_of, printable
+from canfield_env.support import Array
 from canfield_env.support.files import atomic
+
+Curve = Sequence[Mapping[str, Any]]  # points with `steps`, `win_rate` and `mean_cards`
 
 _CARD_BINS = (1, 5, 9, 13, 17, 21, 26, 52, 53)
 _LONGEST_NAME = 40
@@ -66,6 +69,65 @@ def plot_results(all_results: Sequence[Results], winnable: Sequence[float] | Non
     return figure
 
 
+def plot_learning(
+    title: str, curves: Mapping[str, Sequence[Curve]], levels: Mapping[str, Mapping[str, Any]]
+) -> Plot:
+    """Wins and cards by training steps.
+
+    Args:
+        curves: for each method, the curve of each of its seeds.
+        levels: the summaries of agents that do not learn, which are drawn as dashed lines.
+    """
+    figure, (wins, cards) = two_panels(title)
+    handles = draw_curves(wins, "win_rate", curves, levels)
+    draw_curves(cards, "mean_cards", curves, levels)
+    wins.set_title("Games won")
+    cards.set_title("Foundation cards per game")
+    names = [_shortened(printable(name)) for name in (*curves, *levels)]
+    legend = figure.legend(handles, names, loc="outside right center", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def draw_curves(
+    panel: Any,
+    key: str,
+    curves: Mapping[str, Sequence[Curve]],
+    levels: Mapping[str, Mapping[str, Any]],
+) -> list[Any]:
+    """Each method's mean and the range of its seeds, and then the levels. Gives their lines."""
+    lines = []
+    for index, seeds in enumerate(curves.values()):
+        steps, scores = _on_common_steps([curve for curve in seeds if curve], key)
+        colour = f"C{index % 10}"
+        lines += panel.plot(steps, np.nanmean(scores, axis=0), marker=".", color=colour)
+        low, high = np.nanmin(scores, axis=0), np.nanmax(scores, axis=0)
+        panel.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
+    for summary, dashes in zip(levels.values(), cycle((":", "--", "-."))):
+        lines.append(panel.axhline(summary[key], color="0.35", linestyle=dashes, linewidth=1.2))
+    panel.set(xlabel="training steps", xlim=(0, None), ylim=(0, None))
+    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if key == "win_rate":
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.grid(axis="y", alpha=0.3)
+    return lines
+
+
+def _on_common_steps(seeds: Sequence[Curve], key: str) -> tuple[list[float], Array]:
+    """The scores as (seeds, steps). Before its first point and after its last, a seed has NaN."""
+    steps = sorted({point["steps"] for curve in seeds for point in curve})
+    scores = np.zeros((max(len(seeds), 1), len(steps)))
+    for row, curve in enumerate(seeds):
+        own_steps, own_scores = zip(*((point["steps"], point[key]) for point in curve), strict=True)
+        scores[row] = np.interp(steps, own_steps, own_scores, left=np.nan, right=np.nan)
+    return steps, scores
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+
+
 def _style(row: int, fair: bool) -> dict[str, Any]:
     style = {"color": f"C{row % 10}"}
     if not fair:
@@ -80,8 +142,7 @@ def _draw_wins(panel: Any, summaries: Sequence[dict[str, Any]]) -> None:
         errors = [[rate - low], [high - rate]]
         panel.barh(row, rate, 0.6, xerr=errors, capsize=3, **_style(row, summary["fair"]))
         panel.annotate(f"{rate:.1%}", (high, row), (5, 0), textcoords="offset points", va="center")
-        name = label_of(summary)
-        names.append(name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}")
+        names.append(_shortened(label_of(summary)))
     panel.set_yticks(range(len(names)), names, parse_math=False)
     panel.set(title="Games won, with 95% intervals", ylim=(len(names) - 0.5, -0.7))
     panel.margins(x=0.15)
