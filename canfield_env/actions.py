@@ -17,11 +17,21 @@ class Move(NamedTuple):
     target: str | int
     cards: int | None = None  # only for part of a column into a space
 
+    @property
+    def kind(self) -> str:
+        """Its name without numbers, such as `"waste to column"`."""
+        if self.source == "stock":
+            return "draw"
+        source, target = ("column" if isinstance(place, int) else place for place in self[:2])
+        return f"{source} to {target}"
+
     def __str__(self) -> str:
+        if self.source == "stock":
+            return "draw"
         source, target = (f"column {p}" if isinstance(p, int) else p for p in self[:2])
         if self.cards is not None:
             return f"top {self.cards} of {source} to a space"
-        return "draw" if source == "stock" else f"{source} to {target}"
+        return f"{source} to {target}"
 
 
 MOVES = (

@@ -6,13 +6,14 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
+from canfield_env.cards import PLAIN
 from canfield_env.deals.files import Deals
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.game import Game
 from canfield_env.outcome import Outcome
 from canfield_env.rules import Rules, RulesLike
 from canfield_env.support import checks
-from canfield_env.text import words
+from canfield_env.text import saying
 from canfield_env.text.replies import UnreadableError, read_reply
 
 DEFAULT_TRIES = 2
@@ -53,7 +54,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         self._tries = checks.integer("tries", tries, 0, 1000)
         self._counts = {"illegal_moves": 0, "unreadable": 0}
         self._left: int | None = None  # tries at this move; None between games
-        self.instructions = words.instructions(self.rules, self._tries)
+        self.instructions = saying.instructions(self.rules, self._tries)
         self.observation_space = spaces.Text(_LONGEST, charset=string.printable)
         self.action_space = spaces.Text(_LONGEST, min_length=0, charset=string.printable)
 
@@ -101,7 +102,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
             info |= scores | {"outcome": Outcome.FORFEIT}
         self._left = self._left - 1 if self._left else None
         text, info = self._shown(info)
-        return f"No move was made. {error} {then}\n{text}", reward, self._left is None, False, info
+        return f"No move was made. {str(error).translate(PLAIN)} {then}\n{text}", reward, self._left is None, False, info
 
     def _shown(self, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         game = self.game

@@ -1,1 +1,1 @@
-"""A game in words: its moves, reading those that people type, and why one is refused."""
+"""A game in words: saying it, reading a typed move, and finding the move in a model's reply."""

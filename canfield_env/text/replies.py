@@ -1,94 +1,138 @@
-"""The move that a longer reply ends with."""
+"""The move that a language model's reply chooses.
+
+That is its last box outside its thoughts, or else the whole reply. Either must be one move and
+nothing else, so a move that is only mentioned is never played. Each pass over the reply is linear
+in its length, and only a short answer is looked at more closely.
+"""
 
 import re
 import unicodedata
 
-from canfield_env.cards import PLAIN, RANK_LETTERS
-from canfield_env.text.moves import moved_card, typed
-from canfield_env.text.parsing import parse_move
-from canfield_env.text.table import Table
+from canfield_env.cards import NAMES, PLAIN, RANK_LETTERS, find_card
+from canfield_env.text.reading import moves_of, parse_move
+from canfield_env.text.saying import Table
 
-_TAIL = 4000  # characters that are read. A move before these is not how the reply ends.
-_SUIT = "clubs?|spades?|diamonds?|hearts?"
-_RANK = "10|[2-9atjqk]"
-_CARD = rf"(?:{_RANK})[csdh]"
-_PLACE = rf"up|foundations?|space|(?:column|col) ?[0-9]{{1,2}}|{_CARD}"
-_MOVE = (
-    rf"\b(?:draw|{_CARD}(?: (?:to|on|onto|into|the|a|an|empty|its|goes|top of)\b)* (?:{_PLACE}))\b"
+_LONGEST_ANSWER = 1000  # characters, with all of its markup
+_HOW_TO_ANSWER = "End your reply with one of the legal moves in a box: \\boxed{MOVE}."
+
+# Tags such as <think>, </seed:think>, [THINK] and <|end_of_thought|>; then gpt-oss's channels, with
+# their special tokens and without; then Gemma's.
+_THOUGHT_MARK = re.compile(
+    r"[<\[◁]\|?(?P<slash>/)?(?:(?:begin|start|(?P<end>end))_(?:of_)?)?(?:\w{1,20}:)?"
+    r"(?P<tag>think|thinking|thoughts?|reasoning|analysis|scratchpad)\|?[>\]▷]"
+    r"|<\|channel\|?>(?:analysis|thought)|\A\s*(?-i:analysis(?=[A-Z]))"
+    r"|(?P<final><\|channel\|>final<\|message\|>|assistantfinal|<channel\|>)",
+    re.IGNORECASE,
 )
-_ANY = re.compile(_MOVE)
-_BARE = re.compile(rf"(?:(?:move|play) )?({_CARD})[.!]?")
-_LABEL = r"(?:\w+ ){0,2}(?:answer|move) (?:is )?"
-_OPENING = re.compile(rf"(?:{_LABEL})?({_MOVE}) ?[.!\n]")  # an answer, with its reasons to follow
-_BOXED = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)\}|<answer>([^<]*)</answer>")
+_BOX = re.compile(r"\\boxed\b\s*|(?P<tag><answer>)", re.IGNORECASE)
+_BRACE = re.compile("[{}]")
+_ANSWER_END = re.compile("</answer>", re.IGNORECASE)
+_ANOTHER_BOX_OR = re.compile(r"(?:\}|</answer>)[\s$*,\\()]*(?:or|/)[\s$*\\()]*\Z", re.IGNORECASE)
+
+# Only markup that cannot change the meaning is dropped: not \neg, \cancel or ~~this~~.
+_LATEX_SUIT = re.compile(r"\\(?:var)?([csdh])(?:lub|pade|iamond|eart)(?:suit|s)?")
+_ARROW = re.compile(r"\\(?:to|mapsto|(?:long)?rightarrow)(?![a-z])|[-=]+>|[→⇒⟶]")
+_MARKUP = re.compile(
+    r"\\(?:(?:text|math)(?:bf|it|rm|tt|sf|normal)?|operatorname|mbox|emph|bf|rm|q?quad)(?![a-z])"
+    r"|\\[\s,;:!()\[\]]|(?<!~)~(?!~)|[\s*_`$#{}()\[\]\"'“”‘’:]"
+)
 _RANK_WORDS = "ace two three four five six seven eight nine ten jack queen king"
 _LETTERS = dict(zip(_RANK_WORDS.split(), RANK_LETTERS.lower(), strict=True))
-_LONG_CARD = re.compile(rf"\b({'|'.join(_LETTERS)}|10|[2-9]) of ({_SUIT})\b")
-_PILE = "(?:the )?(?:column ?[0-9]|waste|reserve)"
-_SOURCE = re.compile(rf"\bfrom {_PILE}\b|\((?:in )?{_PILE}\)(?= (?:to|on|up))")
-_LATEX_SUIT = re.compile(r"[\s}$]{0,4}\\(club|spade|diamond|heart)suit")
-_DRESS = re.compile(r"\\[a-z]+|[-=]+>|[→⇒]|[*_`$\\{}\[\]()<>\"'“”‘’:~]")
-# What stands between two moves that are offered together, or before one that is turned down.
-_EITHER = re.compile(r"(?:[\s,;/|&]|\b(?:or|and|then|else|maybe|perhaps|either|move|play)\b)*")
-_LISTED = re.compile(r"[\s,;.]*\n\s*(?:[-+•]|[0-9]+\.?)?\s*")
-_DENIED = re.compile(r"\b(?:not|never|don t|won t|can t|cannot|than|instead of|avoid)(?: \w+)? $")
+_LONG_CARD = re.compile(rf"({'|'.join(_LETTERS)}|10|[2-9ajqk])of([csdh])(?:lub|pade|iamond|eart)s?")
+
+# One move, without its spaces, since LaTeX has many ways to write those.
+_CARD = "(?:10|[2-9atjqk])[csdh]"
+_PILE = "(?:the)?(?:column[0-9]|waste|reserve)"
+_MOVE = re.compile(
+    r"(?:(?:my|the|final|best)*(?:answer|move)(?:is)?)?(?:move|play|put|place)?(?:the)?"
+    rf"(?:(?P<word>draw|look)|(?P<card>{_CARD})(?:from{_PILE})?"
+    r"(?:(?:to|on|in|the|an?|empty|its|goes|topof)*"
+    rf"(?:(?P<up>up|foundations?)|col(?:umn)?(?P<column>[0-9]{{1,2}})|(?P<place>space|{_CARD})))?"
+    r")[.!]?"
+)
 
 
 class UnreadableError(ValueError):
-    """A reply names no move, or not just one."""
+    """A reply does not choose one move. The message says how to answer."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"{fault} {_HOW_TO_ANSWER}")
 
 
 def read_reply(game: Table, reply: str) -> int:
-    """The legal action that a reply ends with, or that it puts in its last box.
+    """The legal action that a reply chooses.
 
     Raises:
-        ValueError: with the reason, which never quotes the reply and is ASCII.
+        UnreadableError: if it does not choose one move.
+        ValueError: with the rule that forbids its move. Neither message quotes the reply.
     """
-    text = unicodedata.normalize("NFKC", reply[-_TAIL:])[-_TAIL:].translate(PLAIN).lower()
-    text = text.rpartition("</think>")[2].partition("<think>")[0]
-    boxes = list(_BOXED.finditer(text))
-    if boxes:
-        parts = [_plain(box[1] or box[2] or "") for box in boxes]
-        is_joined = len(boxes) > 1 and _EITHER.fullmatch(
-            _plain(text[boxes[-2].end() : boxes[-1].start()])
-        )
-        text = " or ".join(parts[-2:] if is_joined else parts[-1:])
-    try:
-        return _last_move(game, _plain(text), is_boxed=bool(boxes))
-    except ValueError as error:
-        raise type(error)(str(error).translate(PLAIN)) from None
-
-
-def _plain(text: str) -> str:
-    text = _LATEX_SUIT.sub(lambda suit: suit[1][0], text)
-    text = _LONG_CARD.sub(lambda card: _LETTERS.get(card[1], card[1]) + card[2][0], text)
-    return re.sub(r"[^\S\n]+", " ", _DRESS.sub(" ", _SOURCE.sub("", text))).strip()
-
-
-def _last_move(game: Table, text: str, is_boxed: bool) -> int:
-    last_line = text.rpartition("\n")[2].strip()
-    if bare := _BARE.fullmatch(re.sub(f"^{_LABEL}", "", last_line)):
-        fitting = [a for a in game.legal_moves() if a and typed(moved_card(game, a)) == bare[1]]
-        if len(fitting) > 1:
-            raise UnreadableError("That card has more than one move: say where it goes.")
-        return parse_move(game, bare[1])
-    moves = [each for each in _ANY.finditer(text) if not _DENIED.search(text[: each.start()][-30:])]
-    if not moves:
+    line = chosen_move(reply)
+    if line == "look":
         raise UnreadableError("The reply names no move.")
-    for earlier, later in zip(moves[-2::-1], moves[::-1], strict=False):
-        between = text[earlier.end() : later.start()]
-        if not (is_boxed or _EITHER.fullmatch(between) or _LISTED.fullmatch(between)):
-            break
-        if _words(earlier[0]) != _words(later[0]):
-            raise UnreadableError("The reply ends with more than one move.")
-    last, opening = _words(moves[-1][0]), _OPENING.match(text)
-    if opening and _words(opening[1]) != last:
-        raise UnreadableError("The reply opens with one move and ends with another.")
-    return parse_move(game, last)
+    card = find_card(line)
+    if card is not None and len(moves_of(game, NAMES[card])) > 1:
+        raise UnreadableError("That card has more than one move: say where it goes.")
+    return parse_move(game, line)
 
 
-def _words(move: str) -> str:
-    """As `parse_move` reads it: a card, and a place."""
-    first, *rest = move.split()
-    place = rest[-1].removeprefix("column").removeprefix("col") if rest else ""
-    return f"{first} {'up' if place.startswith('foundation') else place}"
+def chosen_move(reply: str) -> str:
+    """A reply's move as it would be typed: `"draw"`, `"look"`, `"7h"`, `"7h up"` or `"7h 8s"`."""
+    said = _without_thoughts(reply)
+    box = _last_box(said)
+    answer = (said if box is None else box).strip()
+    move = _MOVE.fullmatch(_plain(answer)) if len(answer) <= _LONGEST_ANSWER else None
+    if move is None:
+        fault = "The reply has no box, and is not" if box is None else "The last box does not hold"
+        raise UnreadableError(f"{fault} just one move.")
+    if move["word"]:
+        return move["word"]
+    place = "up" if move["up"] else move["column"] or move["place"]
+    return f"{move['card']} {place}" if place else move["card"]
+
+
+def _without_thoughts(reply: str) -> str:
+    """A thought that never closes runs to the end, and one that never opened from the start."""
+    said: list[str] = []
+    start, open_tag = 0, None
+    for mark in _THOUGHT_MARK.finditer(reply):
+        tag = (mark["tag"] or "channel").lower()
+        closes = mark["slash"] or mark["end"] or mark["final"]
+        if not closes and open_tag is None:
+            said.append(reply[start : mark.start()])
+            open_tag = tag
+        elif closes and open_tag is None:  # the chat template has supplied the opening mark
+            said.clear()
+            start = mark.end()
+        elif closes and open_tag == tag:
+            start, open_tag = mark.end(), None
+    if open_tag is None:
+        said.append(reply[start:])
+    return " ".join(said)
+
+
+def _last_box(text: str) -> str | None:
+    """What it holds, or None if there is no box. An earlier one never stands in for the last."""
+    boxes = list(_BOX.finditer(text))
+    if not boxes:
+        return None
+    box = boxes[-1]
+    if len(boxes) > 1 and _ANOTHER_BOX_OR.search(text[: box.start()][-40:]):
+        raise UnreadableError("The reply offers more than one move.")
+    if box["tag"]:
+        end = _ANSWER_END.search(text, box.end())
+        return text[box.end() : end.start()] if end else ""
+    if text.startswith("{", box.end()):
+        depth = 0
+        for brace in _BRACE.finditer(text, box.end()):
+            depth += 1 if brace[0] == "{" else -1
+            if depth == 0:
+                return text[box.end() + 1 : brace.start()]
+    return ""
+
+
+def _plain(answer: str) -> str:
+    """In lower case, with suits as letters, and without markup and spaces."""
+    text = unicodedata.normalize("NFKC", answer).translate(PLAIN).lower()
+    text = _ARROW.sub("to", _LATEX_SUIT.sub(r"\1", _MARKUP.sub(" ", text)))
+    text = text.replace(" ", "").removeprefix("<").removesuffix(">")
+    return _LONG_CARD.sub(lambda card: _LETTERS.get(card[1], card[1]) + card[2], text)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from canfield_env.envs.text import DEFAULT_TRIES
 from canfield_env.rules import Rules, RulesLike, as_rules, differing
 from canfield_env.support import checks
-from canfield_env.text.words import instructions
+from canfield_env.text.saying import instructions
 
 _KEY, _ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 
