@@ -1,4 +1,4 @@
-"""All that a release promises to keep, as one dict. tests/data/golden.json holds its values."""
+"""What the releases promise to keep, in a form that JSON holds. tests/data has the values."""
 
 import dataclasses
 import hashlib
@@ -10,7 +10,8 @@ import canfield_agents
 import canfield_env
 import canfield_train
 from canfield_env import CanfieldEnv, CanfieldVectorEnv, Deal, Game, Games, Outcome, action_name
-from tests.helpers import OBSERVATIONS, mask_of
+from canfield_train.cli import _canfield
+from tests.helpers import OBSERVATIONS, mask_of, random_legal
 
 
 def first_deals(seed):
@@ -43,6 +44,8 @@ def digest(array):
 def members(thing):
     if isinstance(thing, dict):
         return list(thing)
+    if not callable(thing):
+        return []
     if not inspect.isclass(thing):
         return list(inspect.signature(thing).parameters)
     takes_arguments = dataclasses.is_dataclass(thing) or thing in (
@@ -57,14 +60,16 @@ def members(thing):
     return arguments + sorted(n for n in names if n[0] != "_" and n not in arguments)
 
 
-def promises():
-    packages = (canfield_env, canfield_agents, canfield_train)
+def exports():
     return {
-        "exports": {
-            f"{package.__name__}.{name}": members(getattr(package, name))
-            for package in packages
-            for name in package.__all__
-        },
+        f"{package.__name__}.{name}": members(getattr(package, name))
+        for package in (canfield_env, canfield_agents, canfield_train)
+        for name in package.__all__
+    }
+
+
+def values_since_1_0():
+    return {
         "deals": {str(n): str(Deal.from_number(n)) for n in (0, 1, 2**31, 2**63 - 1)},
         "streams": {str(seed): first_deals(seed) for seed in (0, 1, 2**70)},
         "vector stream": digest(CanfieldVectorEnv(4, observation="piles").reset(seed=0)[0]),
@@ -79,3 +84,77 @@ def promises():
             for name, game in positions()
         },
     }
+
+
+def flags():
+    commands = {name: _canfield.get_command(None, name) for name in _canfield.list_commands(None)}
+    return {
+        name: sorted(flag for each in command.params for flag in each.opts + each.secondary_opts)
+        for name, command in commands.items()
+    }
+
+
+def observations(preset):
+    games, rng, shown = Games(range(16), preset), np.random.RandomState(0), {}
+    for _ in range(6):
+        for _ in range(12):
+            games.play(random_legal(rng, games.masks()))
+        for name in OBSERVATIONS:
+            for memory in (True, False):
+                shown.setdefault(f"{name}, {memory=}", []).append(games.observe(name, memory))
+    return {name: digest(np.concatenate(arrays)) for name, arrays in shown.items()}
+
+
+def values_since_1_1():
+    return {
+        "observations": {name: observations(name) for name in ("classic", "casino", "relaxed")},
+        "state": digest(CanfieldVectorEnv(4, privileged=True).reset(seed=0)[1]["state"]),
+        "layouts": {
+            layout: {key: str(box.dtype) for key, box in space.items()}
+            for layout in ("dict", "rllib", "tianshou")
+            for space in [CanfieldEnv(observation="piles", layout=layout).observation_space]
+        },
+    }
+
+
+def steps_of(env):
+    """A digest of what an env shows and pays along 150 steps, over several games."""
+    shown = []
+    for _ in range(150):
+        observations, rewards, ended, *_ = env.step(env.unwrapped.action_masks().argmax(-1))
+        shown += [*np.ravel(observations), *np.ravel(rewards)]
+        if np.ndim(ended) == 0 and ended:
+            env.reset()
+    return digest(np.array(shown, float))
+
+
+def behaviour(thing):
+    """What an object does, by its public names alone."""
+    match type(thing).__name__:
+        case "CanfieldEnv" | "CanfieldVectorEnv" | "CanfieldVecEnv":
+            return steps_of(thing)
+        case "CanfieldTextEnv":
+            info = thing.step("draw")[-1]
+            return [len(info["moves"]), info["illegal_action"], thing.reset()[1]["illegal_action"]]
+        case "Game":
+            return [thing.legal_moves(), list(thing.stock), digest(thing.observe("features"))]
+        case "Games":
+            thing.play(thing.masks().argmax(axis=1))
+            return [digest(thing.observe("cards")), behaviour(thing[1])]
+        case "Piles":
+            return thing.talon.tolist()
+        case "Rules":
+            return [thing.draw, thing.passes, thing.column_moves, behaviour(thing.payout)]
+        case "Payout":
+            return [thing.money(10), thing.money(52)]
+        case "Solution":
+            return [thing.verdict, list(thing.moves), thing.nodes]
+        case "Results":
+            return [thing.name, thing.summary["mean_cards"], thing.fair, str(thing.deals[3])]
+        case "Record":
+            return [thing.agent, [game.foundation_cards for game in thing.positions()]]
+        case "Puzzle":
+            return [thing.game().legal_moves(), thing.level]
+        case "Settings":
+            return [thing.changed({"seed": 1}).to_dict()["steps"], thing.rollout, thing.game.draw]
+    return str(thing)

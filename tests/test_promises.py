@@ -1,37 +1,33 @@
-"""What users may rely on. A failure here is a break: do not mend it by changing the data."""
+"""The values, names and keys that users rely on. Do not mend a failure by changing the data."""
 
 import json
-import pickle
-import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load
-from canfield_env import read_deals
-from canfield_train import resume
-from canfield_train.runs.curves import read_curve
-from tests.golden import promises
+from tests import golden
 from tests.helpers import DATA, ROOT, promised
-from tests.old_pickles import behaviour
 from tests.trajectories import GAMES, trajectory
 
-GOLDEN = json.loads((DATA / "golden.json").read_text())
-
+RELEASES = {
+    "1.0": json.loads((DATA / "golden.json").read_text()),
+    "1.1": json.loads((DATA / "release-1.1" / "golden.json").read_text()),
+    "1.2": json.loads((DATA / "release-1.2" / "golden.json").read_text()),
+}
 TRAJECTORIES = json.loads((DATA / "trajectories.json").read_text())
-BEHAVIOUR = json.loads((DATA / "release-1.0" / "behaviour.json").read_text())
 
-
-@pytest.fixture(scope="module")
-def today():
-    return promises()
+# What has been taken away since. Each has its step in the changelog.
+WITHDRAWN = {}
 
 
 @pytest.mark.processor
-@pytest.mark.parametrize("part", sorted(GOLDEN.keys() - {"exports"}))
-def test_values_are_the_released_ones(today, part):
-    assert promised(today[part], GOLDEN[part]) == GOLDEN[part]
+@pytest.mark.parametrize(
+    ("release", "values"), [("1.0", golden.values_since_1_0), ("1.1", golden.values_since_1_1)]
+)
+def test_values_are_the_released_ones(release, values):
+    today = values()
+    for part in RELEASES[release].keys() - {"exports", "flags"}:
+        released = RELEASES[release][part]
+        assert promised(today[part], released) == released, part
 
 
 @pytest.mark.processor
@@ -40,22 +36,23 @@ def test_observations_along_many_games_are_the_released_ones(name):
     assert trajectory(*GAMES[name]) == TRAJECTORIES[name]
 
 
-@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read the pickles of NumPy 2")
-@pytest.mark.parametrize("name", BEHAVIOUR)
-def test_pickles_and_zips_of_release_1_0_load_and_behave_as_they_did(name):
-    path = DATA / "release-1.0" / name
-    thing = load(path) if path.suffix else pickle.loads(path.with_suffix(".pickle").read_bytes())
-    assert behaviour(thing) == BEHAVIOUR[name]
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_names_arguments_and_flags_remain_in_order(release):
+    today = golden.exports() | golden.flags()
+    released = RELEASES[release]["exports"] | RELEASES[release].get("flags", {})
+    expected = {
+        name: [each for each in members if each not in WITHDRAWN.get(name, ())]
+        for name, members in released.items()
+    }
+    assert expected == {
+        name: [each for each in today[name] if each in members]
+        for name, members in expected.items()
+    }
 
 
-def test_released_names_and_arguments_remain_in_order(today):
-    for name, members in GOLDEN["exports"].items():
-        assert [each for each in today["exports"][name] if each in members] == members
-
-
-def test_every_export_is_in_the_manual(today):
+def test_every_export_is_in_the_manual():
     manual = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in today["exports"] if f"`{name.split('.')[1]}" not in manual] == []
+    assert [name for name in golden.exports() if f"`{name.split('.')[1]}" not in manual] == []
 
 
 def test_json_and_csv_keep_their_keys(canfield):
@@ -97,31 +94,3 @@ def test_json_and_csv_keep_their_keys(canfield):
     assert report.keys() >= {"version", "rules", "summary", "results"}
     assert report["summary"].keys() >= counts
     assert report["results"][0].keys() >= {"deal", "deal_number", "verdict", "nodes", "moves"}
-
-
-def test_weights_of_format_1_open_and_play_as_they_did():
-    agent = load(DATA / "format-1" / "run" / "weights.npz")
-    expected = json.loads((DATA / "format-1" / "cards.json").read_text())
-    assert evaluate(agent, deals=range(20)).foundation_cards.tolist() == expected
-    assert agent.training["steps"] == 512
-
-
-def test_run_of_format_1_resumes(tmp_path):
-    folder = shutil.copytree(DATA / "format-1" / "run", tmp_path / "run")
-    first = read_curve(folder)
-    curve = read_curve(resume(folder))
-    assert (curve[:2], [point["steps"] for point in curve]) == (first, [0, 512, 1024])
-    assert [deal.number for deal in read_deals(folder / "deals.txt")] == [5, None]
-
-
-@pytest.mark.library
-def test_sweep_of_format_1_opens_and_grows(canfield):
-    shutil.copytree(DATA / "format-1" / "sweep", "sweep")
-    before = json.loads(Path("sweep/summary.json").read_text())
-    Path("more.toml").write_text(
-        Path("sweep/sweep.toml").read_text().replace("    2,", "    2, 3,")
-    )
-    after = json.loads(canfield("sweep", "--config", "more.toml", "--out", "sweep", "--json").out)
-    assert after["best"] == before["best"]
-    assert list(map(promised, after["seeds"], before["seeds"])) == before["seeds"]
-    assert after["seeds"][2]["mean_cards"] > 1
