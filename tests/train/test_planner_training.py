@@ -20,10 +20,9 @@ from canfield_env.piles import rebuild_games
 from canfield_train import resume, train_planner
 from canfield_train.planner.learner import PlannerLearner, make_targets
 from canfield_train.planner.settings import PlannerSettings
-from canfield_train.runs.config import read_config
-from canfield_train.runs.curves import read_curve
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import ALL_RULES, DATA, ROOT, wander
+from tests.train.tiny import curve_of
 
 TRAINING = range(2**32, 2**33)
 TINY = {"games": 60, "width": 4, "units": 2, "nodes": 16, "round_games": 20, "validation_deals": 5}
@@ -33,7 +32,7 @@ NETWORK = shipped_weights(Rules()).network
 
 def outcome_of(folder):
     network = PlannerWeights.load(folder / "planner.npz").network
-    curve = [point | {"seconds": 0} for point in read_curve(folder)]
+    curve = [point | {"seconds": 0} for point in curve_of(folder)]
     return [layer.tobytes() for layer in network], curve
 
 
@@ -92,7 +91,7 @@ def test_training_learns(tmp_path):
     folder = train_planner(
         tmp_path / "run", games=1500, nodes=32, batch_size=32, validation_deals=200
     )
-    first, *_, last = read_curve(folder)
+    first, *_, last = curve_of(folder)
     assert last["mean_cards"] > first["mean_cards"] + 2
 
 
@@ -103,20 +102,31 @@ def test_stopping_never_changes_a_run_and_its_folder_is_like_any_other(tmp_path)
     assert outcome_of(resume(tmp_path / "stopped")) == outcome_of(whole)
     best = evaluate(whole / "best.npz", deals=PlannerSettings(**TINY).validation).summary
     assert (best["win_rate"], best["mean_cards"]) == max(
-        (point["win_rate"], point["mean_cards"]) for point in read_curve(whole)
+        (point["win_rate"], point["mean_cards"]) for point in curve_of(whole)
     )
     assert "torch" in json.loads((whole / "run.json").read_text())["versions"]
 
 
-@pytest.mark.parametrize("start", ["configs/start", "start"])
-def test_init_from_lies_beside_its_config_or_as_in_1_1_and_is_kept(canfield, tmp_path, start):
-    shutil.copytree(DATA / "format-1" / "planner-run", tmp_path / start)
-    (tmp_path / "configs").mkdir(exist_ok=True)
-    (tmp_path / "configs/my.toml").write_text("init_from = 'start'")
-    create_run(tmp_path / "run", read_config("configs/my.toml", PlannerSettings)[0].changed(TINY))
-    shutil.rmtree(tmp_path / start)
-    advance_run(tmp_path / "run", {}, lambda now: False)
-    assert outcome_of(tmp_path / "run")[0] == outcome_of(DATA / "format-1" / "planner-run")[0]
+@pytest.mark.parametrize("name", ["start", "./classic"])
+def test_init_from_lies_beside_its_config_and_nowhere_else(canfield, tmp_path, name):
+    stored = DATA / "release-1.2" / "runs" / "planner"
+    shutil.copytree(stored, tmp_path / name)
+    (tmp_path / "configs").mkdir()
+    for config in ("my.toml", "configs/my.toml"):
+        (tmp_path / config).write_text(f"init_from = '{name}'")
+    with pytest.raises(FileNotFoundError, match="configs"):
+        train_planner("run", "configs/my.toml", **TINY)
+    sizes = {key: load(stored).training["settings"][key] for key in ("width", "units")}
+    folder = train_planner("run", "my.toml", **TINY | sizes | {"games": 1})
+    assert (folder / "initial.npz").read_bytes() == (stored / "planner.npz").read_bytes()
+    assert load(folder).training["earlier_steps"] == load(stored).training["steps"]
+
+
+def test_init_from_may_name_a_preset(tmp_path):
+    (tmp_path / "my.toml").write_text("init_from = 'classic'\nvalidation_deals = 3\nnodes = 4")
+    folder = train_planner(tmp_path / "run", tmp_path / "my.toml", games=1)
+    shipped = evaluate("planner", deals=range(2**31, 2**31 + 3)).summary
+    assert curve_of(folder)[0]["mean_cards"] == shipped["mean_cards"]
 
 
 def test_command_trains_a_run_that_evaluate_takes_and_that_goes_on(canfield, tmp_path):
@@ -125,7 +135,7 @@ def test_command_trains_a_run_that_evaluate_takes_and_that_goes_on(canfield, tmp
     assert (tmp_path / "run" / "curve.png").stat().st_size > 0
     assert canfield("evaluate", "run", "--rules", "casino", "--deals", 5).status == 0
     assert canfield("train-planner", "--resume", "run", "--games", 80).status == 0
-    assert read_curve(tmp_path / "run")[-1]["games"] == 80
+    assert curve_of(tmp_path / "run")[-1]["games"] == 80
 
 
 @pytest.mark.parametrize(
@@ -151,7 +161,7 @@ def test_mistake_is_named_and_leaves_no_folder(arguments, cause, canfield, tmp_p
 
 def test_run_of_format_1_goes_on_unless_its_settings_were_edited(tmp_path):
     folder = shutil.copytree(DATA / "format-1" / "planner-run", tmp_path / "run")
-    assert read_curve(resume(folder, games=80))[-1]["games"] == load(folder).training["games"] == 80
+    assert curve_of(resume(folder, games=80))[-1]["games"] == load(folder).training["games"] == 80
     assert load(folder / "best.npz").training["games"] in (60, 80)
     file = folder / "planner.toml"
     file.write_text(file.read_text().replace("seed = 0", "seed = 1"))

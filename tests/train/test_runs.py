@@ -15,20 +15,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
-from canfield_env.support import files
-from canfield_train import Settings, from_sb3, resume, train
+from canfield_env import Deal, Game
+from canfield_train import Settings, from_sb3, resume, save_policy, train
 from canfield_train.ppo.learner import PpoLearner as Learner
-from canfield_train.runs import checkpoints
-from canfield_train.runs.curves import read_curve
-from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import CANFIELD, wait_until
-from tests.train.tiny import TINY, outcome_of, tensorboard_steps
+from tests.train.tiny import TINY, curve_of, outcome_of, skip_plots, stop_at, tensorboard_steps
 
 SETTINGS = Settings(**TINY, steps=128 * 100, checkpoint_seconds=0)
-SHORT = SETTINGS.changed({"steps": 1024})
+SHORT = SETTINGS.changed({"steps": 512})
+ONE_UPDATE = SETTINGS.changed({"steps": 128})
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    skip_plots(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +40,22 @@ def finished(tmp_path_factory):
     return train(SHORT, tmp_path_factory.mktemp("runs") / "run")
 
 
+@pytest.fixture(scope="module")
+def stopped(tmp_path_factory):
+    return train(SHORT, tmp_path_factory.mktemp("runs") / "run", stop_at(256))
+
+
 @pytest.fixture
-def halfway(tmp_path):
-    create_run(tmp_path / "run", SHORT)
-    advance_run(tmp_path / "run", {}, lambda status: status.share < 0.6)
-    return tmp_path / "run"
+def halfway(stopped, tmp_path):
+    return shutil.copytree(stopped, tmp_path / "run")
 
 
 @pytest.mark.slow
 def test_training_learns(tmp_path):
     settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
-    curve = read_curve(train(settings, tmp_path / "run"))
-    assert curve[-1]["win_rate"] > max(0.08, 2 * curve[0]["win_rate"])
+    curve = curve_of(train(settings, tmp_path / "run"))
+    assert curve[-1]["win_rate"] > 0.08
+    assert curve[-1]["mean_cards"] > curve[0]["mean_cards"] + 4
 
 
 def test_updates_leave_no_arrays_for_the_garbage_collector():
@@ -73,8 +81,12 @@ def test_folder_holds_settings_versions_curves_and_models(finished):
         *("weights.npz", "best.npz", "checkpoint.npz", "checkpoint-previous.npz"),
     }
     assert "torch" in json.loads((finished / "run.json").read_text())["versions"]
-    curve = read_curve(finished)
-    assert [point["steps"] for point in curve] == tensorboard_steps(finished) == [0, 512, 1024]
+    curve = curve_of(finished)
+    assert (
+        [point["steps"] for point in curve]
+        == tensorboard_steps(finished)
+        == [0, 128, 256, 384, 512]
+    )
     best = evaluate(finished / "best.npz", deals=SHORT.validation).summary
     assert (best["win_rate"], best["mean_cards"]) == max(
         (p["win_rate"], p["mean_cards"]) for p in curve
@@ -98,20 +110,64 @@ def test_existing_folder_is_never_overwritten(finished):
 
 def test_steps_extends_a_run_with_a_positive_rate(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "run")
-    with pytest.raises(ValueError, match="1,024 steps"):
-        resume(folder, steps=512)
-    curve = read_curve(resume(folder, steps=2048))
-    assert [point["steps"] for point in curve] == [0, 512, 1024, 1536, 2048]
+    with pytest.raises(ValueError, match="512 steps already"):
+        resume(folder, steps=256)
+    curve = curve_of(resume(folder, steps=768))
+    assert [point["steps"] for point in curve] == tensorboard_steps(folder) == [*range(0, 769, 128)]
     assert min(point["learning_rate"] for point in curve[1:]) > 0
 
 
 def test_curriculum_is_kept_in_the_folder(tmp_path):
-    (tmp_path / "mine.txt").write_text("5\n6\n")
-    with pytest.warns(UserWarning, match="2 test or validation deals"):
-        create_run(tmp_path / "run", SHORT.changed({"deal_file": tmp_path / "mine.txt"}))
+    (tmp_path / "mine.txt").write_text(f"{2**32}\n{Deal.from_number(2**33)}\n")
+    folder = train(ONE_UPDATE.changed({"deal_file": tmp_path / "mine.txt"}), tmp_path / "run")
     (tmp_path / "mine.txt").unlink()
-    with np.load(resume(tmp_path / "run") / "checkpoint.npz") as checkpoint:
-        assert set(checkpoint["games/deal_code"]) == {5, 6}
+    with np.load(resume(folder, steps=256) / "checkpoint.npz") as checkpoint:
+        assert set(checkpoint["games/deal_code"]) == {2**32, ~0}
+
+
+@pytest.mark.parametrize(
+    ("number", "as_cards"), [(0, False), (2**32 - 1, False), (9_999, True), (2**31 + 999_999, True)]
+)
+def test_test_and_validation_deals_are_not_trained_on(canfield, number, as_cards):
+    deal = Deal.from_number(number) if as_cards else number
+    Path("mine.txt").write_text(f"{2**32}\n{deal}\n")
+    answer = canfield("train", "--deal-file", "mine.txt", "--out", "run")
+    assert answer.status == 2
+    assert f"mine.txt: it holds 1 test or validation deals, such as deal {number}," in answer.err
+    assert os.listdir() == ["mine.txt"]
+
+
+def test_deal_that_only_begins_like_a_test_deal_is_trained_on(tmp_path):
+    *cards, last_but_one, last = Deal.from_number(0).cards
+    (tmp_path / "mine.txt").write_text(" ".join([*cards, last, last_but_one]))
+    folder = train(ONE_UPDATE.changed({"deal_file": tmp_path / "mine.txt"}), tmp_path / "run")
+    assert load(folder).training["curriculum"] is True
+
+
+def test_weights_record_all_that_went_into_those_they_start_from(finished, tmp_path):
+    def record(folder):
+        training = load(folder).training
+        keys = "steps", "earlier_steps", "teacher", "privileged", "curriculum"
+        return tuple(training.get(key) for key in keys)
+
+    (tmp_path / "mine.txt").write_text(f"{2**32}\n")
+    helps = {"teacher": "planner", "privileged": True, "deal_file": tmp_path / "mine.txt"}
+    second = train(ONE_UPDATE.changed({"init_from": finished, **helps}), tmp_path / "second")
+    third = train(ONE_UPDATE.changed({"init_from": second}), tmp_path / "third")
+    (third / "initial.npz").unlink()
+    assert record(finished) == (512, 0, None, False, False)
+    assert record(second) == (128, 512, "planner", True, True)
+    assert record(resume(third, steps=256)) == (256, 640, "planner", True, True)
+    assert record(third / "best.npz")[1:] == (640, "planner", True, True)
+
+
+def test_steps_that_nobody_recorded_stay_unknown(tmp_path):
+    network = torch.nn.Sequential(torch.nn.LazyLinear(16), torch.nn.ReLU(), torch.nn.Linear(16, 27))
+    network(torch.tensor(Game(0).observe("features")))
+    save_policy(network, tmp_path / "mine.npz")
+    first = train(ONE_UPDATE.changed({"init_from": tmp_path / "mine.npz"}), tmp_path / "first")
+    second = train(ONE_UPDATE.changed({"init_from": first}), tmp_path / "second")
+    assert [load(run).training["earlier_steps"] for run in (first, second)] == [None, None]
 
 
 def test_run_without_its_checkpoints_is_not_trained_over(halfway):
@@ -123,8 +179,8 @@ def test_run_without_its_checkpoints_is_not_trained_over(halfway):
 
 def test_failed_start_leaves_an_empty_folder_usable(tmp_path):
     with pytest.raises(FileNotFoundError):
-        create_run(tmp_path, SHORT.changed({"deal_file": "absent"}))
-    create_run(tmp_path, SHORT)
+        train(ONE_UPDATE.changed({"deal_file": "absent"}), tmp_path)
+    train(ONE_UPDATE, tmp_path)
     assert (tmp_path / "settings.toml").exists()
 
 
@@ -154,12 +210,12 @@ def test_two_damaged_checkpoints_are_reported_and_kept(halfway):
 def test_full_disk_is_reported_and_leaves_the_last_checkpoint(
     halfway, finished, canfield, monkeypatch
 ):
-    def fill_the_disk(file, *_):
+    def fill_the_disk(file, **_):
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "write_archive", fill_the_disk)
+        patch.setattr(np, "savez", fill_the_disk)
         status, _, err = canfield("train", "--resume", halfway)
     assert status == 2
     assert "checkpoint.npz: No space left on device (The last checkpoint is safe." in err
@@ -174,17 +230,17 @@ def start(folder):
 
 def wait_for_steps(folder, steps, process):
     curve = folder / "progress.csv"
-    wait_until(lambda: curve.exists() and read_curve(folder)[-1]["steps"] >= steps, process)
+    wait_until(lambda: curve.exists() and curve_of(folder)[-1]["steps"] >= steps, process)
 
 
 @pytest.mark.slow
 def test_signals_and_kills_change_nothing_in_the_result(tmp_path, canfield):
     folder = tmp_path / "run"
-    create_run(folder, SETTINGS)
-    stops = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+    train(SETTINGS, folder, stop_at(1))
+    stops = (signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
     for index, stop in enumerate(stops):
         with start(folder) as process:
-            wait_for_steps(folder, 2048 * index, process)
+            wait_for_steps(folder, 1024 + 2048 * index, process)
             if stop == signal.SIGINT:
                 process.send_signal(signal.SIGSTOP)
                 refusal = canfield("train", "--resume", folder)
@@ -197,7 +253,7 @@ def test_signals_and_kills_change_nothing_in_the_result(tmp_path, canfield):
         if stop != signal.SIGKILL:
             assert process.returncode == 128 + stop
             assert f"To continue: canfield train --resume {folder}" in said
-            assert load(folder).training["steps"] >= 2048 * index
+            assert load(folder).training["steps"] >= 1024 + 2048 * index
     undisturbed = train(SETTINGS.changed({"checkpoint_seconds": 10}), tmp_path / "alone")
     assert outcome_of(resume(folder)) == outcome_of(undisturbed)
     assert tensorboard_steps(folder) == tensorboard_steps(undisturbed)
@@ -226,9 +282,7 @@ def test_resuming_keeps_the_users_files_beside_the_curves(halfway):
 @pytest.mark.parametrize("has_digest", [True, False])
 def test_run_does_not_resume_on_a_curriculum_that_was_cut(tmp_path, cut, has_digest):
     (tmp_path / "mine.txt").write_text(f"{2**32}\n{2**33}\n")
-    folder = train(
-        SHORT.changed({"deal_file": tmp_path / "mine.txt", "steps": 128}), tmp_path / "a"
-    )
+    folder = train(ONE_UPDATE.changed({"deal_file": tmp_path / "mine.txt"}), tmp_path / "a")
     (folder / "deals.txt").write_bytes((folder / "deals.txt").read_bytes()[:-cut])
     if not has_digest:  # as in release 1.0
         (folder / "run.json").write_text('{"format_version": 1}')
@@ -248,7 +302,8 @@ def test_files_that_windows_holds_open_are_retried_and_a_curve_only_warns(
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", as_on_windows)
-        patch.setattr(files, "_RETRY_SECONDS", (0, 0))
+        patch.setattr(time, "sleep", lambda seconds: None)
         resume(halfway)
     assert "progress.csv could not be written" in caplog.text
+    assert "curve.png could not be written" in caplog.text
     assert outcome_of(resume(halfway)) == outcome_of(finished)

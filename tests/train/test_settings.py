@@ -3,9 +3,9 @@ import codecs
 import pytest
 
 from canfield_env import Payout, Rules
-from canfield_train import Settings
+from canfield_train import Settings, sweep
 from canfield_train.runs.config import read_config, write_config
-from canfield_train.sweeps.plan import Plan
+from canfield_train.sweeps.sweep import Plan
 from tests.helpers import ROOT
 
 
@@ -61,10 +61,8 @@ def test_rules_table_varies_a_preset(read):
         ("minutes = nan", "minutes must be a number"),
         ("gamma = 1.5", "gamma must be a number from 0 to 1"),
         ("policy_layers = []", "policy_layers"),
-        (
-            "num_envs = 1025\nn_steps = 1",
-            "batch_size .* must divide",
-        ),  # a last batch of one gives NaNs
+        # A last batch of one gives NaNs.
+        ("num_envs = 1025\nn_steps = 1", "batch_size .* must divide"),
         ("n_steps = 2048", "limit of 4 GiB"),
         ("format_version = 2", "newer"),
         ("steps = ", "line 1|end of document"),
@@ -88,17 +86,15 @@ def test_mistake_is_named_with_its_file(read, content, cause):
         ("sweep.search.seed = [1, 2]", "cannot be searched"),
     ],
 )
-def test_mistake_in_a_sweep_is_named(read, content, cause):
-    with pytest.raises(ValueError, match=cause):
-        Plan.parse(*read(content))
+def test_mistake_in_a_sweep_is_named(tmp_path, content, cause):
+    (tmp_path / "my.toml").write_text(content)
+    with pytest.raises(ValueError, match=rf"my\.toml: .*{cause}"):
+        sweep(tmp_path / "my.toml", tmp_path / "sweep")
+    assert not (tmp_path / "sweep").exists()
 
 
 def test_example_sweep_is_sound():
     assert Plan.parse(*read_config(ROOT / "configs" / "sweep.toml")).trials == 20
-
-
-def test_best_settings_are_not_trained_again_on_the_trials_seed(read):
-    assert Plan.parse(*read("seed = 4\nsweep.search.gamma = [0.9, 1]")).seeds == (5, 6, 7)
 
 
 @pytest.mark.library

@@ -1,41 +1,37 @@
 import json
+import re
 import shutil
 import signal
 import statistics
 import subprocess
+import tomllib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import canfield_train
 from canfield_agents import evaluate
-from canfield_agents.evaluation.intervals import mean_entries
-from canfield_agents.evaluation.tables import plus_minus
-from canfield_train.runs.config import read_config
-from canfield_train.runs.curves import read_curve
-from canfield_train.runs.run import advance_run, create_run
+from canfield_train import Settings, train
 from tests.helpers import CANFIELD, DATA, wait_until
-from tests.train.tiny import TINY_TOML, outcome_of
+from tests.train.tiny import TINY, TINY_TOML, curve_of, outcome_of, skip_plots, stop_at
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
 
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    """Drawing each run's curve would take most of the time."""
-    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
+    skip_plots(monkeypatch)
 
 
 def write(text):
-    Path("my.toml").write_text(f"{TINY_TOML}steps = 1024\n{text}")
+    Path("my.toml").write_text(f"{TINY_TOML}steps = 512\n{text}")
 
 
 def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
     write("[sweep]\nseeds = [4, 5, 6]")
     summary = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)
-    cards = [read_curve(Path(f"sweeps/my/seed-{seed}"))[-1]["mean_cards"] for seed in (4, 5, 6)]
-    mean, spread = statistics.mean(cards), 4.3027 * statistics.stdev(cards) / 3**0.5
+    cards = [curve_of(Path(f"sweeps/my/seed-{seed}"))[-1]["mean_cards"] for seed in (4, 5, 6)]
+    mean, spread = statistics.mean(cards), 4.3026527 * statistics.stdev(cards) / 3**0.5
     assert summary["mean_cards_ci"] == pytest.approx([max(mean - spread, 1), mean + spread])
     assert 0 <= summary["win_rate_ci"][0] < summary["win_rate_ci"][1] <= 1
     assert (
@@ -64,7 +60,9 @@ def test_search_prunes_survives_failures_and_writes_the_best(canfield):
     assert "must divide" in err
     assert "across seeds" in out
     best = max((t for t in trials if t["state"] == "complete"), key=lambda t: t["win_rate"])
-    assert read_config("sweeps/my/best.toml")[0].learning_rate == best["settings"]["learning_rate"]
+    chosen = tomllib.loads(Path("sweeps/my/best.toml").read_text())
+    assert chosen["learning_rate"] == best["settings"]["learning_rate"]
+    assert [path.name[-7:] for path in Path("sweeps/my").glob("*seed*")] == ["-seed-1"]  # not 0
 
 
 @pytest.mark.slow
@@ -80,7 +78,7 @@ def test_killed_sweep_goes_on_where_it_was(canfield):
     assert [trial["state"] for trial in trials] == ["complete"] * 3
     for trial, settings in zip(trials, begun, strict=True):
         assert f"learning_rate = {trial['settings']['learning_rate']}" in settings
-        assert [point["steps"] for point in read_curve(Path(trial["run"]))] == [0, 512, 1024]
+        assert [point["steps"] for point in curve_of(Path(trial["run"]))] == [*range(0, 513, 128)]
     write("[sweep]\nseeds = 1")
     assert "other settings" in canfield("sweep", "--config", "my.toml").err
 
@@ -88,15 +86,35 @@ def test_killed_sweep_goes_on_where_it_was(canfield):
 def test_run_that_was_extended_or_replaced_is_not_averaged_with_the_others(canfield):
     write("[sweep]\nseeds = 2")
     assert canfield("sweep", "--config", "my.toml").status == 0
-    canfield("train", "--resume", "sweeps/my/seed-1", "--steps", 2048)
+    canfield("train", "--resume", "sweeps/my/seed-1", "--steps", 640)
     status, out, err = canfield("sweep", "--config", "my.toml")
     assert (status, out) == (2, "")
-    assert "seed-1 holds a run with other settings than the sweep's (its steps is 2048" in err
+    assert "seed-1 holds a run with other settings than the sweep's (its steps is 640" in err
 
 
-def test_interval_that_was_cut_to_what_is_possible_is_printed_as_a_range():
-    entries = mean_entries("wins", np.array([0.03, 0.09]), (0, 1))
-    assert plus_minus(entries, "wins", ".0%") == "6% (0% to 44%)"
+def test_sweep_does_not_train_on_test_deals(canfield):
+    write("deal_file = 'deals.txt'\n[sweep]\nseeds = 1")
+    Path("deals.txt").write_text("7\n")
+    answer = canfield("sweep", "--config", "my.toml", "--out", "sweep")
+    assert (answer.status, "such as deal 7," in answer.err) == (2, True)
+    assert not Path("sweep").exists()
+
+
+def test_failed_seed_shows_in_every_result(canfield, monkeypatch):
+    def diverge(points, settings, file):
+        if settings.seed == 1:
+            raise FloatingPointError("it diverged")
+
+    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", diverge)
+    write("[sweep]\nseeds = 3")
+    out = canfield("sweep", "--config", "my.toml", "--out", "s").out
+    assert re.search(r"seed 1 +failed", out)
+    assert re.search(r"across 2 of 3 seeds \(95%\) .*\(0.00% to ", out)  # cut to what is possible
+    summary = json.loads(Path("s/summary.json").read_text())
+    assert summary["failed_seeds"] == 1
+    assert summary["seeds"][1]["error"] == "FloatingPointError: it diverged"
+    (legend,) = canfield_train.plot_curves(["s"]).legends
+    assert legend.get_texts()[0].get_text() == "s (2 seeds, 1 failed)"
 
 
 @pytest.mark.parametrize("kept", [0, 10, 5000, -5000])
@@ -117,11 +135,8 @@ def test_cut_study_is_named_and_the_advice_works(canfield, kept):
 def test_seed_that_is_trained_again_is_not_averaged_before_it_ends(canfield):
     write("[sweep]\nseeds = 2")
     assert canfield("sweep", "--config", "my.toml").status == 0
-    folder = Path("sweeps/my/seed-1")
-    settings = read_config(folder / "settings.toml")[0]
-    shutil.rmtree(folder)
-    create_run(folder, settings)
-    advance_run(folder, {}, lambda status: status.share < 0.4)
+    shutil.rmtree("sweeps/my/seed-1")
+    train(Settings(**TINY, steps=512, seed=1), "sweeps/my/seed-1", stop_at(256))
     assert "seed-1 has not finished" in canfield("evaluate", "sweeps/my", "--deals", 5).err
 
 
@@ -131,5 +146,5 @@ def test_library_gives_the_folder_and_needs_no_progress_csv(canfield, monkeypatc
     folder = canfield_train.sweep("my.toml", "s", rules="casino")
     (seed,) = json.loads((folder / "summary.json").read_text())["seeds"]
     results = evaluate(folder, "casino", range(2**31, 2**31 + 20))
-    assert (seed["steps"], seed["mean_cards"]) == (1024, results.summary["mean_cards"])
+    assert (seed["steps"], seed["mean_cards"]) == (512, results.summary["mean_cards"])
     assert capsys.readouterr().out == ""

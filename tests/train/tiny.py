@@ -1,8 +1,9 @@
 """Runs small enough for tests."""
 
-import numpy as np
+import csv
+from pathlib import Path
 
-from canfield_train.runs.curves import read_curve
+import numpy as np
 
 TINY = {
     "observation": "features",
@@ -17,13 +18,34 @@ TINY = {
 TINY_TOML = "".join(f"{key} = {value!r}\n" for key, value in TINY.items())
 
 
+def curve_of(folder):
+    with open(Path(folder, "progress.csv"), newline="") as file:
+        return [{key: float(row[key]) for key in row if row[key]} for row in csv.DictReader(file)]
+
+
 def outcome_of(folder):
     """All that a run's result consists of, less its timings."""
-    with np.load(folder / "checkpoint.npz") as checkpoint:
+    with np.load(Path(folder, "checkpoint.npz")) as checkpoint:
         arrays = {key: checkpoint[key].tobytes() for key in checkpoint if key != "header"}
-    with np.load(folder / "weights.npz") as weights:
+    with np.load(Path(folder, "weights.npz")) as weights:
         arrays |= {key: weights[key].tobytes() for key in weights if key != "header"}
-    return arrays, [point | {"seconds": 0} for point in read_curve(folder)]
+    return arrays, [point | {"seconds": 0} for point in curve_of(folder)]
+
+
+def stop_at(steps):
+    """Callbacks that stop a run after the update in which it reaches these steps."""
+    from stable_baselines3.common.callbacks import BaseCallback
+
+    class Stop(BaseCallback):
+        def _on_step(self):
+            return self.num_timesteps < steps
+
+    return [Stop()]
+
+
+def skip_plots(monkeypatch):
+    """Drawing a tiny run's curve takes longer than training it."""
+    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
 
 
 def tensorboard_steps(folder):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from canfield_agents.players.sb3 import from_sb3
+    from canfield_train.runs.plots import plot_curves
     from canfield_train.runs.run import resume, train, train_planner
     from canfield_train.saving import save_policy
     from canfield_train.settings import Settings
@@ -15,6 +16,7 @@ __all__ = [
     "Settings",
     "from_sb3",
     "make_sb3_env",
+    "plot_curves",
     "resume",
     "save_policy",
     "sweep",
@@ -27,6 +29,7 @@ _HOMES = {
     "Settings": "canfield_train.settings",
     "from_sb3": "canfield_agents.players.sb3",
     "make_sb3_env": "canfield_train.vec_env",
+    "plot_curves": "canfield_train.runs.plots",
     "resume": "canfield_train.runs.run",
     "save_policy": "canfield_train.saving",
     "sweep": "canfield_train.sweeps.sweep",

@@ -53,17 +53,29 @@ class BaseSettings:
         """The deals on which the curves are measured."""
         return range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + self.validation_deals)
 
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any]) -> Self:
+        """The settings with these keys, and for the others the defaults that suit them."""
+        for key in keys:
+            check_key(key, cls.__dataclass_fields__)
+        return cls(**keys)
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with these keys changed. A new length replaces the old, in whichever unit."""
-        for key in changes:
-            check_key(key, self.__dataclass_fields__)
-        lengths = self.__dataclass_fields__.keys() & LENGTHS if changes.keys() & LENGTHS else ()
-        return dataclasses.replace(self, **dict.fromkeys(lengths) | dict(changes))
+        keys = {key: getattr(self, key) for key in self.__dataclass_fields__}
+        return self.from_keys(on_top(keys, changes))
 
     def to_dict(self) -> dict[str, Any]:
-        """What `changed` takes, as TOML and JSON can hold it."""
+        """What `from_keys` takes, as TOML and JSON can hold it."""
         plain: dict[str, Any] = _without_none(dataclasses.asdict(self))
         return plain
+
+
+def on_top(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys with these changes, in which a length replaces one in any unit."""
+    if changes.keys() & LENGTHS:
+        keys = {key: None if key in LENGTHS else value for key, value in keys.items()}
+    return {**keys, **changes}
 
 
 def check_key(key: str, known: Iterable[str]) -> None:

@@ -34,18 +34,13 @@ class Learner(abc.ABC):
     def counts(self) -> dict[str, int]:
         """Its `steps` so far, and last whatever else measures its length."""
 
-    @property
-    @abc.abstractmethod
-    def validations_due(self) -> int:
-        """How many points the curve should have by now, besides its first."""
-
     @abc.abstractmethod
     def share(self, seconds: float) -> float:
         """How much of the run is done."""
 
     @abc.abstractmethod
     def learn(self, learning_rate: float, share: float = 0.0) -> Point:
-        """Make one update, and give its losses."""
+        """Make one update, and give its figures for the curve, such as its losses."""
 
     @abc.abstractmethod
     def export(self) -> Arrays:
@@ -53,7 +48,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def weights(self, arrays: Arrays, training: dict[str, Any]) -> Any:
-        """What `export` gave, as weights that have `save(path)`."""
+        """What `export` gave, with this record of the run, as weights that have `save(path)`."""
 
     @abc.abstractmethod
     def agent(self, weights: Any) -> Agent: ...

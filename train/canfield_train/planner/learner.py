@@ -82,10 +82,6 @@ class PlannerLearner(Learner):
     def counts(self) -> dict[str, int]:
         return {"steps": self._steps, "games": self._games}
 
-    @property
-    def validations_due(self) -> int:
-        return self._games // self._settings.validation_games
-
     def share(self, seconds: float) -> float:
         return self._games / self._settings.games
 
@@ -133,13 +129,13 @@ class PlannerLearner(Learner):
         settings = self._settings
         first = FIRST_TRAINING_DEAL + settings.seed * _DEALS_A_SEED
         deals = range(first, first + settings.games)[self._games :][: settings.round_games]
-        search = (
-            settings.nodes,
-            settings.solver_nodes * (settings.solver_share > 0),
-            settings.spread,
+        solver_nodes = settings.solver_nodes if settings.solver_share > 0 else 0
+        network = Network(**self.export())
+        examples = play_deals(
+            network, settings.game, deals, settings.nodes, solver_nodes, settings.spread
         )
-        examples = play_deals(Network(**self.export()), settings.game, deals, *search)
-        self._games, self._steps = self._games + len(deals), self._steps + len(examples.siblings)
+        self._games += len(deals)
+        self._steps += len(examples.siblings)
 
         active, up = encode_positions(examples.positions)
         targets = make_targets(examples, settings.trace_decay, settings.solver_share)
@@ -182,17 +178,15 @@ class PlannerLearner(Learner):
                 "training has diverged, and the first layer's sums no longer fit its integers: "
                 "lower the learning_rate, or raise the sum_penalty"
             )
-        logits = ((sums.relu() @ hidden + hidden_bias).relu() @ output[:-1] + output[-1]).view(
-            up.shape
-        )
+        units = (sums.relu() @ hidden + hidden_bias).relu()
+        logits = (units @ output[:-1] + output[-1]).view(up.shape)
         values = up + (DECK - up) / 2 * (1 + logits / (1 + logits**2).sqrt())
         errors = (values - targets) * present
         levels = errors.sum(1, keepdim=True) / present.sum(1, keepdim=True) * present
         level, difference = levels.square().sum(), (errors - levels).square().sum()
         fit = (difference + self._settings.level_weight * level) / len(up)
-        penalty = (
-            self._settings.sum_penalty * sums.square().sum() / len(sums)
-        )  # it revives dead units
+        # It revives dead units.
+        penalty = self._settings.sum_penalty * sums.square().sum() / len(sums)
         return (fit + penalty) / 2, [level.item(), difference.item()]
 
     def _step(self, optimiser: torch.optim.AdamW, layers: Sequence[Tensor], loss: Tensor) -> None:

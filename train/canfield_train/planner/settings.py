@@ -33,8 +33,8 @@ class PlannerSettings(BaseSettings):
     sum_penalty: float = setting(0.002, "The loss on the squares of that layer's sums.", 0, 100)
     weight_decay: float = setting(0.15, "AdamW's weight decay.", 0, 1)
     average_updates: int = setting(200, "Steps over which the weights are averaged.", 1, 10**6)
-    validation_deals: int = setting(1000, "Deals played for each point of the curve.", 1, 10**6)
-    validation_games: int = setting(10_000, "Training games between those points.", 1, 2**32)
+    validation_deals: int = setting(1000, "Deals for a full point of the curve.", 1, 10**6)
+    validation_games: int = setting(10_000, "Training games between full points.", 1, 2**32)
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", 0, 3600)
 
     def __post_init__(self) -> None:

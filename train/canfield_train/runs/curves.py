@@ -3,22 +3,27 @@
 import contextlib
 import csv
 import logging
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from canfield_env.support import checks
 from canfield_env.support.files import atomic
 from canfield_train.learner import Point
 
 CSV_FILE = "progress.csv"
 TENSORBOARD = "tensorboard"
+SCORES = ("win_rate", "mean_cards")  # on validation deals
+_OURS = ".canfield"  # ends the names of our event files, to tell them from the user's
 
 log = logging.getLogger(__name__)
 
 
 def read_curve(folder: Path) -> list[Point]:
-    with open(folder / CSV_FILE, newline="", encoding="utf-8") as file:
-        return [{key: float(row[key]) for key in row if row[key]} for row in csv.DictReader(file)]
+    path = folder / CSV_FILE
+    with open(path, newline="", encoding="utf-8-sig") as file, checks.located(path):
+        rows = csv.DictReader(file)
+        return [{key: float(row[key]) for key in row if key and row[key]} for row in rows]
 
 
 @contextlib.contextmanager
@@ -38,42 +43,49 @@ def only_warning() -> Iterator[None]:
 
 
 def remove_events(folder: Path) -> None:
-    """Remove the TensorBoard files that we wrote, and none of the user's."""
-    for events in (folder / TENSORBOARD).glob("events.out.tfevents.*.canfield"):
+    for events in (folder / TENSORBOARD).glob(f"events.out.tfevents.*{_OURS}"):
         events.unlink()
 
 
 class CurveWriter:
-    """Starts from a checkpoint's points and drops any later ones, so a resumed run repeats none."""
+    """Replaces what an earlier start of the run wrote, so that a resumed one repeats no point."""
 
-    def __init__(self, folder: Path, points: list[Point]) -> None:
-        self._folder, self.points = folder, list(points)
-        with only_warning():
-            remove_events(folder)
-            (folder / TENSORBOARD).mkdir(exist_ok=True)
-        self._events = folder / TENSORBOARD / f"events.out.tfevents.{int(time.time())}.canfield"
-        self._write(self.points)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._rows = self._events = 0  # the points that each file has
+        self._board: Any = None
 
-    def add(self, point: Point) -> None:
-        self.points.append(point)
-        self._write([point])
+    def write(self, points: Sequence[Point]) -> None:
+        """Bring both files up to this curve, which only grows."""
+        if self._rows < len(points):
+            with only_warning():
+                self._write_table(points)
+                self._rows = len(points)
+        if self._events < len(points):
+            with only_warning():
+                self._add_events(points[self._events :])
+                self._events = len(points)
 
-    def _write(self, new: list[Point]) -> None:
-        # TensorBoard's own writer works in a thread, where a full disk would go unreported.
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.summary.writer.record_writer import RecordWriter
+    def close(self) -> None:
+        if self._board is not None:
+            with only_warning():
+                self._board.close()
 
-        if not new:
-            return
-        with only_warning(), atomic(self._folder / CSV_FILE, "w") as file:
-            table = csv.DictWriter(file, sorted(self.points, key=len)[-1].keys())
+    def _write_table(self, points: Sequence[Point]) -> None:
+        columns = dict.fromkeys(key for point in points for key in point)
+        with atomic(self._folder / CSV_FILE, "w") as file:
+            table = csv.DictWriter(file, list(columns))
             table.writeheader()
-            table.writerows(self.points)
-        with only_warning(), open(self._events, "ab") as events:
-            for point in new:
-                event = Event(wall_time=time.time(), step=int(point["steps"]))
-                for name, value in point.items():
-                    group = "validation" if name in ("win_rate", "mean_cards") else "train"
-                    if name != "steps":
-                        event.summary.value.add(tag=f"{group}/{name}", simple_value=value)
-                RecordWriter(events).write(event.SerializeToString())
+            table.writerows(points)
+
+    def _add_events(self, points: Sequence[Point]) -> None:
+        if self._board is None:
+            from torch.utils.tensorboard import SummaryWriter
+
+            remove_events(self._folder)
+            self._board = SummaryWriter(self._folder / TENSORBOARD, filename_suffix=_OURS)
+        for point in points:
+            for name in point.keys() - {"steps"}:
+                group = "validation" if name in (*SCORES, "deals") else "train"
+                self._board.add_scalar(f"{group}/{name}", point[name], int(point["steps"]))
+        self._board.flush()

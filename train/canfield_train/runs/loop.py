@@ -1,35 +1,119 @@
-"""The training loop of one run folder, for any learner."""
+"""The training loop of one run folder, for any learner, and its checkpoints."""
 
+import bisect
+import contextlib
+import dataclasses
+import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from canfield_agents import evaluate
-from canfield_env.support.files import atomic
+from canfield_agents.provenance import Provenance
+from canfield_env.rules import ENV_VERSION
+from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
+from canfield_env.support.files import atomic, replace
 from canfield_train.base_settings import BaseSettings
 from canfield_train.learner import Arrays, Point, under
-from canfield_train.runs.checkpoints import Checkpoint, save_checkpoint
-from canfield_train.runs.curves import CurveWriter, only_warning
-from canfield_train.runs.inputs import initial_weights, own_deals
-from canfield_train.runs.kinds import kind_of
+from canfield_train.runs.config import initial_weights, kind_of, own_deals
+from canfield_train.runs.curves import SCORES, CurveWriter, only_warning
 from canfield_train.runs.plots import plot_curve
 
+FORMAT_VERSION = 1
+LATEST = "checkpoint.npz"
+PREVIOUS = "checkpoint-previous.npz"
 BEST_FILE = "best.npz"
 PLOT_FILE = "curve.png"
-_SCORES = ("win_rate", "mean_cards")
+
+# The curve has a short point at each of these shares of the run, on as many of the validation deals
+# as the run's length pays for. Full points come at the settings' own interval, and at the end.
+_SHORT_POINTS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_FEWEST_DEALS = 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Checkpoint:
+    """A run between two updates.
+
+    Attributes:
+        origin: of the weights that it started from. Runs before release 2.0 lack it.
+    """
+
+    settings: dict[str, Any]
+    steps: int
+    seconds: float
+    curve: list[dict[str, int | float]]
+    origin: Provenance | None = None
+    arrays: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    """At every moment of this, one of the two files is whole."""
+    header = dataclasses.asdict(dataclasses.replace(checkpoint, arrays={}))
+    del header["arrays"]
+    header["env_version"] = ENV_VERSION
+    with atomic(folder / LATEST) as file:
+        write_archive(file, "checkpoint", FORMAT_VERSION, header, checkpoint.arrays)
+        file.flush()  # a full disk must show before the last good checkpoint moves
+        if (folder / LATEST).exists():
+            replace(folder / LATEST, folder / PREVIOUS)
+
+
+def load_checkpoint(folder: Path) -> Checkpoint | None:
+    """The newest whole checkpoint, or None if the run has not written one."""
+    damaged: list[Path] = []
+    for path in (folder / LATEST, folder / PREVIOUS):
+        if not path.exists():
+            continue
+        try:
+            checkpoint = _read_checkpoint(path)
+        except DamagedFileError:
+            damaged.append(path)
+            continue
+        for bad in damaged:  # set aside, or the next save would put it in the good one's place
+            bad.replace(bad.with_suffix(".damaged"))
+            log.warning(
+                "%s is damaged; continuing from %s, at step %d.", bad, path, checkpoint.steps
+            )
+        return checkpoint
+    if damaged:
+        raise ValueError(
+            f"{' and '.join(map(str, damaged))}: damaged, and the run has no other checkpoint"
+        )
+    return None
+
+
+def _read_checkpoint(path: Path) -> Checkpoint:
+    header, arrays = read_archive(path, "checkpoint", FORMAT_VERSION)
+    if header.get("env_version") != ENV_VERSION:
+        raise ValueError(
+            f"{path} is for env version {header.get('env_version')}, not {ENV_VERSION}"
+        )
+    try:
+        return msgspec.convert(header | {"arrays": arrays}, Checkpoint)
+    except msgspec.ValidationError as error:
+        raise DamagedFileError(path, "checkpoint", error) from None
 
 
 @dataclass(frozen=True)
 class Status:
-    """How far a run is. `done` is that in words, such as "1,024 steps"."""
+    """How far a run is.
 
-    done: str
+    Attributes:
+        done: that in words, such as "1,024 steps".
+        score: its latest validation in words, which say when that was unless it is of now.
+    """
+
     share: float
-    last_point: Point
+    done: str
+    score: str
 
 
 class Loop:
@@ -44,81 +128,128 @@ class Loop:
     ) -> None:
         self._folder, self._settings, self._kind = folder, settings, kind_of(settings)
         self._learner = self._kind.learner(settings, own_deals(settings, folder), callbacks)
+        self._writer = CurveWriter(folder)
+        self._origin = self._find_origin(start)
         self._seconds = start.seconds if start else 0.0
-        self._curve = CurveWriter(folder, start.curve if start else [])
+        self._curve = start.curve if start else []
         self._best = under("best/", start.arrays) if start else {}
         # A planner's run of release 1.1 kept no best weights, so its earlier points do not compete.
         first = start.arrays.get("first_contender", 0) if start else 0
-        self._first_contender = int(first) if self._best else len(self._curve.points)
+        self._first_contender = int(first) if self._best else len(self._curve)
         if start is not None:
             self._learner.restore(start.arrays, start.steps)
         elif path := initial_weights(settings, folder):
             self._learner.start_from(path)
 
+    def _find_origin(self, start: Checkpoint | None) -> Provenance:
+        if start and start.origin:
+            return start.origin
+        path = initial_weights(self._settings, self._folder)
+        if path is None:
+            return Provenance()
+        if start and not path.exists():  # an older run, which noted only whether it was taught
+            return Provenance(steps=None, teacher="planner" if "taught" in start.arrays else None)
+        return Provenance.of(self._kind.weights.load(path).training)
+
     def run(self, go_on: Callable[[Status], bool]) -> Status:
         """Train to the end, or until `go_on` says no, and write every file of the run."""
-        learner, settings, points = self._learner, self._settings, self._curve.points
-        if not self._best and points and points[-1]["steps"] == learner.counts["steps"]:
-            self._best, self._first_contender = learner.export(), len(points) - 1
+        learner, settings = self._learner, self._settings
         if not self._best:
-            self._validate({})
-        self._save()
-        saved, origin = self._seconds, time.monotonic() - self._seconds
-        while go_on(status := self.status) and status.share < 1 and not learner.wants_stop:
-            due, began = learner.validations_due, self._seconds
-            rate = settings.learning_rate * (1 - status.share)
-            losses = learner.learn(rate, status.share)
-            self._seconds = time.monotonic() - origin
-            if learner.validations_due > due or self.status.share >= 1:
-                self._validate({"learning_rate": rate, **losses})
-            next_end = 2 * self._seconds - began
-            if next_end - saved >= settings.checkpoint_seconds:
-                self._save()
-                saved = self._seconds
-        self._save()
-        self._plot()
+            self._find_first_best()
+        with contextlib.closing(self._writer):
+            self._save()
+            saved, clock_start = self._seconds, time.monotonic() - self._seconds
+            while go_on(status := self.status) and status.share < 1 and not learner.wants_stop:
+                count, began = self._count, self._seconds
+                rate = settings.learning_rate * (1 - status.share)
+                figures = learner.learn(rate, status.share)
+                self._seconds = time.monotonic() - clock_start
+                if deals := self._deals_due(count, status.share):
+                    self._validate(deals, {"learning_rate": rate, **figures})
+                next_end = 2 * self._seconds - began
+                if next_end - saved >= settings.checkpoint_seconds:
+                    self._save()
+                    saved = self._seconds
+            self._save()
+        with only_warning(), atomic(self._folder / PLOT_FILE) as file:
+            plot_curve(self._curve, settings, file)
         learner.finish(self._folder)
         return self.status
 
     @property
     def status(self) -> Status:
-        *_, (unit, count) = self._learner.counts.items()
-        share = self._learner.share(self._seconds)
-        return Status(f"{count:,} {unit}", share, self._curve.points[-1])
+        point, unit = self._curve[-1], self._kind.unit
+        score = f"{point['win_rate']:.1%} of {self._deals_of(point):,} validation deals won"
+        if point[unit] != self._count:
+            score += f" at {point[unit]:,} {unit}"
+        return Status(self._learner.share(self._seconds), f"{self._count:,} {unit}", score)
+
+    @property
+    def _count(self) -> int:
+        return self._learner.counts[self._kind.unit]
+
+    def _deals_due(self, count_before: int, share_before: float) -> int:
+        """How many validation deals to play after the update that began there. It may be none."""
+        count, share = self._count, self._learner.share(self._seconds)
+        interval = getattr(self._settings, f"validation_{self._kind.unit}")
+        if share >= 1 or count // interval > count_before // interval:
+            return self._settings.validation_deals
+        if bisect.bisect(_SHORT_POINTS, share) == bisect.bisect(_SHORT_POINTS, share_before):
+            return 0
+        affordable = round(count / share / self._kind.units_a_deal)
+        return min(max(affordable, _FEWEST_DEALS), self._settings.validation_deals)
+
+    def _find_first_best(self) -> None:
+        full = self._settings.validation_deals
+        if self._curve and self._curve[-1]["steps"] == self._learner.counts["steps"]:
+            self._best, self._first_contender = self._learner.export(), len(self._curve) - 1
+        elif self._curve or self._settings.init_from:  # trained weights may prove the best
+            self._validate(full, {})
+        else:
+            self._validate(min(_FEWEST_DEALS, full), {})
 
     def _now(self) -> Point:
         return {**self._learner.counts, "seconds": round(self._seconds, 2)}
 
-    def _validate(self, losses: Point) -> None:
+    def _validate(self, deals: int, figures: Point) -> None:
         arrays, settings = self._learner.export(), self._settings
         agent = self._learner.agent(self._weights(arrays, self._now()))
-        summary = evaluate(agent, settings.game, settings.validation).summary
-        point = self._now() | {key: summary[key] for key in _SCORES} | losses
-        self._curve.add(point)
+        summary = evaluate(agent, settings.game, settings.validation[:deals]).summary
+        point = self._now() | {key: summary[key] for key in SCORES} | {"deals": deals} | figures
+        self._curve.append(point)
         if self._best_point() is point:
             self._best = arrays
         self._learner.validated(point)
 
+    def _deals_of(self, point: Point) -> float:
+        """Before release 2.0, every point was a full one."""
+        return point.get("deals", self._settings.validation_deals)
+
     def _best_point(self) -> Point:
-        contenders = self._curve.points[self._first_contender :]
-        return max(contenders, key=lambda point: [point[key] for key in _SCORES])
+        """A lucky score on fewer deals must not win, so the number of deals comes first."""
+        return max(
+            self._curve[self._first_contender :],
+            key=lambda point: (self._deals_of(point), point["win_rate"], point["mean_cards"]),
+        )
 
     def _save(self) -> None:
         arrays = self._learner.state() | {f"best/{key}": each for key, each in self._best.items()}
         if self._first_contender:
             arrays["first_contender"] = np.array(self._first_contender)
-        progress = self._learner.counts["steps"], self._seconds, self._curve.points
-        save_checkpoint(self._folder, Checkpoint(self._settings.to_dict(), *progress, arrays))
+        checkpoint = Checkpoint(
+            settings=self._settings.to_dict(),
+            steps=self._learner.counts["steps"],
+            seconds=self._seconds,
+            curve=self._curve,
+            origin=self._origin,
+            arrays=arrays,
+        )
+        save_checkpoint(self._folder, checkpoint)
         latest = self._weights(self._learner.export(), self._now())
         latest.save(self._folder / self._kind.weights_file)
         self._weights(self._best, self._best_point()).save(self._folder / BEST_FILE)
+        self._writer.write(self._curve)
 
     def _weights(self, arrays: Arrays, point: Point) -> Any:
-        training = {"settings": self._settings.to_dict()} | {key: point[key] for key in self._now()}
-        return self._learner.weights(arrays, training)
-
-    def _plot(self) -> None:
-        rules, deals = self._settings.game, self._settings.validation
-        references = [evaluate(name, rules, deals) for name in ("random", "greedy")]
-        with only_warning(), atomic(self._folder / PLOT_FILE) as file:
-            plot_curve(self._curve.points, references, file)
+        counts = {key: point[key] for key in self._now()}
+        return self._learner.weights(arrays, self._origin.record(self._settings.to_dict()) | counts)

@@ -1,29 +1,122 @@
-"""A run's learning curve, drawn with Matplotlib."""
+"""The learning curves in folders, as a plot."""
 
-from collections.abc import Sequence
-from typing import IO
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
-from matplotlib.ticker import EngFormatter, PercentFormatter
-
-from canfield_agents import Results
-from canfield_agents.evaluation.plots import two_panels
+from canfield_agents import evaluate, sweep_folder
+from canfield_agents.tracks.entry import ENTRY_FILE, read_about
+from canfield_agents.tracks.track import as_track
+from canfield_env import Rules
+from canfield_env.deals.deal import FIRST_VALIDATION_DEAL
+from canfield_env.support import checks
+from canfield_train.base_settings import BaseSettings
 from canfield_train.learner import Point
+from canfield_train.runs.config import KINDS, read_settings
+from canfield_train.runs.curves import SCORES, read_curve
 
-_PANELS = (("win_rate", "Games won"), ("mean_cards", "Foundation cards per game"))
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BASELINES = ("random", "greedy")
 
 
-def plot_curve(points: Sequence[Point], references: Sequence[Results], file: IO[bytes]) -> None:
-    """The policy on the validation deals over its training, beside other agents' levels."""
-    first = references[0]
-    figure, panels = two_panels(f"{first.rules}: {len(first.deals):,} validation deals")
-    steps = [point["steps"] for point in points]
-    for panel, (key, title) in zip(panels, _PANELS, strict=True):
-        panel.plot(steps, [point[key] for point in points], marker=".", label="policy")
-        for index, results in enumerate(references, start=1):
-            panel.axhline(results.summary[key], color=f"C{index}", ls="--", label=results.name)
-        panel.set(title=title, xlabel="training steps", ylim=(0, None))
-        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-        panel.grid(axis="y", alpha=0.3)
-    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.savefig(file, format="png")
+@dataclass(frozen=True)
+class _Method:
+    """A run, a sweep or an entry: a curve for each seed, on at most so many validation deals."""
+
+    name: str
+    rules: Rules
+    curves: Sequence[Sequence[Point]]
+    deals: int = 1000
+    failed_seeds: int = 0
+
+
+def plot_curves(folders: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> "Figure":
+    """Lay learning curves over one another: wins and cards on validation deals, by steps.
+
+    Several seeds are drawn as their mean, with a band from the worst to the best. Level lines show
+    what `random` and `greedy` score under the same rules.
+
+    Args:
+        folders: those of runs, sweeps and benchmark entries. A run may still be training.
+
+    Returns:
+        A Matplotlib figure, which a notebook shows and `savefig` writes.
+    """
+    checks.require_extra("plot", "a plot")
+    listed = [folders] if isinstance(folders, str | os.PathLike) else list(folders)
+    if not listed:
+        raise ValueError("give at least one folder of a run, a sweep or an entry")
+    return _draw([_read(Path(folder)) for folder in listed])
+
+
+def plot_curve(points: Sequence[Point], settings: BaseSettings, file: IO[bytes]) -> None:
+    """Write the picture in a run's own folder."""
+    method = _Method("policy", settings.game, [points], settings.validation_deals)
+    _draw([method]).savefig(file, format="png")
+
+
+def _read(folder: Path) -> _Method:
+    if (folder / ENTRY_FILE).is_file():
+        about = read_about(folder)
+        curves = [seed["curve"] for seed in about["seeds"] if seed["curve"]]
+        method = _Method(str(folder), as_track(about["track"]).rules, curves)
+    elif (folder / sweep_folder.PLAN_FILE).is_file():
+        runs = [Path(run) for run in sweep_folder.seed_runs(folder)]
+        method = _of_runs(folder, runs, failed_seeds=len(sweep_folder.failed_seeds(folder)))
+    elif any((folder / kind.settings_file).is_file() for kind in KINDS.values()):
+        method = _of_runs(folder, [folder])
+    else:
+        raise ValueError(f"{folder} is not the folder of a run, a sweep or an entry")
+    if not method.curves:
+        raise ValueError(f"{folder} has no curve: its learner never called task.validate")
+    for curve in method.curves:
+        if not curve or not all(point.keys() >= {"steps", *SCORES} for point in curve):
+            raise ValueError(f"the curve of {folder} lacks its steps, win_rate or mean_cards")
+    return method
+
+
+def _of_runs(folder: Path, runs: Sequence[Path], failed_seeds: int = 0) -> _Method:
+    settings = read_settings(runs[0])
+    curves = [read_curve(run) for run in runs]
+    return _Method(str(folder), settings.game, curves, settings.validation_deals, failed_seeds)
+
+
+def _draw(methods: Sequence[_Method]) -> "Figure":
+    from canfield_agents.evaluation.plots import plot_learning
+
+    all_rules = list(dict.fromkeys(method.rules for method in methods))
+    is_mixed = len(all_rules) > 1
+    deals = range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + max(m.deals for m in methods))
+    levels = {
+        f"{name} ({rules})" if is_mixed else name: evaluate(name, rules, deals).summary
+        for rules in all_rules
+        for name in _BASELINES
+    }
+    curves = {_label(method, with_rules=is_mixed): method.curves for method in methods}
+    title = f"{'; '.join(map(str, all_rules))}: {_deals_played(methods)}"
+    return plot_learning(title, curves, levels)
+
+
+def _deals_played(methods: Sequence[_Method]) -> str:
+    """In words. The points of an entry do not say how many they had."""
+    counts = [p.get("deals") for method in methods for curve in method.curves for p in curve]
+    known = [int(count) for count in counts if count]
+    if len(known) < len(counts):
+        return "validation deals"
+    span = " to ".join(f"{count:,}" for count in sorted({min(known), max(known)}))
+    return f"{span} validation deals a point"
+
+
+def _label(method: _Method, with_rules: bool) -> str:
+    notes = []
+    if len(method.curves) > 1:
+        notes.append(f"{len(method.curves)} seeds")
+    if method.failed_seeds:
+        notes.append(f"{method.failed_seeds} failed")
+    if with_rules:
+        notes.append(str(method.rules))
+    return f"{method.name} ({', '.join(notes)})" if notes else method.name

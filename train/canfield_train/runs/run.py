@@ -8,32 +8,33 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from canfield_agents.sweep_folder import FREE_SETTINGS
+from canfield_agents.user_code import import_named
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, fresh_name, locked, new_folder
 from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.planner.settings import PlannerSettings
-from canfield_train.runs.checkpoints import Checkpoint, load_checkpoint
-from canfield_train.runs.config import read_config, write_config
-from canfield_train.runs.curves import CSV_FILE, read_curve
-from canfield_train.runs.inputs import (
+from canfield_train.runs.config import (
     DEALS_FILE,
+    KINDS,
+    Config,
     initial_weights,
     keep_inputs,
+    kind_of,
     own_deals,
+    read_settings,
     with_kept_inputs,
+    write_config,
 )
-from canfield_train.runs.kinds import KINDS, kind_of
+from canfield_train.runs.curves import CSV_FILE, read_curve
+from canfield_train.runs.loop import BEST_FILE, Checkpoint, Loop, Status, load_checkpoint
 from canfield_train.settings import Settings
-
-if TYPE_CHECKING:
-    from canfield_train.runs.loop import Status
 
 FORMAT_VERSION = 1
 RECORD_FILE = "run.json"
@@ -48,10 +49,23 @@ def train(
 ) -> Path:
     """Train a policy into a new run folder, by default under `runs/`, and give that folder.
 
-    `callbacks` are Stable-Baselines3's. One that returns False stops the run after that update.
+    Args:
+        settings: by default, three minutes on `classic`. If its `policy` is `module:Class`, that
+            module is imported.
+        out: a folder that does not exist yet, or is empty.
+        callbacks: Stable-Baselines3's. One that returns False stops the run after that update.
+
+    Raises:
+        ValueError: before a folder is made, if the settings cannot be trained, or their `deal_file`
+            holds test or validation deals.
     """
-    folder, listed = fresh_name("runs") if out is None else Path(out), checked_callbacks(callbacks)
-    create_run(folder, Settings() if settings is None else settings)
+    settings = Settings() if settings is None else settings
+    if not isinstance(settings, Settings):
+        raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
+    listed = checked_callbacks(callbacks)
+    import_policy(settings.policy)
+    folder = fresh_name("runs") if out is None else Path(out)
+    create_run(folder, settings)
     return resume(folder, callbacks=listed)
 
 
@@ -67,9 +81,8 @@ def train_planner(
         config: a TOML file of settings.
         settings: such as `games` and `rules`. They go on top of the file.
     """
-    base = PlannerSettings() if config is None else read_config(config, PlannerSettings)[0]
     folder = fresh_name("runs") if out is None else Path(out)
-    create_run(folder, base.changed(settings))
+    create_run(folder, Config.read(config, PlannerSettings).settings(settings))
     return resume(folder)
 
 
@@ -82,9 +95,13 @@ def resume(
     callbacks: Sequence[Any] = (),
     games: int | None = None,
 ) -> Path:
-    """Continue a run from its last checkpoint.
+    """Continue a run from its last checkpoint, and give its folder.
 
-    `steps` or `minutes` sets a new total length, and for a run of the planner, `games`.
+    Args:
+        folder: of a run of PPO or of the planner.
+        steps, minutes: a new total length; for a run of the planner, `games`.
+        device: where torch trains from now on.
+        callbacks: as in `train`. A run does not store them.
     """
     given = {"steps": steps, "minutes": minutes, "device": device, "games": games}
     changes = {key: value for key, value in given.items() if value is not None}
@@ -101,16 +118,24 @@ def checked_callbacks(callbacks: Any) -> list[Any]:
     return check_callbacks(callbacks)
 
 
+def import_policy(policy: str) -> None:
+    """Import the module of a user's network. Only the user may name one, and never a file."""
+    module, is_users, name = policy.partition(":")
+    if is_users:
+        import_named(module, name)
+
+
 def check_trainable(settings: BaseSettings, elsewhere: bool = False) -> None:
     """Raise what only torch can tell. If it trains `elsewhere`, the device need not be here."""
     checks.require_extra("train", "training")
-    if not isinstance(settings, BaseSettings):
-        raise ValueError(f"settings must be a Settings, not a {type(settings).__name__}")
     here = settings.changed({"device": "cpu"}) if elsewhere else settings
     kind_of(settings).learner.check(here, initial_weights(settings))
 
 
-def create_run(folder: Path, settings: BaseSettings, elsewhere: bool = False) -> None:
+def create_run(
+    folder: Path, settings: BaseSettings, elsewhere: bool = False, in_sweep: bool = False
+) -> None:
+    """Make the folder of a run that has not begun. A sweep has checked its runs' deals itself."""
     check_trainable(settings, elsewhere)
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -120,7 +145,7 @@ def create_run(folder: Path, settings: BaseSettings, elsewhere: bool = False) ->
         | {package: metadata.version(package) for package in _PACKAGES.split()},
     }
     with new_folder(folder, "a run is never overwritten; resume it, or choose another") as draft:
-        settings = keep_inputs(draft, settings)
+        settings = keep_inputs(draft, settings, allow_held_out=in_sweep)
         if deals := own_deals(settings, draft):
             record["deals_digest"] = deals.digest()
         with atomic(draft / RECORD_FILE, "w") as file:
@@ -128,20 +153,12 @@ def create_run(folder: Path, settings: BaseSettings, elsewhere: bool = False) ->
         write_config(draft / kind_of(settings).settings_file, settings)
 
 
-def read_settings(folder: Path, expected: type[BaseSettings] = Settings) -> Any:
-    """Of whichever kind the run is. If it is none, the error names the file that is `expected`."""
-    for each, kind in KINDS.items():
-        if (folder / kind.settings_file).is_file():
-            return with_kept_inputs(read_config(folder / kind.settings_file, each)[0])
-    raise ValueError(f"{folder} is not a run folder: {KINDS[expected].settings_file} is missing")
-
-
 def advance_run(
     folder: Path,
     changes: dict[str, Any],
-    go_on: Callable[["Status"], bool] = lambda status: True,
+    go_on: Callable[[Status], bool] = lambda status: True,
     callbacks: Sequence[Any] = (),
-) -> "Status":
+) -> Status:
     """Train in a run folder to its end, or until `go_on` says no.
 
     `changes` may hold a new length and a device.
@@ -158,8 +175,6 @@ def advance_run(
             _check_untrained(folder)
         if getattr(settings, "deal_file", None):
             _check_deals(folder, checkpoint)
-        from canfield_train.runs.loop import Loop
-
         loop = Loop(folder, settings, checkpoint, callbacks)
         if changes:
             write_config(folder / kind_of(settings).settings_file, settings)
@@ -168,15 +183,14 @@ def advance_run(
 
 def _check_untrained(folder: Path) -> None:
     """Only a run that has learned nothing yet may start again."""
-    names = *(kind.weights_file for kind in KINDS.values()), "best.npz", "model.zip"
+    names = *(kind.weights_file for kind in KINDS.values()), BEST_FILE, "model.zip"
     kept = [name for name in names if (folder / name).exists()]
-    if kept or ((folder / CSV_FILE).exists() and len(read_curve(folder)) > 1):
-        what = (
-            f"weights but no checkpoint ({', '.join(kept)})"
-            if kept
-            else "a curve but no checkpoint"
+    if kept:
+        raise ValueError(
+            f"{folder} has weights but no checkpoint ({', '.join(kept)}), so it cannot be resumed"
         )
-        raise ValueError(f"{folder} has {what}, so it cannot be resumed")
+    if (folder / CSV_FILE).exists() and len(read_curve(folder)) > 1:
+        raise ValueError(f"{folder} has a curve but no checkpoint, so it cannot be resumed")
 
 
 def _check_deals(folder: Path, checkpoint: Checkpoint | None) -> None:
@@ -206,7 +220,7 @@ def changed_keys(was: BaseSettings, now: BaseSettings) -> list[str]:
 def _check_fit(
     folder: Path, settings: Any, checkpoint: Checkpoint, changes: dict[str, Any]
 ) -> None:
-    was = with_kept_inputs(type(settings)().changed(checkpoint.settings))
+    was = with_kept_inputs(type(settings).from_keys(checkpoint.settings))
     if fixed := [key for key in changed_keys(was, settings) if key not in LENGTHS]:
         raise ValueError(
             f"{folder / kind_of(settings).settings_file}: {fixed[0]} was {getattr(was, fixed[0])} "

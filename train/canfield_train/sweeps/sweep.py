@@ -1,6 +1,7 @@
 """A sweep's folder, from its plan to its summary."""
 
 import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,85 @@ from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env.rules import RulesLike
 from canfield_env.support import checks
 from canfield_env.support.files import own_folder
-from canfield_train.runs.config import read_config, write_config
-from canfield_train.runs.inputs import inputs_digest, keep_inputs, with_kept_inputs
+from canfield_train.base_settings import PATHS, check_key, whole
+from canfield_train.runs.config import (
+    Config,
+    inputs_digest,
+    keep_inputs,
+    read_config,
+    with_kept_inputs,
+    write_config,
+)
 from canfield_train.runs.run import check_trainable
-from canfield_train.settings import Settings
-from canfield_train.sweeps.plan import Plan
-from canfield_train.sweeps.schedule import Job, run_jobs
-from canfield_train.sweeps.trials import STAGES, note_failure, note_result, train_to
+from canfield_train.settings import KEYS, Settings, check_value
+from canfield_train.sweeps.trials import STAGES, Job, note_failure, note_result, run_jobs, train_to
 
+MAX_SEEDS = 1000
+MAX_TRIALS = 100_000
+# Trials that differed in one of these could not be compared.
+_FIXED = {*PATHS, "rules", "actions", "seed", "steps", "minutes"}
+_FIXED |= {"validation_deals", "validation_steps"}
 _DECIDE_THE_NETWORK = {"policy", "policy_kwargs", "policy_layers", "observation", "device"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Search `space` for `trials` trials, if there is a space; then train each of `seeds`.
+
+    `space` maps a setting to a list of choices, or to a table of `low`, `high` and `log`.
+    """
+
+    settings: Settings
+    seeds: tuple[int, ...]
+    trials: int
+    space: dict[str, Any]
+
+    @staticmethod
+    def parse(settings: Settings, table: dict[str, Any]) -> "Plan":
+        for key in table:
+            check_key(key, ("seeds", "trials", "search"))
+        space = table.get("search", {})
+        if not isinstance(space, dict):
+            raise ValueError("sweep.search must be a table of settings")
+        if "trials" in table and not space:
+            raise ValueError("trials needs a [sweep.search] table that says what to search")
+        trials = checks.integer("trials", whole(table.get("trials", 20)), 1, MAX_TRIALS)
+        checked = {key: _check_range(key, values) for key, values in space.items()}
+        first = settings.seed + 1 if space else settings.seed  # the trials have `seed` itself
+        seeds = _seeds(table.get("seeds", 3), first)
+        return Plan(settings, seeds, trials if space else 0, checked)
+
+    def table(self) -> dict[str, Any]:
+        search = {"trials": self.trials, "search": self.space} if self.space else {}
+        return {"seeds": list(self.seeds), **search}
+
+
+def _seeds(given: Any, first: int) -> tuple[int, ...]:
+    if not isinstance(given, list):
+        count = checks.integer("seeds, unless it is a list,", whole(given), 1, MAX_SEEDS)
+        given = list(range(first, first + count))
+    seeds = tuple(check_value("seed", seed) for seed in given)
+    if not 1 <= len(set(seeds)) == len(seeds) <= MAX_SEEDS:
+        raise ValueError(f"seeds must list 1 to {MAX_SEEDS} different seeds")
+    return seeds
+
+
+def _check_range(key: str, values: Any) -> Any:
+    """The range with each value in the setting's own type. Combinations are checked per trial."""
+    check_key(key, KEYS)
+    if key in _FIXED:
+        raise ValueError(f"{key} cannot be searched: the trials would not be comparable")
+    if isinstance(values, list) and values:
+        return [check_value(key, value) for value in values]
+    if not isinstance(values, dict) or not values.keys() >= {"low", "high"}:
+        raise ValueError(f"sweep.search.{key} must be a list, or a table with low and high")
+    for part in values:
+        check_key(part, ("low", "high", "log"))
+    low, high = (check_value(key, values[end]) for end in ("low", "high"))
+    log = checks.flag(f"{key}.log", values.get("log", False))
+    if type(low) not in (int, float) or not low < high or (log and low <= 0):
+        raise ValueError(f"sweep.search.{key} needs numbers with low < high, and for log, 0 < low")
+    return {"low": low, "high": high, "log": log}
 
 
 def sweep(
@@ -42,9 +113,10 @@ def sweep(
         rules: in place of the file's.
         workers, ray: as in `evaluate`.
     """
-    settings, table = read_config(config)
+    file = Config.read(config)
+    settings = file.settings({} if rules in (None, file.rules) else {"rules": rules})
     with checks.located(config):
-        plan = Plan.parse(settings.changed({} if rules is None else {"rules": rules}), table)
+        plan = Plan.parse(settings, file.sweep)
     checks.require_extra("train", "a sweep")
     if plan.space:
         checks.require_extra("sweep", "a search for settings")
@@ -68,12 +140,11 @@ def _run(folder: Path, plan: Plan, pool: Pool) -> None:
         plan = _stored_plan(folder, plan)
         best, trials = {}, []
         if plan.space:
-            from canfield_train.sweeps.search import Search
-            from canfield_train.sweeps.study import open_study
+            from canfield_train.sweeps.search import Search, open_study
 
             with open_study(folder) as storage:
-                search = Search(folder, plan, storage)
-                best, trials = search.run(pool), search.trials()
+                search = Search(folder, plan.settings, plan.space, storage)
+                best, trials = search.run(plan.trials, pool), search.trials()
         settings = plan.settings.changed(best)
         write_config(folder / BEST_FILE, with_kept_inputs(settings))
         # The best trial's own score flatters it, so its settings are trained again on every seed.
@@ -91,7 +162,7 @@ def _stored_plan(folder: Path, given: Plan) -> Plan:
     if _identity(stored) != _identity(given):
         raise ValueError(f"{folder} holds a sweep with other settings: choose another folder")
     write_config(folder / PLAN_FILE, with_kept_inputs(given.settings), given.table())
-    return Plan(stored.settings, given.seeds, given.trials, given.space)
+    return replace(given, settings=stored.settings)
 
 
 def _identity(plan: Plan) -> tuple[object, ...]:
@@ -104,12 +175,11 @@ def _number(trials: list[dict[str, Any]], values: dict[str, Any]) -> int:
 
 def _seed_job(folder: Path, settings: Settings, run: dict[str, Any], pool: Pool) -> Job:
     run["run"] = str(folder)
+    settings = settings.changed({"seed": run["seed"]})
     stages = 1 if pool.shares_disk else STAGES
     try:
         for stage in range(1, stages + 1):
-            point = yield from train_to(
-                folder, settings.changed({"seed": run["seed"]}), stage / stages, pool
-            )
+            point = yield from train_to(folder, settings, stage / stages, pool)
     except Exception as error:
         run["error"] = note_failure(folder, error)
     else:
@@ -127,4 +197,5 @@ def _across_seeds(runs: list[dict[str, Any]], settings: Settings) -> dict[str, A
     across = mean_entries("win_rate", wins, bounds["win_rate"])["win_rate_ci"]
     summary = rate_entries("win_rate", float(wins.mean()), settings.validation_deals, across)
     summary["win_rate_ci"] = across and summary["win_rate_ci"]  # one seed says nothing of others
-    return summary | mean_entries("mean_cards", cards, bounds["mean_cards"])
+    summary |= mean_entries("mean_cards", cards, bounds["mean_cards"])
+    return summary | {"failed_seeds": len(runs) - len(finished)}

@@ -1,5 +1,6 @@
 """`canfield sweep`."""
 
+import collections
 import json
 import shlex
 from typing import Any
@@ -9,7 +10,7 @@ import click
 from canfield_agents.evaluation.tables import plus_minus
 from canfield_agents.sweep_folder import read_summary
 from canfield_train.cli import options, terminal
-from canfield_train.runs.config import read_config
+from canfield_train.runs.config import Config
 from canfield_train.sweeps.sweep import folder_of, sweep
 
 
@@ -27,17 +28,16 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
     Each trial is a run folder. The same command continues a sweep that was stopped.
     """
-    rules, folder = options.take_rules(flags, read_config(config)[0].game), folder_of(config, out)
+    rules, folder = options.take_rules(flags, Config.read(config).rules), folder_of(config, out)
     try:
         with terminal.stdout_reserved(as_json):
-            summary = read_summary(
-                sweep(config, folder, rules=rules, **options.take_workers(flags))
-            )
+            sweep(config, folder, rules=rules, **options.take_workers(flags))
     except KeyboardInterrupt:
         terminal.say(
             f"Stopped. Run the same command to continue the sweep in {shlex.quote(str(folder))}"
         )
         return 130
+    summary = read_summary(folder)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
@@ -47,24 +47,20 @@ def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
 
 def _report(summary: dict[str, Any]) -> None:
     if summary["trials"]:
-        states = [trial["state"] for trial in summary["trials"]]
-        print("Trials:", ", ".join(f"{states.count(s)} {s}" for s in sorted(set(states))))
-        print(
-            "Best:", ", ".join(f"{key} = {value}" for key, value in summary["best"].items()), "\n"
-        )
-    rows = [
-        (
-            f"seed {run['seed']}",
-            f"{run['steps']:,}",
-            f"{run['win_rate']:.2%}",
-            f"{run['mean_cards']:.2f}",
-        )
-        if "win_rate" in run
-        else (f"seed {run['seed']}", "failed", "", "")
-        for run in summary["seeds"]
-    ]
-    means = plus_minus(summary, "win_rate", ".2%"), plus_minus(summary, "mean_cards", ".2f")
-    terminal.print_table(
-        ("validation deals", "steps", "wins", "cards"), [*rows, ("across seeds (95%)", "", *means)]
-    )
+        states = collections.Counter(trial["state"] for trial in summary["trials"])
+        best = ", ".join(f"{key} = {value}" for key, value in summary["best"].items())
+        print("Trials:", ", ".join(f"{states[state]} {state}" for state in sorted(states)))
+        print(f"Best: {best}\n")
+    seeds, failed = len(summary["seeds"]), summary["failed_seeds"]
+    across = f"across {seeds - failed} of {seeds} seeds (95%)" if failed else "across seeds (95%)"
+    wins, cards = plus_minus(summary, "win_rate", ".2%"), plus_minus(summary, "mean_cards", ".2f")
+    rows = [*map(_row, summary["seeds"]), (across, "", wins, cards)]
+    terminal.print_table(("validation deals", "steps", "wins", "cards"), rows)
     print(f"\nTrain these settings with: canfield train --config {shlex.quote(summary['config'])}")
+
+
+def _row(run: dict[str, Any]) -> tuple[str, str, str, str]:
+    name = f"seed {run['seed']}"
+    if "error" in run:
+        return name, "failed", "", ""
+    return name, f"{run['steps']:,}", f"{run['win_rate']:.2%}", f"{run['mean_cards']:.2f}"

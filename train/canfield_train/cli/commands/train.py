@@ -4,7 +4,7 @@ import dataclasses
 import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,12 +15,10 @@ from canfield_env.support.progress import stops_handled_by
 from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.cli import options, terminal
 from canfield_train.planner.settings import PlannerSettings
-from canfield_train.runs.config import read_config
-from canfield_train.runs.run import advance_run, checked_callbacks, create_run, read_settings
+from canfield_train.runs.config import Config, read_settings
+from canfield_train.runs.loop import Status
+from canfield_train.runs.run import advance_run, checked_callbacks, create_run, import_policy
 from canfield_train.settings import Settings
-
-if TYPE_CHECKING:
-    from canfield_train.runs.loop import Status
 
 
 def _widths(text: str) -> list[int]:
@@ -52,16 +50,13 @@ def _flag(field: dataclasses.Field[Any]) -> Any:
         return click.option(f"--{name}/--no-{name}", default=None, help=about)
     if field.type == tuple[int, ...]:
         return click.option(f"--{name}", type=_widths, metavar="N,N", help=about)
-    kind: Any = options.PathText()
-    if allowed:
-        is_count = field.type in (int, int | None)
-        kind = (
-            click.Choice(allowed)
-            if isinstance(allowed[0], str)
-            else options.Count(*allowed)
-            if is_count
-            else float
-        )
+    kind: Any = float
+    if not allowed:
+        kind = options.PathText()
+    elif isinstance(allowed[0], str):
+        kind = click.Choice(allowed)
+    elif field.type in (int, int | None):
+        kind = options.Count(*allowed)
     return click.option(f"--{name}", type=kind, help=about)
 
 
@@ -116,8 +111,8 @@ def _train(
         again = f"To continue: canfield {name} --resume {shlex.quote(str(folder))}"
         with terminal.progress_bar("Training", 1) as show:
 
-            def go_on(status: "Status") -> bool:
-                show(status.share, _describe(status))
+            def go_on(status: Status) -> bool:
+                show(status.share, f"{status.done}, {status.score}")
                 return not stop.status
 
             try:
@@ -131,20 +126,19 @@ def _train(
         if stop.status:  # and not a callback's wish
             return stop.status
     else:
-        terminal.say(f"Finished: {_describe(status)}")
+        terminal.say(f"Finished: {status.done}, {status.score}")
     print(f"./{folder}" if str(folder) in BUILT_IN else folder)
     return 0
 
 
-def _describe(status: "Status") -> str:
-    return f"{status.done}, {status.last_point['win_rate']:.1%} of validation deals won"
-
-
 def _new_settings(kind: type[BaseSettings], flags: options.Flags) -> BaseSettings:
-    config = flags.pop("config")
-    settings: BaseSettings = kind() if config is None else read_config(config, kind)[0]
-    rules = options.take_rules(flags, settings.game)
-    return settings.changed({"rules": rules, **_given(flags)})
+    config = Config.read(flags.pop("config"), kind)
+    rules = options.take_rules(flags, config.rules)
+    given = _given(flags) | ({"rules": rules} if rules != config.rules else {})
+    settings: BaseSettings = config.settings(given)
+    if "policy" in given:
+        import_policy(given["policy"])
+    return settings
 
 
 def _new_length(flags: options.Flags) -> options.Flags:
