@@ -1,12 +1,14 @@
-"""The game as a picture of a card table."""
+"""The game as a picture of a card table, and as a GIF of such pictures."""
 
 import functools
+from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from canfield_env.cards import SUIT_LETTERS, UNSEEN_NAME, rank_label
+from canfield_env.cards import SUIT_LETTERS, SUIT_SIGNS, UNSEEN_NAME, rank_label
 from canfield_env.outcome import Outcome
 from canfield_env.render import sprites
 from canfield_env.render.scene import Pile, Scene
@@ -20,6 +22,10 @@ _TOP_ROW, _SECOND_ROW = 58, 206
 _OVERLAP, _FAN = 24, 34  # how much shows of a covered card
 _CHIPS_A_ROW = 8
 _FELT, _TEXT, _FAINT, _DARK = "#1b7247", "#f4f1e4", "#b9d8c2", "#0b3321"
+_LAST_FRAME_MS = 3000
+_UNCHANGED = 255  # the transparent entry of a GIF's palette
+_SHORTEST_MS = 20  # browsers slow down anything shorter
+_LETTERS = str.maketrans(SUIT_SIGNS, SUIT_LETTERS)  # the font has no suit signs
 
 
 @functools.cache
@@ -109,3 +115,32 @@ def as_image(scene: Scene, caption: str = "") -> Image.Image:
 def as_picture(scene: Scene) -> NDArray[np.uint8]:
     """A new uint8 array, (height, width, 3)."""
     return np.array(as_image(scene))
+
+
+def write_gif(file: IO[bytes], shown: Sequence[tuple[Scene, str]], delay: float) -> None:
+    """Write scenes with their captions, each for `delay` seconds."""
+    # With one palette and no dithering, a frame stores only the pixels that changed.
+    samples = (shown[0], shown[len(shown) // 3], shown[2 * len(shown) // 3], shown[-1])
+    sheet = Image.new("RGB", (SIZE[0], len(samples) * SIZE[1]))
+    for index, (scene, _) in enumerate(samples):
+        sheet.paste(as_image(scene), (0, index * SIZE[1]))
+    palette = sheet.quantize(_UNCHANGED, Image.Quantize.MAXCOVERAGE, kmeans=2)
+    frames, before = [], np.full(SIZE[::-1], _UNCHANGED, np.uint8)
+    for scene, caption in shown:
+        image = as_image(scene, caption.translate(_LETTERS))
+        frame = image.quantize(palette=palette, dither=Image.Dither.NONE)
+        pixels = np.array(frame)
+        frame.paste(_UNCHANGED, mask=Image.fromarray(pixels == before))
+        frames.append(frame)
+        before = pixels
+    durations = [max(round(1000 * delay), _SHORTEST_MS)] * (len(frames) - 1) + [_LAST_FRAME_MS]
+    frames[0].save(
+        file,
+        "GIF",
+        save_all=True,
+        append_images=frames[1:],
+        duration=durations,
+        loop=0,
+        transparency=_UNCHANGED,
+        optimize=False,  # Pillow's own search for unchanged pixels takes most of the time
+    )

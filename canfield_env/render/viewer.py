@@ -1,17 +1,15 @@
 """Rendering for the envs."""
 
-from typing import TYPE_CHECKING, Any
+import os
+from typing import Any
 
 import numpy as np
 
 from canfield_env.observations import Encoder
+from canfield_env.render.ansi import as_text
 from canfield_env.render.scene import Scene
-from canfield_env.render.text import as_text
 from canfield_env.rules import Rules
 from canfield_env.support import Array, checks
-
-if TYPE_CHECKING:
-    from canfield_env.render.window import Window
 
 MODES = ("ansi", "rgb_array", "human")
 
@@ -42,14 +40,12 @@ class Viewer:
         scene = Scene.of(self._now[row], self._rules, self._before[row])
         if self._mode == "ansi":
             return as_text(scene)
-        from canfield_env.render.picture import as_picture
+        from canfield_env.render.picture import SIZE, as_picture
 
         if self._mode == "rgb_array":
             return as_picture(scene)
         if self._window is None:
-            from canfield_env.render.window import Window
-
-            self._window = Window(self._fps)
+            self._window = Window(SIZE, self._fps)
         self._window.show(as_picture(scene))
         return None
 
@@ -60,3 +56,32 @@ class Viewer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_window": None}
+
+
+class Window:
+    """Shows pictures at a steady rate. Once the user closes it, it does nothing."""
+
+    def __init__(self, size: tuple[int, int], fps: int) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        import pygame
+
+        pygame.display.init()
+        self._window: pygame.Window | None = pygame.Window("Canfield", size)
+        self._clock, self._size, self._fps = pygame.time.Clock(), size, fps
+
+    def show(self, picture: Array) -> None:
+        import pygame
+
+        for event in pygame.event.get():
+            if event.type == pygame.WINDOWCLOSE and event.window is self._window:
+                self.close()
+        if self._window is not None:
+            image = pygame.image.frombytes(picture.tobytes(), self._size, "RGB")
+            self._window.get_surface().blit(image)
+            self._window.flip()
+            self._clock.tick(self._fps)
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.destroy()
+            self._window = None

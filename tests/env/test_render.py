@@ -7,8 +7,8 @@ import pytest
 
 from canfield_env import CanfieldEnv, CanfieldVectorEnv, Game, Rules
 from canfield_env.render import picture
+from canfield_env.render.ansi import as_text
 from canfield_env.render.scene import Scene
-from canfield_env.render.text import as_text
 from tests.helpers import dealt, play, position
 
 

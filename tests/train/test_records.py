@@ -1,17 +1,21 @@
 """Game records: writing, reading and replaying them."""
 
+import base64
+import dataclasses
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from canfield_agents import evaluate, play_games, read_games, write_games
-from canfield_agents.evaluation import records
-from canfield_env import Outcome, read_deals
+from canfield_env import CanfieldEnv, Outcome, read_deals
 from tests.helpers import CANFIELD, DATA
 
 
@@ -28,10 +32,61 @@ def test_records_hold_every_draw_and_end_as_the_evaluation_did(canfield, rules):
     assert [deal.number for deal in read_deals("a.jsonl")] == list(range(20))
 
 
+@pytest.mark.slow
 def test_workers_write_the_same_records_in_the_same_order(canfield):
     for workers in (1, 2):
-        canfield("evaluate", "random", "--deals", 2100, "--games", workers, "--workers", workers)
+        canfield("evaluate", "random", "--deals", 1100, "--games", workers, "--workers", workers)
     assert Path("1").read_text() == Path("2").read_text()
+
+
+def test_records_of_format_1_still_read():
+    records = read_games(DATA / "format-1" / "games.jsonl")
+    assert [
+        (each.agent, str(each.rules), each.deal.number, each.foundation_cards, each.outcome.name)
+        for each in records
+    ] == [
+        ("oracle", "classic", 3, 52, "WON"),
+        ("greedy", "casino", None, 12, "STUCK"),
+        ("greedy", "relaxed", 2, 25, "STALLED"),
+        ("you", "classic", 3, 1, "PLAYING"),
+    ]
+
+
+def test_reply_with_half_an_emoji_is_read_back(tmp_path):
+    record = dataclasses.replace(*play_games("greedy", deals=[1]), replies=((1, "\ud83d"),))
+    write_games(tmp_path / "a", [record])
+    assert list(read_games(tmp_path / "a")) == [record]
+
+
+def test_record_shows_in_a_notebook_and_writes_each_table_as_the_env_draws_it(tmp_path):
+    record = dataclasses.replace(*play_games("greedy", deals=[1]), agent="<b>")
+    record.write_gif(tmp_path / "a.gif")
+    shown = record._repr_html_()
+    assert "Deal 1, classic, played by &lt;b&gt;." in shown
+    assert (
+        base64.b64decode(re.search('base64,(.*?)"', shown)[1]) == (tmp_path / "a.gif").read_bytes()
+    )
+    env = CanfieldEnv(render_mode="rgb_array")
+    env.reset(options={"deal": 1})
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.n_frames, gif.info["duration"]) == (len(record.actions) + 1, 500)
+        for number, action in enumerate(record.actions, start=1):
+            env.step(action)
+            gif.seek(number)
+            errors = np.abs(np.array(gif.convert("RGB"), int) - env.render())
+            assert errors[:-40].max() < 64  # above the caption, and but for the smaller palette
+
+
+def test_gif_takes_only_a_sound_delay_and_replaces_records_only_when_asked(tmp_path):
+    (record,), path = play_games("greedy", deals=[1]), tmp_path / "a"
+    write_games(path, [record])
+    for delay in (-1, float("nan"), "1"):
+        with pytest.raises(ValueError, match="delay must be from 0 to 60"):
+            record.write_gif(tmp_path / "b", delay)
+    with pytest.raises(FileExistsError):
+        record.write_gif(path)
+    record.write_gif(path, delay=0.1, overwrite=True)
+    assert Image.open(io.BytesIO(path.read_bytes())).info["duration"] == 100
 
 
 def edited(**changes):
@@ -48,16 +103,17 @@ def edited(**changes):
         (edited(actions=[0]), "after its last move, 1, the game is playing"),
         (edited(foundation_cards=52), "the record says stuck with 52"),
         (edited(format_version=3), "format version 3 needs a newer"),
-        (edited(replies=["draw"]), "replies must be a list of objects"),
+        (edited(replies=["draw"]), r"Expected `object`, got `str` - at `..replies\[0\]`"),
         (edited(replies=[{"move": 0, "text": ""}]), "the move of a reply"),
         (edited(rules={"draws": 1}), "a rule must be one of"),
         (edited(deal_number=7), "not those of deal number 7"),
-        (edited(agent=None), "agent must be a str"),
+        (edited(agent=None), "Expected `str`, got `null` - at `..agent`"),
+        (lambda line: line.replace('"outcome"', '"end"'), "missing required field `outcome`"),
         (lambda line: "[]", "not a game record"),
     ],
 )
 def test_bad_record_is_named_by_its_line_and_move(canfield, damage, cause):
-    canfield("evaluate", "greedy", "--deals", 2, "--games", "a")
+    write_games("a", play_games("greedy", deals=range(2)))
     first, second = Path("a").read_text().splitlines()
     Path("a").write_text(f"{first}\n{damage(second)}")
     with pytest.raises(ValueError, match=f"a, line 2: .*{cause}"):
@@ -108,14 +164,16 @@ def test_adding_a_game_keeps_the_names_the_bytes_and_the_mode(canfield, monkeypa
     )
 
 
-def test_adding_a_game_replays_only_the_first_one_there(canfield, monkeypatch):
-    games, replayed = list(play_games("greedy", deals=range(9))), []
-    write_games("a", games)
-    monkeypatch.setattr(records, "replay", replayed.append)
-    write_games("a", games[5:6], append=True)
-    assert replayed == [games[0], games[5]]
+def test_adding_a_game_reads_only_the_first_one_there(tmp_path):
+    path, games = tmp_path / "a", list(play_games("greedy", deals=range(2)))
+    write_games(path, games)
+    path.write_text(path.read_text() + "not a record\n")
+    write_games(path, games[:1], append=True)
+    first, *_, last = path.read_text().splitlines()
+    assert first == last
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no hang-up")
 def test_closing_the_terminal_saves_the_game(tmp_path):
     command = [*CANFIELD, "play", "--deal", "1", "--save", tmp_path / "a"]

@@ -1,30 +1,38 @@
 """Game records: JSON Lines, with every action of one game on each line."""
 
+import base64
 import collections
 import functools
+import html
+import io
 import json
+import numbers
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
+
+import msgspec
 
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
+from canfield_agents.evaluation.tables import label
 from canfield_env import Deal, Game, Outcome, Rules
 from canfield_env.deals.json_files import deal_of_entry
+from canfield_env.render.scene import Scene
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, check_writable
 from canfield_env.support.text_files import append_lines, read_lines
+from canfield_env.text.saying import describe_result, say_move
 
 FORMAT_VERSION = 2  # for a game that was played in words, which may be forfeit; else 1
-_KEYS: dict[str, type] = {"agent": str, "rules": dict, "deal": str, "actions": list}
-_KEYS |= {"foundation_cards": object, "outcome": object}
+GIF_DELAY, LONGEST_DELAY = 0.5, 60  # seconds a move
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Record:
-    """One game as it was played.
+    """One game as it was played. A notebook shows it move by move, as its player saw it.
 
     Attributes:
         agent: who played it.
@@ -52,6 +60,57 @@ class Record:
             game.play(action)
             yield game.copy()
 
+    def write_gif(
+        self, path: str | os.PathLike[str], delay: float = GIF_DELAY, overwrite: bool = False
+    ) -> None:
+        """Write the game as an animated GIF. Cards that the rules hide lie face down.
+
+        Args:
+            path: the file, which appears whole or not at all.
+            delay: seconds for each move, up to 60.
+            overwrite: replace even a file that cannot be made again, such as one of records.
+        """
+        if not isinstance(delay, numbers.Real) or not 0 <= delay <= LONGEST_DELAY:
+            raise ValueError(
+                f"delay must be from 0 to {LONGEST_DELAY} seconds, not {checks.brief(delay)}"
+            )
+        if not overwrite:
+            refuse_irreplaceable(path)
+        with atomic(path) as file:
+            self._animate(file, float(delay))
+
+    def _animate(self, file: IO[bytes], delay: float) -> None:
+        from canfield_env.render.picture import write_gif  # which imports Pillow
+
+        write_gif(file, list(captioned_scenes(Game(self.deal, self.rules), self.actions)), delay)
+
+    def _repr_html_(self) -> str:
+        gif = io.BytesIO()
+        self._animate(gif, GIF_DELAY)
+        end = Scene.of(played_out(self.deal, self.rules, self.actions).observe(), self.rules)
+        caption = (
+            f"{deal_title(self.deal)}, {self.rules}, played by {label(self.agent, self.fair)}. "
+            f"{describe_result(end, self.outcome == Outcome.FORFEIT)}"
+        )
+        source = f"data:image/gif;base64,{base64.b64encode(gif.getvalue()).decode()}"
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>'
+            f'<img src="{source}" width="540" alt="The game, move by move"></div>'
+        )
+
+
+def deal_title(deal: Deal) -> str:
+    return "Unnumbered deal" if deal.number is None else f"Deal {deal.number}"
+
+
+def captioned_scenes(game: Game, actions: Iterable[int]) -> Iterator[tuple[Scene, str]]:
+    """The table as it is, and then after each action, which is played in the game."""
+    yield Scene.of(game.observe(), game.rules), "The deal"
+    for number, action in enumerate(actions, start=1):
+        before, caption = game.observe(), f"{number}. {say_move(game, action).caption}"
+        game.play(action)
+        yield Scene.of(game.observe(), game.rules, before), caption
+
 
 def by_player(records: Iterable[Record]) -> dict[tuple[str, Rules], list[int]]:
     """Where each agent's games under each of its rules are, in the order of their first."""
@@ -59,6 +118,31 @@ def by_player(records: Iterable[Record]) -> dict[tuple[str, Rules], list[int]]:
     for row, record in enumerate(records):
         rows[record.agent, record.rules].append(row)
     return rows
+
+
+class StoredGame(msgspec.Struct, kw_only=True):
+    """What the lines of records and of puzzles share. Playing the actions checks them."""
+
+    rules: dict[str, Any]
+    deal: str
+    deal_number: int = -1
+    actions: tuple[Any, ...]
+
+    def setting(self) -> tuple[Rules, Deal]:
+        return Rules.from_dict(self.rules), deal_of_entry(msgspec.structs.asdict(self))
+
+
+class _StoredReply(msgspec.Struct):
+    move: int
+    text: str
+
+
+class _StoredRecord(StoredGame, kw_only=True):
+    agent: str
+    foundation_cards: int
+    outcome: str
+    fair: bool = True
+    replies: tuple[_StoredReply, ...] = ()
 
 
 _dict_of = functools.lru_cache(maxsize=16)(Rules.to_dict)
@@ -133,46 +217,40 @@ def read_each(path: str | os.PathLike[str], parse: Callable[[str], T]) -> Iterat
             yield parsed
 
 
-def fields_of(line: str, kind: str, newest: int, keys: Mapping[str, type]) -> dict[str, Any]:
-    """The JSON of a record or a puzzle, if it has these keys, of these types."""
+def parse_line(line: str, kind: str, newest: int, stored_as: type[T]) -> T:
+    """A line of the `kind` "record" or "puzzle", if it has the keys and types of `stored_as`."""
     try:
-        fields = json.loads(line)
+        fields = json.loads(line)  # msgspec's reader refuses a reply that has half an emoji
     except (ValueError, RecursionError) as error:
         _, has_actions, listed = line.partition('"actions"')
         cut = f" at move {listed.count(',') + 1}" if has_actions and "]" not in listed else ""
         cause = getattr(error, "msg", error)
         raise ValueError(f"the {kind} is cut short{cut}, or is not JSON ({cause})") from None
     if not isinstance(fields, dict) or "format_version" not in fields:
-        raise ValueError(f"{checks.brief(fields)} is not a {'game ' * (kind == 'record')}{kind}")
-    found = "puzzle" if "winning" in fields else "record" if "agent" in fields else kind
-    if found != kind:
-        flag = {"puzzle": "evaluate --puzzles", "record": "review --games"}[found]
-        raise ValueError(f"this is a {found}, and not a {kind}: it is for canfield {flag}")
+        raise ValueError(f"{checks.brief(fields)} is not a game record or a puzzle")
+    if kind == "record" and "winning" in fields:
+        raise ValueError(
+            "this is a puzzle, and not a record: it is for canfield evaluate --puzzles"
+        )
+    if kind == "puzzle" and "agent" in fields and "winning" not in fields:
+        raise ValueError("this is a record, and not a puzzle: it is for canfield review --games")
     checks.format_version(fields["format_version"], newest)
-    if missing := [key for key in keys if key not in fields]:
-        raise ValueError(f"the {kind} lacks {', '.join(missing)}")
-    for key, wanted in keys.items():
-        if not isinstance(fields[key], wanted):
-            raise ValueError(f"{key} must be a {wanted.__name__}, not {checks.brief(fields[key])}")
-    return fields
+    return msgspec.convert(fields, stored_as)
 
 
 def _parse(line: str) -> Record:
-    fields = fields_of(line, "record", FORMAT_VERSION, _KEYS)
-    outcome = checks.choice("outcome", fields["outcome"], [each.name.lower() for each in Outcome])
-    try:
-        replies = tuple((each["move"], each["text"]) for each in fields.get("replies", ()))
-    except (KeyError, TypeError):
-        raise ValueError("replies must be a list of objects, with move and text") from None
+    stored = parse_line(line, "record", FORMAT_VERSION, _StoredRecord)
+    rules, deal = stored.setting()
+    outcome = checks.choice("outcome", stored.outcome, [each.name.lower() for each in Outcome])
     record = Record(
-        fields["agent"],
-        Rules.from_dict(fields["rules"]),
-        deal_of_entry(fields),
-        tuple(fields["actions"]),
-        checks.integer("foundation_cards", fields["foundation_cards"], 1, 52),
-        Outcome[outcome.upper()],
-        checks.flag("fair", fields.get("fair", True)),
-        replies,
+        agent=stored.agent,
+        rules=rules,
+        deal=deal,
+        actions=stored.actions,
+        foundation_cards=stored.foundation_cards,
+        outcome=Outcome[outcome.upper()],
+        fair=stored.fair,
+        replies=tuple((reply.move, reply.text) for reply in stored.replies),
     )
     replay(record)
     return record

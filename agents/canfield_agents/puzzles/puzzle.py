@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from canfield_agents.evaluation.records import fields_of, played_out, read_each
+from canfield_agents.evaluation.records import StoredGame, parse_line, played_out, read_each
 from canfield_env import Deal, Game, Rules
-from canfield_env.deals.json_files import deal_of_entry
 from canfield_env.support import checks
 
 FORMAT_VERSION = 1
 LEVELS = ("easy", "medium", "hard")
 SHIPPED = Path(__file__).with_name("test.jsonl")
-_KEYS = {"rules": dict, "deal": str, "actions": list, "winning": list, "losing": list, "level": str}
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,21 @@ class Puzzle:
 Puzzles: TypeAlias = Iterable[Puzzle] | str | os.PathLike[str] | None
 
 
+class _StoredPuzzle(StoredGame, kw_only=True):
+    winning: tuple[int, ...]
+    losing: tuple[int, ...]
+    level: str
+
+
 def puzzle_line(puzzle: Puzzle) -> str:
     fields = {
         "format_version": FORMAT_VERSION,
         "rules": puzzle.rules.to_dict(),
         "deal": str(puzzle.deal),
         "deal_number": -1 if puzzle.deal.number is None else puzzle.deal.number,
-        **{key: list(map(int, vars(puzzle)[key])) for key in ("actions", "winning", "losing")},
+        "actions": list(map(int, puzzle.actions)),
+        "winning": list(map(int, puzzle.winning)),
+        "losing": list(map(int, puzzle.losing)),
         "level": puzzle.level,
     }
     return json.dumps(fields) + "\n"
@@ -79,10 +85,11 @@ def as_puzzles(puzzles: Puzzles) -> list[Puzzle]:
 
 
 def parse_puzzle(line: str) -> Puzzle:
-    fields = fields_of(line, "puzzle", FORMAT_VERSION, _KEYS)
-    actions, winning, losing = (tuple(fields[key]) for key in ("actions", "winning", "losing"))
-    rules, deal = Rules.from_dict(fields["rules"]), deal_of_entry(fields)
-    return _checked(Puzzle(rules, deal, actions, winning, losing, fields["level"]))
+    stored = parse_line(line, "puzzle", FORMAT_VERSION, _StoredPuzzle)
+    rules, deal = stored.setting()
+    return _checked(
+        Puzzle(rules, deal, stored.actions, stored.winning, stored.losing, stored.level)
+    )
 
 
 def _checked(puzzle: Puzzle) -> Puzzle:
