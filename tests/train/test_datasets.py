@@ -80,9 +80,13 @@ def test_game_without_a_choice_is_an_episode_of_one_step(canfield):
     assert all(each.terminations.tolist() == [True] for each in over)
 
 
-def test_test_deals_are_warned_of(canfield):
-    answer = canfield("dataset", "greedy", "--id", ID, "--first", 0, "--deals", 2)
-    assert (answer.status, "2 of these deals are test" in answer.err) == (0, True)
+@pytest.mark.parametrize("first", [0, 2**32 - 1])
+def test_test_and_validation_deals_are_refused_unless_allowed(canfield, store, first):
+    command = ("dataset", "greedy", "--id", ID, "--first", first, "--deals", 2)
+    status, _, err = canfield(*command)
+    assert (status, list(store.glob("*/*"))) == (2, [])
+    assert f"deal {first} is a test or validation deal" in err
+    assert canfield(*command, "--allow-held-out").status == 0
 
 
 def test_dataset_is_replaced_only_when_asked_and_only_by_a_whole_one(canfield, store):
@@ -119,6 +123,7 @@ def test_bad_id_is_refused(canfield, store, bad):
     assert files(store) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [(), ("--values", "--nodes", 4)])
 def test_example_clones_the_planner(canfield, monkeypatch, capsys, values):
     pytest.importorskip("torch")
@@ -135,7 +140,8 @@ def test_example_clones_the_planner(canfield, monkeypatch, capsys, values):
 def test_anyones_games_become_a_dataset_with_values(canfield):
     lines = (DATA / "format-1" / "games.jsonl").read_text().splitlines(True)
     Path("mine").write_text(lines[0] + lines[3])
-    assert canfield("dataset", "--games", "mine", "--id", ID, "--values", "--nodes", 8).status == 0
+    flags = ("--id", ID, "--values", "--nodes", 8, "--allow-held-out")
+    assert canfield("dataset", "--games", "mine", *flags).status == 0
     won, left = minari.load_dataset(ID)
     assert (won.terminations[-1], won.truncations.any(), left.truncations[-1]) == (
         True,
@@ -145,7 +151,9 @@ def test_anyones_games_become_a_dataset_with_values(canfield):
     expected = [move_values(game, 8)[0] for game in next(read_games("mine")).positions()]
     np.testing.assert_allclose(won.infos["move_values"], expected, rtol=1e-6)
     with pytest.raises(ValueError, match="one set of rules"):
-        write_dataset(read_games(DATA / "format-1" / "games.jsonl"), "canfield/mixed-v0")
+        write_dataset(
+            read_games(DATA / "format-1" / "games.jsonl"), "canfield/mixed-v0", allow_held_out=True
+        )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -168,6 +176,7 @@ def test_arrays_are_compressed(store):
     assert sum(each.observations.nbytes for each in dataset) > 4 * size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kilobytes", [4, 64])
 def test_failed_write_is_an_error_and_leaves_nothing(store, kilobytes):
     resource = pytest.importorskip("resource")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from canfield_agents import read_games, write_dataset
-from canfield_agents.evaluation.names import printable
+from canfield_agents.evaluation.tables import printable
 from canfield_agents.loading import Entrant, find_agent, is_records
 from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_agents.players.planner.tree import MAX_NODES
@@ -16,7 +16,10 @@ from canfield_env.observations import OBSERVATIONS
 from canfield_train.cli import options, terminal
 
 DEFAULT_DEALS = 1000
-_KEYWORDS = ("observation", "reward", "auto_draw", "memory", "values", "nodes", "overwrite")
+_KEYWORDS = (
+    *("observation", "reward", "auto_draw", "memory"),
+    *("values", "nodes", "overwrite", "allow_held_out"),
+)
 
 
 @click.command("dataset")
@@ -50,6 +53,11 @@ _KEYWORDS = ("observation", "reward", "auto_draw", "memory", "values", "nodes", 
     help="Positions behind each of those values.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a dataset that has this id.")
+@click.option(
+    "--allow-held-out",
+    is_flag=True,
+    help="Take test and validation deals too. What learns from them cannot be scored on them.",
+)
 @options.deals_flags
 @options.seed_flag
 @options.block_flag
