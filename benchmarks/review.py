@@ -10,8 +10,8 @@ from pathlib import Path
 from time import process_time
 
 from canfield_agents import play_games, review_games
-from canfield_agents.review.tables import agent_table
-from canfield_train.cli.terminal import print_table
+from canfield_agents.evaluation.tables import Report
+from canfield_agents.review.summaries import agent_table
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
         review = review_games(records)
         seconds = f"{process_time() - started:.0f}"
         headings, (row,) = agent_table(review.summary["agents"])
-        print_table([*headings, "seconds"], [[*row, seconds]])
+        print(Report(([*headings, "seconds"], [[*row, seconds]])))
         if given.html:
             path = given.html.with_stem(f"{given.html.stem}-{name}")
             kept = review.write_html(path)

@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 from canfield_agents import play_games, read_games
-from canfield_agents.sitting import Sitting
-from canfield_env import Deal, Game, Rules, action_name, solve, split_piles
+from canfield_env import Game, action_name, solve, split_piles
 from canfield_env.actions import MOVES
-from canfield_env.text.moves import moved_card
-from canfield_env.text.parsing import parse_move
-from canfield_env.text.refusals import why_no_draw, why_not
+from canfield_env.text.reading import why_no_draw, why_not
+from canfield_env.text.saying import say_move
 from tests.helpers import ALL_RULES, DECK, dealt, play, position, wander
 
 LATE = "7C 7S 7D 7H"
@@ -46,7 +44,7 @@ def session(canfield, monkeypatch):
 )
 def test_moves_are_typed_by_card_or_number(line, name):
     game = position(TABLE, waste="8S", up=LATE, column_moves="runs")
-    assert action_name(parse_move(game, line)) == name
+    assert action_name(game.parse_move(line)) == name
 
 
 @pytest.mark.parametrize(
@@ -70,7 +68,7 @@ def test_moves_are_typed_by_card_or_number(line, name):
 )
 def test_illegal_move_says_which_rule_forbids_it(line, rules, reason):
     with pytest.raises(ValueError, match=reason):
-        parse_move(position(TABLE, waste="8S", up=LATE, **rules), line)
+        position(TABLE, waste="8S", up=LATE, **rules).parse_move(line)
 
 
 @pytest.mark.parametrize(
@@ -85,14 +83,14 @@ def test_illegal_move_says_which_rule_forbids_it(line, rules, reason):
 )
 def test_illegal_opening_says_which_rule_forbids_it(line, game, reason):
     with pytest.raises(ValueError, match=reason):
-        parse_move(dealt(**game), line)
+        dealt(**game).parse_move(line)
 
 
 def test_reasons_tell_nothing_about_hidden_cards():
     game, reasons = play(dealt(reserve="9H 8H", stock="7H 6H 5H 4H"), "draw"), set()
     for card in ("8h", "7h", "4h"):
         with pytest.raises(ValueError) as error:
-            parse_move(game, card)
+            game.parse_move(card)
         reasons.add(str(error.value)[2:])
     assert len(reasons) == 1
 
@@ -154,11 +152,15 @@ def test_winnable_deal_can_be_won(session):
         assert solve(number, "casino").verdict == "winnable"
 
 
-def test_hint_marks_the_move_with_the_highest_figure():
-    for number in range(30):
-        sitting = Sitting(Deal.from_number(number), Rules(), [0] * (number % 9))
-        values, best = sitting.hint()
-        assert round(values[best], 1) == round(max(values.values()), 1)
+def test_hint_marks_the_move_with_the_highest_figure(session):
+    (record,) = play_games("greedy", deals=[3])
+    names = [game.move_name(a) for game, a in zip(record.positions(), record.actions, strict=False)]
+    out = session([line for name in names[:30] for line in ("hint", name)], "--deal", 3)
+    hints = [re.findall(r"\) +([\d.]+)  (.*)", hint) for hint in out.split("estimates them")[1:]]
+    assert sum(len(hint) > 1 for hint in hints) > 10
+    for hint in hints:
+        (chosen,) = (float(value) for value, name in hint if name.endswith("its choice"))
+        assert chosen == max(float(value) for value, _ in hint)
 
 
 def test_review_names_the_mistakes_but_only_after_the_game(session):
@@ -177,7 +179,7 @@ def at_the_limit_on_parts():
 @pytest.mark.parametrize("line", ["9h", "9h tc"])
 def test_limit_on_part_moves_is_named_when_it_is_the_reason(line):
     with pytest.raises(ValueError, match="After 32 moves"):
-        parse_move(at_the_limit_on_parts(), line)
+        at_the_limit_on_parts().parse_move(line)
 
 
 def test_reason_is_given_for_exactly_the_illegal_moves_and_blames_no_limit_wrongly():
@@ -186,7 +188,7 @@ def test_reason_is_given_for_exactly_the_illegal_moves_and_blames_no_limit_wrong
     games.append(position(TABLE, waste="8S", up=LATE, column_moves="runs"))
     for game in (game for game in games if not game.is_over):
         assert (why_no_draw(game) == "") == (0 in game.legal_moves())
-        moves = {(moved_card(game, a), MOVES[a].target) for a in game.legal_moves() if a}
+        moves = {(say_move(game, a).card, MOVES[a].target) for a in game.legal_moves() if a}
         spaces = ["space", *(index for index, column in enumerate(game.columns) if not column)]
         moves |= {(card, space) for card, to in moves if to in spaces for space in spaces}
         for card, place in itertools.product(DECK, ("foundation", "space", 0, 1, 2, 3)):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from canfield_agents import play_games, read_games, review_games
-from canfield_agents.review import reviews, words
-from canfield_agents.review.games import Decision, review_game
-from canfield_env import Rules, solve_moves
+from canfield_agents import read_games, review_games
+from canfield_agents.review import reviews
+from canfield_agents.review.judging import review_game
 from tests.helpers import DATA
 
 QUICK = ("--shuffles", 32, "--max-nodes", 10_000)
@@ -123,36 +122,3 @@ def test_ctrl_c_leaves_a_page_of_the_games_that_were_reviewed(canfield, monkeypa
     assert canfield("review", "planner", "--deals", 2, *QUICK, "--html", "a").status == 130
     page = Path("a").read_text("utf-8")
     assert ("Deal 0" in page, "Deal 1" in page, "cut short" in page) == (True, False, True)
-
-
-def test_open_game_has_the_move_that_lost_it_and_all_that_would_have_won(canfield):
-    (record,) = play_games("greedy", Rules(visibility="all"), [3])
-    review = review_games([record], 32)
-    (game,), table = review.summary["games"], review.table()
-    move, winning = (game["hindsight"][key] for key in ("losing_move", "winning_moves"))
-    before = list(record.positions())[move - 1]
-    verdicts = solve_moves(before)
-    assert verdicts[record.actions[move - 1]] == "unwinnable"
-    assert winning == [each for each in verdicts if verdicts[each] == "winnable"] != []
-    assert game["result"] == "thrown_away"
-    assert table["winning_moves"][table["move"].index(move)].startswith(
-        before.move_name(winning[0])
-    )
-    assert "would have won" in review._repr_html_()
-
-
-@pytest.mark.parametrize(
-    ("cost", "error", "said"),
-    [
-        (0.996, 0.001, "just under one card"),
-        (0.6, 0.01, "0.60 ± 0.02 cards: worse"),
-        (1.5, 1.0, "may be noise"),
-        (-0.004, 0.1, "just as well"),
-        (-2.3, 0.2, "the move played did better, by 2.30 ± 0.40"),
-        (1.0, 0.0, "A mistake: it cost 1.00 ± 0.00"),
-    ],
-)
-def test_words_agree_with_their_figures(cost, error, said):
-    decision = Decision(1, 0, 1, cost, error)
-    assert said in words.verdict(decision, "draw")
-    assert words.prefers_other(decision) == (cost > 0)

@@ -1,35 +1,48 @@
 """The page of `canfield review --html`, in a real browser."""
 
-import dataclasses
+import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
-from canfield_agents import read_games
-from canfield_agents.review.games import Decision, review_game
-from canfield_agents.review.page import make_page
-from canfield_env import card_name, split_piles
+from canfield_agents import Record, play_games, review_games, write_games
+from canfield_env import Deal, Outcome, Rules, card_name, split_piles
 from canfield_env.cards import with_sign
-from canfield_env.text.moves import describe_move
 from docs.make_review_png import QUIET
-from tests.helpers import DATA
 
 NAME = "</script><!--<script><img src=x onerror=\"document.title='ran'\"> $games & ♠"
+LONG_NAME = "runs/a_sweep_of_the_learning_rate_and_the_entropy/trial-017-seed-2/weights.npz"
+OPEN = Rules(visibility="all")
+UPRIGHT, SIDEWAYS, SMALL_SIDEWAYS, LAPTOP = (360, 740), (844, 390), (568, 320), (1280, 720)
+# The games of the page. In the first, move 69 gives away a win that two other moves keep.
+THROWN_AWAY, UNLUCKY, OPEN_LOSS, OPEN_MISTAKES = 1, 2, 3, 4
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*trained under other rules")]
 
 
+def reviewed(*records):
+    return review_games(records, 32, max_nodes=10_000)
+
+
+def unfinished(deal=3, actions=(0, 0), **changes):
+    record = Record("you", Rules(), Deal.from_number(deal), actions, 1, Outcome.PLAYING)
+    return replace(record, **changes)
+
+
 @pytest.fixture(scope="module")
-def reviews():
-    """Real reviews, but that the third game gets known mistakes, which make it the costliest."""
-    found = [review_game(each, 32, 10**4) for each in read_games(DATA / "format-1/games.jsonl")]
-    game, positions = found[2], list(found[2].record.positions())
-    mistakes = tuple(
-        Decision(d.move, d.action, min({*positions[d.move - 1].legal_moves()} - {d.action}), 50, 1)
-        for d in game.decisions[2:23:20]
+def review():
+    return reviewed(
+        replace(*play_games("greedy", deals=[19]), agent=NAME),
+        replace(*play_games("random", deals=[0]), agent=LONG_NAME),
+        *play_games("random", OPEN, [80]),
+        *play_games("greedy", OPEN, [88]),
     )
-    record = dataclasses.replace(game.record, agent=NAME)
-    found[2] = dataclasses.replace(game, record=record, decisions=mistakes)
-    return found
+
+
+@pytest.fixture(scope="module")
+def html(review, tmp_path_factory):
+    review.write_html(path := tmp_path_factory.mktemp("page") / "review.html")
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -37,80 +50,94 @@ def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not on the PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET).new_context()
 
 
 @pytest.fixture
-def opened(browser, reviews, tmp_path):
-    """Opens the page as a file. It must raise no error, and ask for no other file."""
-    page, path, errors, requests = browser.new_page(), tmp_path / "review.html", [], set()
+def opened(browser, html):
+    """Opens a page as a file. It must raise no error, and ask for no other file."""
+    page, errors, requests = browser.new_page(), [], set()
+    page.set_default_timeout(10_000)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.add(request.url.partition("#")[0]))
 
-    def open_page(html=None):
-        path.write_text(html or make_page(reviews, 32)[0], "utf-8")
-        page.goto(path.as_uri())
+    def open_page(game=None, move=1, size=LAPTOP, path=html):
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.goto(path.as_uri() + (f"#game={game}&move={move}" if game else ""))
         return page
 
     yield open_page
     page.close()
-    assert (errors, requests) == ([], {path.as_uri()})
+    assert (errors, len(requests)) == ([], 1)
 
 
-def cards(page, selector):
+def texts(page, selector):
     return [text.replace("\ufe0e", "") for text in page.locator(selector).all_text_contents()]
 
 
-def test_names_stay_text_and_games_are_listed_by_cost(opened, reviews):
-    page = opened()
+def press(page, keys):
+    for key in keys.split():
+        page.keyboard.press(key)
+
+
+def pick(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+    return page.inner_text("#feedback")
+
+
+def shows_answer(page):
+    arrows = page.locator("#board .better").count()
+    return bool(arrows) or page.is_visible("#better") or page.is_visible("#verdict")
+
+
+def test_names_stay_text_and_games_are_listed_by_cost(opened, review):
+    page = opened(THROWN_AWAY)
     assert NAME in page.inner_text("#title")
     assert NAME in page.inner_text("#agents")
     assert (page.title(), page.locator("img").count()) == ("Canfield review", 0)
-    costs = sorted((each.cost for each in reviews), reverse=True)
-    assert [float(each) for each in cards(page, "#games b")] == pytest.approx(costs, abs=0.06)
+    costs = sorted((game["cost"] for game in review.summary["games"]), reverse=True)
+    assert [float(each) for each in texts(page, "#games b")] == pytest.approx(costs, abs=0.06)
     assert page.is_hidden("#kept")
-    page.select_option("#filter", "3")
-    assert (page.locator("#games li:visible").count(), "you" in page.inner_text("#title")) == (
-        1,
-        True,
-    )
+    assert "from 32 shuffles" in page.inner_text("#heading")
+    assert "trained under other rules" in page.inner_text("#notes")
+    page.get_by_label(LONG_NAME).check()
+    assert page.locator("#games li:visible").count() == 1
+    assert LONG_NAME in page.inner_text("#title")
 
 
-def test_buttons_and_keys_step_through_the_game(opened, reviews):
-    page, record = opened(), reviews[2].record
-    for key in ("ArrowLeft", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
-        page.keyboard.press(key)
+def test_buttons_and_keys_step_through_the_game(opened, review):
+    page, record = opened(THROWN_AWAY), review.records[0]
+    press(page, "ArrowLeft ArrowRight ArrowRight ArrowRight ArrowLeft")
     page.click("#forward")
     assert page.inner_text("#step") == f"Move 4 of {len(record.actions)}"
-    page.keyboard.press("End")
+    press(page, "End")
     end = list(record.positions())[-1]
     tops = (pile[-1:] for pile in (end.waste, end.reserve, *end.foundations.values()))
     on_table = [with_sign(card) for pile in (*tops, *end.columns) for card in pile]
-    assert sorted(cards(page, "#board .card text:not(.pip)")) == sorted(on_table)
+    assert sorted(texts(page, "#board .card text:not(.pip)")) == sorted(on_table)
     assert page.inner_text("#expected") == f"{end.foundation_cards}.0"
     page.click("#curve")
     assert abs(int(page.inner_text("#step").split()[1]) / len(record.actions) - 0.5) < 0.1
 
 
-def test_next_mistake_marks_the_played_and_the_better_move(opened, reviews):
-    page, positions = opened(), list(reviews[2].record.positions())
-    for button, number in (("#mistake", 1), ("#mistake", 2), ("#mistake", 2), ("#earlier", 1)):
-        page.click(button, force=True)
-        mistake = reviews[2].decisions[number - 1]
-        assert page.inner_text("#count") == f"Mistake {number} of 2"
-        assert page.evaluate("document.activeElement.id") == button[1:]
-        game = positions[mistake.move - 1]
-        assert page.inner_text("#played") == f"Played: {describe_move(game, mistake.action)}"
-        assert page.inner_text("#better") == f"Better: {describe_move(game, mistake.expert_action)}"
-        assert page.locator("#board .played").count() == page.locator("#board .better").count() == 1
-    assert page.locator("#curve circle").count() == 2
+def test_next_mistake_marks_the_played_and_the_better_move(opened):
+    page = opened(THROWN_AWAY)
+    for button, number in (("mistake", 1), ("mistake", 2), ("mistake", 3), ("mistake", 3)):
+        page.click(f"#{button}", force=True)
+        assert page.inner_text("#count") == f"Mistake {number} of 3"
+        assert page.evaluate("document.activeElement.id") == button
+    page.click("#earlier")
+    assert page.inner_text("#played") == "Played: waste to foundation: A♣"
+    assert page.inner_text("#better") == "Better: draw"
+    assert page.locator("#board .played").count() == page.locator("#board .better").count() == 1
+    assert page.locator("#curve circle").count() == 3
 
 
 def test_link_reload_and_back_keep_the_place(opened):
-    page = opened()
-    page.select_option("#filter", "1")
+    page = opened(THROWN_AWAY)
+    page.get_by_label(LONG_NAME).check()
     page.fill("#number", "40")
-    page.keyboard.press("Enter")
+    press(page, "Enter")
     assert page.url.endswith("#game=2&move=40&agent=1")
 
     def place():
@@ -118,72 +145,187 @@ def test_link_reload_and_back_keep_the_place(opened):
         return page.inner_text("#title")[:6], page.inner_text("#step")[:8], listed
 
     page.reload()
-    assert (place(), page.input_value("#filter")) == (("Game 2", "Move 40 ", 1), "1")
-    assert page.inner_text("#pass").startswith("Pass 3.")
+    assert place() == ("Game 2", "Move 40 ", 1)
+    assert page.get_by_label(LONG_NAME).is_checked()
+    assert re.fullmatch(r"Pass [2-4]\.", page.inner_text("#pass"))
     page.go_back()
     page.go_back()
-    assert (place(), page.input_value("#filter")) == (("Game 3", "Move 1 o", 4), "")
+    assert place() == ("Game 1", "Move 1 o", 4)
+    assert "not on this page" in opened(99).inner_text("#missing")
 
 
-def test_mistake_can_be_tried_again_with_its_answer_hidden(opened, reviews):
-    page, mistake = opened(), reviews[2].decisions[0]
-    game = list(reviews[2].record.positions())[mistake.move - 1]
+def test_try_is_judged_by_the_rollouts_that_judge_the_moves(opened):
+    page = opened(THROWN_AWAY, 69)
     page.click("#try")
-    assert cards(page, "#options button") == [describe_move(game, a) for a in game.legal_moves()]
-    options = page.locator("#options button")
-    for action, said, arrows in ((mistake.action, "No", 0), (mistake.expert_action, "Yes", 1)):
-        options.nth(game.legal_moves().index(action)).click()
-        assert page.inner_text("#feedback").startswith(said)
-        assert page.locator("#board .better").count() == page.is_visible("#better") == arrows
+    assert texts(page, "#options button") == [
+        "draw",
+        "waste to foundation: A♣",
+        "waste to column 0: A♣",
+    ]
+    assert pick(page, "waste to foundation: A♣") == "No: that is the move played."
+    assert not shows_answer(page)
+    assert pick(page, "waste to column 0: A♣").startswith("Yes: that gains 34.00 ± 0.00 cards")
+    assert page.is_visible("#better")
+    assert pick(page, "draw") == "Yes: that is the expert's move."
+    press(page, "p")
+    feedback = {pick(page, name)[:20] for name in texts(page, "#options button")}
+    assert feedback == {"No: that is the move", "No: that does worse ", "Yes: that is the exp"}
 
 
-def test_replies_stay_text_and_the_page_says_what_it_rests_on(opened, reviews):
-    rules = dataclasses.replace(reviews[3].record.rules, draw=1)
-    record = dataclasses.replace(reviews[3].record, rules=rules, replies=((1, NAME), (1, "")))
-    page = opened(make_page([review_game(record, 32, 10**4)], 32)[0])
-    assert cards(page, "#replies pre") == [NAME, "(an empty reply)"]
-    assert "from 32 shuffles" in page.inner_text("#heading")
-    assert "trained under other rules" in page.inner_text("#notes")
+def test_try_that_beats_the_move_played_but_is_a_mistake_too_is_neither_right_nor_wrong(opened):
+    page = opened(OPEN_MISTAKES)
+    page.click("#try")
+    assert re.match(r"Not quite: that gains 3\.00 .* gains 30\.00", pick(page, "draw"))
+    assert not shows_answer(page)
 
 
-def test_unseen_cards_stay_face_down_unless_asked_for(opened, reviews):
-    page = opened()
-    for _ in range(2):
-        page.click("#mistake")
-    game = list(reviews[2].record.positions())[reviews[2].decisions[1].move - 1]
+def test_summary_counts_the_mistakes_that_the_page_marks(opened, review):
+    games = review.summary["games"]
+    move = games[OPEN_LOSS - 1]["hindsight"]["losing_move"]
+    (losing,) = (each for each in games[OPEN_LOSS - 1]["decisions"] if each["move"] == move)
+    assert (losing["cost"], losing["mistake"]) == (0, True)  # the expert would have lost too
+    for number, agent in enumerate(review.summary["agents"], start=1):
+        page = opened(number)
+        name = page.inner_text("#title").partition("played by ")[2]
+        row = page.locator("#agents tr").filter(has=page.get_by_text(name, exact=True))
+        counted = int(row.locator("[data-label=mistakes]").inner_text())
+        assert counted == agent["mistakes"] == page.locator("#curve circle").count()
+
+
+def test_move_that_lost_the_game_says_so_be_it_a_mistake_or_not(opened):
+    verdicts = []
+    for number in (THROWN_AWAY, UNLUCKY, OPEN_LOSS):
+        page = opened(number)
+        page.click("#losing")
+        assert page.inner_text("#loss").startswith("This move lost the game")
+        verdicts.append(page.inner_text("#verdict"))
+        press(page, "ArrowLeft")
+        assert page.is_hidden("#loss")
+    assert ["A mistake" in verdict for verdict in verdicts] == [True, False, True]
+    press(page, "ArrowRight t")
+    feedback = {pick(page, name) for name in texts(page, "#options button")}
+    assert "Yes: that is proved to keep the win." in feedback
+
+
+def test_try_lasts_through_steps_and_a_reload_until_it_is_stopped(opened):
+    page = opened(THROWN_AWAY, 69)
+    press(page, "t ArrowLeft")
+    assert "You are trying the mistakes again" in page.inner_text("#feedback")
+    assert not shows_answer(page)
+    for go_on in (lambda: press(page, "ArrowRight"), page.reload):
+        go_on()
+        assert (page.inner_text("#try"), shows_answer(page)) == ("Stop trying", False)
+        assert page.locator("#options button:visible").count() == 3
+    page.click("#solution")
+    assert shows_answer(page)
+    press(page, "n")
+    assert not shows_answer(page)
+    page.click("#try")
+    assert (shows_answer(page), page.is_hidden("#trial")) == (True, True)
+
+
+@pytest.mark.parametrize("size", [LAPTOP, UPRIGHT, SIDEWAYS])
+def test_controls_stay_where_they_are_when_a_try_begins_and_ends(opened, size):
+    page = opened(THROWN_AWAY, size=size)
+    places = "() => ['board', 'back', 'mistake', 'try'].map(id => byId(id).getBoundingClientRect())"
+    for keys in ("t", "n", "a", "t", "t"):
+        page.evaluate("scrollTo(0, 1e6)")
+        before = page.evaluate(places)
+        press(page, keys)
+        assert page.evaluate(places) == before
+
+
+def test_replies_are_whole_stay_text_and_are_marked_if_refused(opened, tmp_path):
+    long = f"First. {'Hmm. ' * 2000}\\boxed{{draw}}"
+    replies = ((1, NAME), (1, long), (2, "draw"), (3, ""), (3, "pass"))
+    reviewed(unfinished(replies=replies, outcome=Outcome.FORFEIT)).write_html(tmp_path / "a.html")
+    page, refused = opened(path=tmp_path / "a.html"), []
+    assert texts(page, "#replies pre") == [NAME, long]
+    for _ in range(3):
+        refused.append(["was refused" in title for title in texts(page, "#replies h3")])
+        press(page, "ArrowRight")
+    assert refused == [[True, False], [False], [True, True]]
+    assert texts(page, "#replies pre") == ["(an empty reply)", "pass"]
+
+
+def test_unseen_cards_stay_face_down_unless_asked_for(opened, review):
+    page, game = opened(THROWN_AWAY, 20), list(review.records[0].positions())[19]
     piles = split_piles(game.observe())
     known = {card_name(card, piles.base) for card in (*piles.reserve, *piles.talon)}
     buried = [card for pile in (game.stock, game.waste, game.reserve) for card in pile[::-1]]
     assert 2 < len(known & set(buried)) < len(buried)
-    assert cards(page, ".chip") == [with_sign(card) if card in known else "" for card in buried]
+    assert texts(page, ".chip") == [with_sign(card) if card in known else "" for card in buried]
     page.check("#reveal")
-    assert cards(page, ".chip") == [with_sign(card) for card in buried]
+    assert texts(page, ".chip") == [with_sign(card) for card in buried]
 
 
-def test_every_position_draws_and_fits_a_phone(opened):
-    page = opened()
-    page.set_viewport_size({"width": 360, "height": 740})
+@pytest.mark.parametrize("size", [UPRIGHT, SIDEWAYS, SMALL_SIDEWAYS])
+def test_phone_shows_the_whole_board_of_a_link_and_cuts_no_name(opened, size):
+    def assert_in_view():
+        for part in ("#board", "#controls"):
+            box = page.locator(part).bounding_box()
+            assert 0 <= box["y"] <= size[1] - box["height"]
+
+    page = opened(THROWN_AWAY, 69, size)
+    assert_in_view()
+    page.locator("#games button", has_text=LONG_NAME).click()
+    assert_in_view()
     page.click("summary")
+    assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+    is_cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(e => e.innerText)"
+    named = "#title, #agents, #filter, #games, #games small, #kinds h2, #controls"
+    assert page.eval_on_selector_all(named, is_cut) == []
+
+
+def test_every_position_draws(opened):
+    page = opened()
+    assert page.evaluate("scrollY") == 0
     page.evaluate("for (const g of games) { openGame(g); g.positions.forEach((_, k) => go(k)) }")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.eval_on_selector("#agents", "box => box.scrollWidth <= box.clientWidth")
+    assert page.inner_text("#step") == "The end"
 
 
-def test_page_without_room_for_all_keeps_the_costliest_and_says_so(opened, reviews):
-    room = len(make_page(reviews, 32)[0].encode()) - 10
-    html, kept = make_page(reviews, 32, max_bytes=room)
-    assert (kept, len(html.encode()) <= room) == (3, True)
-    page = opened(html)
-    assert "the 3 costliest of 4 games" in page.inner_text("#kept")
-    costs = sorted((each.cost for each in reviews), reverse=True)[:3]
-    assert [float(each) for each in cards(page, "#games b")] == pytest.approx(costs, abs=0.06)
+def test_everything_works_by_keyboard_alone(opened):
+    page, stops = opened(), []
+    first = page.inner_text("#title")
+    while len(stops) < 30 and "reveal" not in stops:
+        press(page, "Tab")
+        stops.append(page.evaluate("document.activeElement.closest('[id]').id"))
+    assert stops == [
+        *("summary", "filter", "games", "losing", "first", "back", "number", "forward", "last"),
+        *("earlier", "mistake", "try", "reveal"),
+    ]
+    press(page, "Shift+Tab " * 10 + "ArrowDown")
+    assert page.inner_text("#title") != first
+    press(page, "k")
+    assert page.inner_text("#title") == first
+    press(page, "Shift+Tab ArrowDown")
+    assert NAME in page.inner_text("#title")
+    press(page, "n n t Tab Tab Enter")
+    assert page.inner_text("#feedback") == "No: that is the move played."
+    press(page, "3")
+    assert page.inner_text("#feedback").startswith("Yes")
+    press(page, "n a")
+    assert (shows_answer(page), page.evaluate("document.activeElement.id")) == (True, "try")
+
+
+def test_page_without_room_for_all_keeps_the_costliest_and_says_so(opened, review, tmp_path):
+    wordy = {"replies": ((1, "x" * 1_200_000),)}
+    games = (
+        unfinished(3, **wordy),
+        unfinished(4, (0,), **wordy),
+        replace(review.records[0], **wordy),
+    )
+    path = tmp_path / "a.html"
+    assert reviewed(*games).write_html(path) == 2
+    assert path.stat().st_size < 3_000_000
+    page = opened(3, 2, path=path)
+    assert "the 2 costliest of 3 games" in page.inner_text("#kept")
+    assert texts(page, "#games span")[0] == "3. Deal 19"
 
 
 def test_command_writes_a_page_even_for_a_game_without_moves(opened, canfield, tmp_path):
-    (tmp_path / "a").write_text(
-        (DATA / "format-1/games.jsonl").read_text().splitlines()[-1].replace("[0, 0]", "[]")
-    )
+    write_games("a", [unfinished(actions=())])
     assert canfield("review", "--games", "a", "--html", "a.html").status == 0
-    page = opened((tmp_path / "a.html").read_text("utf-8"))
+    page = opened(path=tmp_path / "a.html")
     assert page.inner_text("#step") == "The end"
     assert page.inner_text("#hindsight") == "The game could still be won when it was left."

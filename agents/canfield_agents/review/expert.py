@@ -5,15 +5,18 @@ given only `piles` observations, so nothing here can depend on a card that the p
 """
 
 import math
+import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.loading import BUILT_IN
+from canfield_agents.players.planner.agent import shipped_planner
+from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Games, Rules
 from canfield_env.piles import count_unseen
+from canfield_env.rules import differing
 from canfield_env.support import Array
 
 DEFAULT_SHUFFLES = 192
@@ -25,14 +28,47 @@ _LEAD = 0.5  # cards by which the planner must prefer a rival
 # The planner's nodes in a rollout, for up to so many unseen cards. With few left, the shuffles are
 # so alike that a weak player's slips would not average out; and the rollouts are short.
 _ROLLOUT_NODES = {4: 512, 12: 64, 52: 16}
+MISTAKE_CARDS = 1.0
+MISTAKE_ERRORS = 2.0
 
 
-class Judgement(NamedTuple):
-    """The expert's move, and the cost of the move played with its standard error, in cards."""
+@dataclass(frozen=True)
+class Gap:
+    """The foundation cards by which one move did better than another, on the same shuffles."""
+
+    cards: float = 0.0
+    standard_error: float = 0.0
+
+    @staticmethod
+    def between(better: Array, worse: Array) -> "Gap":
+        gaps = better - worse
+        return Gap(float(gaps.mean()), float(gaps.std(ddof=1)) / math.sqrt(len(gaps)))
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is a card or more, and more than noise would explain."""
+        return self.cards >= max(MISTAKE_CARDS, MISTAKE_ERRORS * self.standard_error)
+
+    def __str__(self) -> str:
+        return f"{abs(self.cards):.2f} ± {MISTAKE_ERRORS * self.standard_error:.2f}"
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A third move: what it gains on the one played, and what it loses to the expert's."""
+
+    action: int
+    gain: Gap
+    shortfall: Gap
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The expert's move, and the cost of the one played. A clear cost comes with every other."""
 
     expert_action: int
-    cost: float = 0.0
-    standard_error: float = 0.0
+    cost: Gap = field(default_factory=Gap)
+    alternatives: tuple[Alternative, ...] = ()
 
 
 class Expert:
@@ -40,16 +76,15 @@ class Expert:
 
     def __init__(self, rules: Rules, shuffles: int = DEFAULT_SHUFFLES) -> None:
         self._rules, self._shuffles = rules, shuffles
-        self._planner = BUILT_IN["planner"](rules)
-        self._rollout_planners = {
-            unseen: BUILT_IN["planner"](rules, nodes=nodes)
-            for unseen, nodes in _ROLLOUT_NODES.items()
-        }
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # see `caveat`
+            self._planner = shipped_planner(rules)
+            self._rollout_planners = {
+                unseen: shipped_planner(rules, nodes) for unseen, nodes in _ROLLOUT_NODES.items()
+            }
 
     def values(self, piles: Array) -> NDArray[np.float64]:
         """The expected foundation cards after each action: (n, actions), NaN if illegal."""
-        values: NDArray[np.float64] = self._planner.values(piles)
-        return values
+        return self._planner.values(piles)
 
     def judge(self, piles: Array, values: Array, played: int) -> Judgement:
         """Judge a move, given the position's `piles` and its row of `values`.
@@ -57,32 +92,45 @@ class Expert:
         Whichever move does best on some shuffles is flattered by them. So the cost is measured on
         fresh ones, which makes it unbiased, and also lets it come out below zero.
         """
+        rng = np.random.default_rng(piles.tolist())
+        best = self._choose(piles, values, played, rng)
+        if best == played:
+            return Judgement(played)
+        shuffled = self._shuffle(piles, self._shuffles, rng)
+        best_cards, played_cards = self._roll_out(shuffled, [best, played])
+        cost = Gap.between(best_cards, played_cards)
+        legal = np.flatnonzero(~np.isnan(values)).tolist()
+        others = [action for action in legal if action not in (best, played)]
+        if not cost.is_clear or not others:
+            return Judgement(best, cost)
+        alternatives = tuple(
+            Alternative(action, Gap.between(cards, played_cards), Gap.between(best_cards, cards))
+            for action, cards in zip(others, self._roll_out(shuffled, others), strict=True)
+        )
+        return Judgement(best, cost, alternatives)
+
+    def _choose(self, piles: Array, values: Array, played: int, rng: np.random.Generator) -> int:
         ranked = np.argsort(-values, kind="stable")[:_RIVALS].tolist()
         moves = [played, *(each for each in ranked if values[each] > values[played] + _LEAD)]
         if len(moves) == 1:
-            return Judgement(played)
-        rng = np.random.default_rng(piles.tolist())
-        trial = self._roll_out(piles, moves, self._shuffles // _JUDGING_PER_CHOOSING, rng)
+            return played
+        shuffled = self._shuffle(piles, self._shuffles // _JUDGING_PER_CHOOSING, rng)
         # Few shuffles are noisy and the planner's values can be wrong, so both have a say.
-        best = moves[int(np.argmax(trial.mean(axis=1) + values[moves]))]
-        if best == played:
-            return Judgement(played)
-        better, worse = self._roll_out(piles, [best, played], self._shuffles, rng)
-        gaps = better - worse
-        return Judgement(best, float(gaps.mean()), float(gaps.std(ddof=1)) / math.sqrt(len(gaps)))
+        scores = self._roll_out(shuffled, moves).mean(axis=1) + values[moves]
+        return moves[int(np.argmax(scores))]
 
-    def _roll_out(
-        self, piles: Array, moves: Sequence[int], shuffles: int, rng: np.random.Generator
-    ) -> NDArray[np.int64]:
-        """The final foundation cards after each move, on the same shuffles: (moves, shuffles)."""
-        shuffled = Games.from_piles(np.tile(piles, (shuffles, 1)), self._rules, rng)
-        keys = np.array([shuffled[row].key() for row in range(shuffles)])
+    def _shuffle(self, piles: Array, shuffles: int, rng: np.random.Generator) -> Games:
+        return Games.from_piles(np.tile(piles, (shuffles, 1)), self._rules, rng)
+
+    def _roll_out(self, shuffled: Games, moves: Sequence[int]) -> NDArray[np.int64]:
+        """The final foundation cards after each move, on each shuffle: (moves, shuffles)."""
+        keys = np.array([shuffled[row].key() for row in range(len(shuffled))])
         _, distinct, repeats = np.unique(keys, return_index=True, return_inverse=True)
         shuffled, size = shuffled[distinct], len(distinct)
         games = shuffled[np.tile(np.arange(size), len(moves))]
         for index, move in enumerate(moves):
             games[index * size : (index + 1) * size] = self._play_alike(shuffled, move)
-        unseen = count_unseen(piles)
+        unseen = count_unseen(shuffled[0].observe())
         planner = next(each for most, each in self._rollout_planners.items() if unseen <= most)
         planner.reset(np.zeros(len(games), np.int64))
         while not games.is_over.all():
@@ -102,3 +150,14 @@ class Expert:
             if games.is_over.any() or (seen != seen[0]).any():
                 return games
             move = int(self._planner.act(seen[:1], games[:1].masks())[0])
+
+
+def caveat(rules: Rules) -> str | None:
+    """What a reader must know, if no planner is shipped for these rules."""
+    trained = shipped_weights(rules).rules
+    if not set(differing(trained, rules)) - {"payout"}:
+        return None
+    return (
+        f"The expert's planner was trained under other rules, {trained}. "
+        f"Under {rules} it may overlook more mistakes."
+    )

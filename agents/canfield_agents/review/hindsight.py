@@ -60,6 +60,7 @@ def look_back(positions: Sequence[Game], max_nodes: int) -> Hindsight:
 
 
 def with_winning_moves(seen: Hindsight, positions: Sequence[Game], max_nodes: int) -> Hindsight:
+    """Only where nothing is hidden could the player have known them."""
     if seen.losing_move is None or positions[0].rules.visibility != "all":
         return seen
     verdicts = solve_moves(positions[seen.losing_move - 1], max_nodes)

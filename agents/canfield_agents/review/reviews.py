@@ -1,6 +1,7 @@
 """The review of many games, and the ways to read it."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,13 +9,11 @@ from typing import Any
 import canfield_env
 from canfield_agents.evaluation.outputs import PathLike, refuse_irreplaceable
 from canfield_agents.evaluation.records import Record, checked_records
-from canfield_agents.evaluation.tables import Columns, as_html, write_csv
-from canfield_agents.loading import load
-from canfield_agents.review import tables
-from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
-from canfield_agents.review.games import GameReview, review_game
+from canfield_agents.evaluation.tables import Columns, write_csv
+from canfield_agents.review import summaries
+from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES, caveat
+from canfield_agents.review.judging import GameReview, review_game
 from canfield_agents.review.page import make_page
-from canfield_agents.review.summaries import kind_of, summarise
 from canfield_agents.workers.pool import open_pool
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 from canfield_env.support import checks, progress
@@ -50,14 +49,14 @@ class Review:
         return {
             "version": canfield_env.__version__,
             "shuffles": self.shuffles,
-            "agents": summarise(self._games),
+            "agents": summaries.summarise(self._games),
             "games": [game.to_dict() for game in self._games],
         }
 
     def table(self) -> Columns:
         """A row for each move that was not forced, as columns that `pandas.DataFrame` takes."""
         rows = [row for at, game in enumerate(self._games, start=1) for row in _rows(at, game)]
-        return {name: [row[at] for row in rows] for at, name in enumerate(_COLUMNS)}
+        return {name: [row[name] for row in rows] for name in _COLUMNS}
 
     def write_csv(self, path: PathLike, overwrite: bool = False) -> None:
         """Write `table`. Unless told to `overwrite`, it replaces no records and no weights."""
@@ -76,28 +75,28 @@ class Review:
         return kept
 
     def __repr__(self) -> str:
-        mistakes = sum(each.is_mistake for game in self._games for each in game.decisions)
-        return f"<Review of {len(self._games):,} games, with {mistakes:,} mistakes>"
+        games = summaries.distinct_games(self._games).values()
+        mistakes = sum(len(game.mistakes) for game in games)
+        return f"<Review of {len(games):,} games, with {mistakes:,} mistakes>"
 
     def _repr_html_(self) -> str:
-        summaries = summarise(self._games)
-        return as_html(tables.heading(summaries), *tables.all_tables(self._games, summaries))
+        return summaries.report(self._games)._repr_html_()
 
 
-def _rows(number: int, game: GameReview) -> Iterator[tuple[Any, ...]]:
+def _rows(number: int, game: GameReview) -> Iterator[dict[str, Any]]:
     record, positions = game.record, list(game.record.positions())
-    lead = (
-        number,
-        record.agent,
-        str(record.deal) if record.deal.number is None else record.deal.number,
-    )
-    for each in game.decisions:
-        name = positions[each.move - 1].move_name
-        played = each.move, each.action, name(each.action), kind_of(each.action)
-        judged = each.expert_action, name(each.expert_action), each.cost, each.standard_error
-        has_lost = each.move == game.hindsight.losing_move
-        winning = "; ".join(map(name, game.hindsight.winning_moves * has_lost))
-        yield *lead, *played, *judged, each.is_mistake, has_lost, winning
+    for decision in game.decisions:
+        name = positions[decision.move - 1].move_name
+        yield decision.to_dict() | {
+            "game": number,
+            "agent": record.agent,
+            "deal": str(record.deal) if record.deal.number is None else record.deal.number,
+            "played": name(decision.action),
+            "kind": decision.kind,
+            "expert_move": name(decision.expert_action),
+            "lost_the_game": decision.move == game.hindsight.losing_move,
+            "winning_moves": "; ".join(map(name, decision.winning_moves)),
+        }
 
 
 def review_games(
@@ -128,7 +127,8 @@ def review_each(
     if not (listed := list(checked_records(records))):
         raise ValueError("there are no games to review")
     for rules in dict.fromkeys(record.rules for record in listed):
-        load("planner", rules)  # which warns if the expert was trained for other rules
+        if note := caveat(rules):
+            warnings.warn(note, stacklevel=3)
     with open_pool(workers, ray) as pool, progress.bar("Reviewing", len(listed)) as show:
         for done, game in enumerate(pool.map(job, listed), start=1):
             yield game

@@ -1,30 +1,49 @@
-"""What the reviews of many games say of each agent."""
+"""What the reviews of many games say of each agent: as figures, and as tables of text."""
 
 import collections
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from canfield_agents.evaluation.intervals import mean_entries
+from canfield_agents.evaluation.intervals import mean_entries, score_entries
 from canfield_agents.evaluation.luck import adjusted
-from canfield_agents.evaluation.records import by_player
-from canfield_agents.evaluation.tables import ADJUSTED
-from canfield_agents.review.games import RESULTS, Decision, GameReview
+from canfield_agents.evaluation.records import Record, by_player, deal_title, played_out
+from canfield_agents.evaluation.tables import ADJUSTED, Report, Summary, Table, label, plus_minus
+from canfield_agents.review.judging import RESULTS, GameReview
+from canfield_env import Outcome, Rules
 from canfield_env.actions import MOVES
+from canfield_env.constants import DECK
+from canfield_env.support import Array
 
-Summary = dict[str, Any]
-
-
-def kind_of(action: int) -> str:
-    """An action's name without the columns' numbers, such as `"waste to column"`."""
-    source, target = (place if isinstance(place, str) else "column" for place in MOVES[action][:2])
-    return "draw" if source == "stock" else f"{source} to {target}"
+_RARE = ("unknown", "unfinished", "forfeit")  # these get a column only if there are any
+_LISTED = 10
 
 
-def summarise(reviews: Iterable[GameReview]) -> list[Summary]:
+def distinct_games(games: Sequence[GameReview]) -> dict[int, GameReview]:
+    """The games by their numbers from 1, without those that repeat another.
+
+    A game that was saved unfinished is repeated by the record that goes on with it.
+    """
+    by_deal = collections.defaultdict(list)
+    numbered = {}
+    for number, game in sorted(enumerate(games, start=1), key=lambda e: -len(e[1].record.actions)):
+        record = game.record
+        others = by_deal[record.agent, record.rules, record.deal]
+        if not any(_is_repeated(record, other) for other in others):
+            others.append(record)
+            numbered[number] = game
+    return dict(sorted(numbered.items()))
+
+
+def _is_repeated(record: Record, other: Record) -> bool:
+    if record.outcome == Outcome.PLAYING:
+        return other.actions[: len(record.actions)] == record.actions
+    return record.actions == other.actions
+
+
+def summarise(reviews: Sequence[GameReview]) -> list[Summary]:
     """A summary for each agent under each of its rules, in the order of their first games."""
-    games = list(reviews)
+    games = list(distinct_games(reviews).values())
     return [
         {"name": name, "rules": rules.to_dict()} | _summary([games[row] for row in rows])
         for (name, rules), rows in by_player(game.record for game in games).items()
@@ -32,39 +51,129 @@ def summarise(reviews: Iterable[GameReview]) -> list[Summary]:
 
 
 def _summary(games: Sequence[GameReview]) -> Summary:
-    records, lucks = [game.record for game in games], [game.luck for game in games]
+    records = [game.record for game in games]
     is_fair = all(record.fair for record in records)
-    less_luck = mean_entries(ADJUSTED, adjusted(records, lucks))
+    cards = _by_deal(games, [record.foundation_cards for record in records])
+    adjusted_cards = _by_deal(games, adjusted(records, [game.luck for game in games]))
+    less_luck = score_entries(ADJUSTED, adjusted_cards, (1, DECK))
     results = collections.Counter(game.result for game in games)
-    kinds = sorted({kind_of(each.action) for game in games for each in game.decisions})
+    kinds = sorted({each.kind for game in games for each in game.decisions})
+    kind_summaries = [_kind_summary(kind, games) for kind in kinds]
     return {
         "sees_all_cards": not is_fair,
         "games": len(games),
-        **mean_entries("mean_cost", np.array([game.cost for game in games])),
-        "mean_cards": float(np.mean([game.record.foundation_cards for game in games])),
+        **_mean_cost(games, [game.cost for game in games]),
+        "mean_cards": float(cards.mean()),
         **(less_luck if is_fair else dict.fromkeys(less_luck)),
-        "mistakes": sum(each.is_mistake for game in games for each in game.decisions),
+        "mistakes": sum(len(game.mistakes) for game in games),
         "results": {result: results[result] for result in RESULTS},
-        "kinds": sorted(
-            (_kind_summary(kind, games) for kind in kinds), key=lambda each: -each["mean_cost"]
-        ),
+        "kinds": sorted(kind_summaries, key=lambda each: -each["mean_cost"]),
     }
 
 
 def _kind_summary(kind: str, games: Sequence[GameReview]) -> Summary:
     """The part of `mean_cost` that is due to the moves of one kind."""
-    by_game = [[each for each in game.decisions if kind_of(each.action) == kind] for game in games]
+    by_game = [[each for each in game.decisions if each.kind == kind] for game in games]
     decisions = [each for own in by_game for each in own]
-    mistakes = [each for each in decisions if each.is_mistake]
+    better = [MOVES[each.better_moves[0]].kind for each in decisions if each.is_mistake]
     return {
         "kind": kind,
         "decisions": len(decisions),
-        "mistakes": len(mistakes),
-        **mean_entries("mean_cost", np.array([sum(each.cost for each in own) for own in by_game])),
-        "most_often_better": _most_often_better(mistakes),
+        "mistakes": len(better),
+        **_mean_cost(games, [sum(each.cost.cards for each in own) for own in by_game]),
+        "most_often_better": max(better, key=better.count, default=None),
     }
 
 
-def _most_often_better(mistakes: Sequence[Decision]) -> str | None:
-    better = collections.Counter(kind_of(each.expert_action) for each in mistakes)
-    return better.most_common(1)[0][0] if better else None
+def _mean_cost(games: Sequence[GameReview], costs: Sequence[float]) -> Summary:
+    return mean_entries("mean_cost", _by_deal(games, costs))
+
+
+def _by_deal(games: Sequence[GameReview], values: Sequence[float] | Array) -> Array:
+    """The mean of each deal's games. They are alike, so an interval counts them as one."""
+    _, deals = np.unique([str(game.record.deal) for game in games], return_inverse=True)
+    return np.bincount(deals, values) / np.bincount(deals)
+
+
+def heading(games: Sequence[GameReview]) -> str:
+    first, *others = dict.fromkeys(game.record.rules for game in games)
+    count = len(distinct_games(games))
+    counted = "1 game" if count == 1 else f"{count:,} games"
+    if count < len(games):
+        counted += f" in {len(games):,} records, since a repeated game counts once"
+    return (
+        f"{'Several rule sets' if others else first}, {counted}. "
+        "Agents are ranked by their foundation cards less luck. "
+        "Figures are for one game, with 95% intervals."
+    )
+
+
+def labels(summaries: Sequence[Summary]) -> list[str]:
+    """Each agent's name, with its rules if those are not the same for all."""
+    names = [label(each["name"], not each["sees_all_cards"]) for each in summaries]
+    all_rules = [Rules.from_dict(each["rules"]) for each in summaries]
+    if len(set(all_rules)) == 1:
+        return names
+    return [f"{name} under {rules}" for name, rules in zip(names, all_rules, strict=True)]
+
+
+def agent_table(summaries: Sequence[Summary]) -> Table:
+    results = [
+        result
+        for result in RESULTS
+        if result not in _RARE or any(summary["results"][result] for summary in summaries)
+    ]
+    headings = ["agent", "games", "cards less luck", "cost", "mistakes"]
+    headings += [result.replace("_", " ") for result in results]
+    named = zip(summaries, labels(summaries), strict=True)
+    return headings, [
+        (
+            name,
+            f"{summary['games']:,}",
+            plus_minus(summary, ADJUSTED, ".1f"),
+            plus_minus(summary, "mean_cost", ".2f"),
+            f"{summary['mistakes']:,}",
+            *(f"{summary['results'][result]:,}" for result in results),
+        )
+        for summary, name in sorted(named, key=lambda each: -(each[0][ADJUSTED] or 0))
+    ]
+
+
+def kind_table(summary: Summary, title: str) -> Table:
+    return (title, "cost", "mistakes", "decisions", "most often better"), [
+        (
+            kind["kind"],
+            plus_minus(kind, "mean_cost", ".2f"),
+            f"{kind['mistakes']:,}",
+            f"{kind['decisions']:,}",
+            kind["most_often_better"] or "-",
+        )
+        for kind in summary["kinds"]
+    ]
+
+
+def mistake_table(games: Sequence[GameReview]) -> Table:
+    """The worst mistakes: those that are proved to have lost a game, and then by cost."""
+    numbered = distinct_games(games)
+    found = [(each, number) for number, game in numbered.items() for each in game.mistakes]
+    found.sort(key=lambda each: (not each[0].winning_moves, -each[0].cost.cards))
+    rows: list[Sequence[str]] = []
+    for mistake, number in found[:_LISTED]:
+        record = numbered[number].record
+        position = played_out(record.deal, record.rules, record.actions[: mistake.move - 1])
+        where = f"game {number}: {label(record.agent)}, {deal_title(record.deal).lower()}"
+        better = " or ".join(map(position.move_name, mistake.better_moves))
+        cost = "the win" if mistake.winning_moves else str(mistake.cost)
+        rows.append((where, str(mistake.move), position.move_name(mistake.action), better, cost))
+    title = "mistakes"
+    if len(found) > _LISTED:
+        title = f"the {_LISTED} costliest of {len(found):,} mistakes"
+    return (title, "move", "played", "better", "cost"), rows
+
+
+def report(games: Sequence[GameReview]) -> Report:
+    """The agents, each one's moves by kind, and the worst moves."""
+    summaries = summarise(games)
+    named = zip(summaries, labels(summaries), strict=True)
+    kinds = [kind_table(summary, f"moves of {name}") for summary, name in named]
+    return Report(heading(games), agent_table(summaries), *kinds, mistake_table(games))

@@ -10,9 +10,9 @@ import click
 from canfield_agents import Record, Review, read_games
 from canfield_agents.evaluation.outputs import check_outputs
 from canfield_agents.loading import is_records
-from canfield_agents.review import tables
+from canfield_agents.review import summaries
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
-from canfield_agents.review.games import GameReview
+from canfield_agents.review.judging import GameReview
 from canfield_agents.review.reviews import review_each
 from canfield_train.cli import options, terminal
 
@@ -96,11 +96,7 @@ def _batches(
 def print_review(
     games: list[GameReview], shuffles: int, as_json: bool, failure: dict[str, str]
 ) -> None:
-    summary = Review(shuffles, games).summary
-    if summary["games"] and as_json:
-        print(json.dumps(summary | failure))
-    elif summary["games"]:
-        print(tables.heading(summary["agents"]))
-        for table in tables.all_tables(games, summary["agents"]):
-            print()
-            terminal.print_table(*table)
+    if games and as_json:
+        print(json.dumps(Review(shuffles, games).summary | failure))
+    elif games:
+        print(summaries.report(games))

@@ -18,7 +18,7 @@ _NAME = "you"
 _TRIED_DEALS = 10_000
 
 
-class Sitting:
+class HumanGame:
     """One deal, as far as it has been played."""
 
     def __init__(
@@ -26,10 +26,12 @@ class Sitting:
     ) -> None:
         self.deal, self.rules, self.actions = deal, rules, list(actions)
         self.game = played_out(deal, rules, self.actions)
-        self._saved = {os.path.realpath(saved_in): tuple(self.actions)} if saved_in else {}
+        self._saved: dict[str, tuple[int, ...]] = {}  # the moves that each file has
+        if saved_in:
+            self._saved[os.path.realpath(saved_in)] = tuple(self.actions)
 
     @staticmethod
-    def resumed(path: str) -> "Sitting":
+    def resumed(path: str) -> "HumanGame":
         """The last unfinished game of a file, of those whose deal has no later record."""
         latest: dict[tuple[Deal, Rules], Record] = {}
         for record in read_games(path):
@@ -38,13 +40,19 @@ class Sitting:
                 latest[record.deal, record.rules] = record
         for record in reversed(latest.values()):
             if record.outcome == Outcome.PLAYING:
-                return Sitting(record.deal, record.rules, record.actions, path)
+                return HumanGame(record.deal, record.rules, record.actions, path)
         raise ValueError(f"{path} holds no unfinished game of yours")
 
     @property
     def record(self) -> Record:
-        end = self.game.foundation_cards, self.game.outcome
-        return Record(_NAME, self.rules, self.deal, tuple(self.actions), *end)
+        return Record(
+            agent=_NAME,
+            rules=self.rules,
+            deal=self.deal,
+            actions=tuple(self.actions),
+            foundation_cards=self.game.foundation_cards,
+            outcome=self.game.outcome,
+        )
 
     def play(self, action: int) -> None:
         self.game.play(action)
@@ -58,9 +66,8 @@ class Sitting:
     def last_choice(self) -> int | None:
         """How many moves came before the last that was not forced, if there is one."""
         positions = list(self.record.positions())[:-1]
-        return max(
-            (at for at, game in enumerate(positions) if game.legal_moves()[1:]), default=None
-        )
+        choices = [at for at, game in enumerate(positions) if len(game.legal_moves()) > 1]
+        return choices[-1] if choices else None
 
     def save(self, path: str) -> None:
         """Add the game to a file of records, unless it is there as it stands."""
