@@ -67,7 +67,7 @@ def _share(summary: Summary, key: str) -> str:
 
 
 def _count(summary: Summary, key: str) -> str:
-    return f"{summary[key]:,}"
+    return "unknown" if summary[key] is None else f"{summary[key]:,}"
 
 
 def _wins_by_seed(summary: Summary, key: str) -> str:
@@ -90,6 +90,7 @@ _TALK = (
 _CELLS: dict[str, Callable[[Summary, str], str]] = {
     **dict.fromkeys(("win_rate", "winnable_won", "share_of_best", "solved"), _share),
     **{key: partial(plus_minus, form=form) for key, form in _MEAN_FORMATS.items()},
+    "mean_cost": partial(plus_minus, form=".2f"),
     "seeds": _wins_by_seed,
     "seconds": _milliseconds,
 }
@@ -99,6 +100,7 @@ _HEADINGS = {
     "share_of_best": "share of the best",
     "mean_cards": "cards",
     ADJUSTED: "cards less luck",
+    "mean_cost": "cost",
     "mean_points": "points",
     "mean_money": "money ($)",
     "replaced_actions": "illegal actions",
