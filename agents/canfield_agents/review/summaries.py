@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from canfield_agents.evaluation.intervals import mean_entries, score_entries
+from canfield_agents.evaluation.intervals import score_entries
 from canfield_agents.evaluation.luck import adjusted
 from canfield_agents.evaluation.records import Record, by_player, deal_title, played_out
 from canfield_agents.evaluation.tables import ADJUSTED, Report, Summary, Table, label, plus_minus
@@ -86,7 +86,9 @@ def _kind_summary(kind: str, games: Sequence[GameReview]) -> Summary:
 
 
 def _mean_cost(games: Sequence[GameReview], costs: Sequence[float]) -> Summary:
-    return mean_entries("mean_cost", _by_deal(games, costs))
+    """Costs are skewed as cards are: most games have little, and a few lose the whole deck."""
+    by_deal = _by_deal(games, costs)
+    return score_entries("mean_cost", by_deal, (min(0, *by_deal), max(DECK, *by_deal)))
 
 
 def _by_deal(games: Sequence[GameReview], values: Sequence[float] | Array) -> Array:
