@@ -56,12 +56,12 @@ def test_only_the_points_of_the_interval_and_the_last_play_every_deal(longer):
     )
 
 
-def test_lucky_score_on_few_deals_does_not_make_the_best_weights(tmp_path):
-    """These weights hardly change, and the first 50 deals suit them better than the first 300."""
-    keys = TINY | {"validation_deals": 300, "learning_rate": 1e-9}
-    folder = train(Settings(**keys, steps=384, seed=0), tmp_path / "run")
-    scores = [(point["win_rate"], point["mean_cards"]) for point in curve_of(folder)]
-    assert max(scores[:-1]) > scores[-1]
+def test_short_points_take_turns_at_the_deals_and_a_lucky_one_is_not_the_best(tmp_path):
+    keys = TINY | {"validation_deals": 150, "learning_rate": 1e-9}  # so the policy stays as it is
+    folder = train(Settings(**keys, steps=384), tmp_path / "run")
+    *short, full = ((point["win_rate"], point["mean_cards"]) for point in curve_of(folder))
+    assert np.mean(short, axis=0) == pytest.approx(full)
+    assert max(short) > full
     assert load(folder / "best.npz").training["steps"] == 384
 
 

@@ -34,7 +34,7 @@ class PlannerSettings(BaseSettings):
     weight_decay: float = setting(0.15, "AdamW's weight decay.", 0, 1)
     average_updates: int = setting(200, "Steps over which the weights are averaged.", 1, 10**6)
     validation_deals: int = setting(1000, "Deals for a full point of the curve.", 1, 10**6)
-    validation_games: int = setting(10_000, "Training games between full points.", 1, 2**32)
+    validation_games: int = setting(25_000, "Training games between full points.", 1, 2**32)
     checkpoint_seconds: float = setting(10.0, "Time between checkpoints.", 0, 3600)
 
     def __post_init__(self) -> None:

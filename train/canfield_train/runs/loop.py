@@ -214,7 +214,10 @@ class Loop:
     def _validate(self, deals: int, figures: Point) -> None:
         arrays, settings = self._learner.export(), self._settings
         agent = self._learner.agent(self._weights(arrays, self._now()))
-        summary = evaluate(agent, settings.game, settings.validation[:deals]).summary
+        # Short points take turns, or the luck of the first few deals would lift the whole curve.
+        turn = len(self._curve) % (settings.validation_deals // deals)
+        played = settings.validation[turn * deals :][:deals]
+        summary = evaluate(agent, settings.game, played).summary
         point = self._now() | {key: summary[key] for key in SCORES} | {"deals": deals} | figures
         self._curve.append(point)
         if self._best_point() is point:
