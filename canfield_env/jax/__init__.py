@@ -4,7 +4,6 @@ from canfield_env.support import checks as _checks
 
 _checks.require_extra("jax", "canfield_env.jax")
 
-from canfield_env.jax.env import Canfield, State, decks  # noqa: E402
-from canfield_env.jax.resetting import Batch, Gymnax  # noqa: E402
+from canfield_env.jax.env import Batch, Canfield, Gymnax, State, decks  # noqa: E402
 
 __all__ = ["Batch", "Canfield", "Gymnax", "State", "decks"]

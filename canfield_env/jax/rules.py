@@ -57,15 +57,39 @@ def either(is_first: Array, first: Any, second: Any) -> Any:
 
 def lay_out(rules: Rules, deck: Array) -> Table:
     """From 52 cards in dealing order, whose ranks count from the Ace."""
-    base, zero = deck[RESERVE] // SUITS, jnp.int8(0)
+    base = deck[RESERVE] // SUITS
     cards = deck - SUITS * base + DECK * (deck < SUITS * base).astype(jnp.int8)
     reserve, first, columns, stock = jnp.split(cards, [RESERVE, RESERVE + 1, DECK - TALON])
-    return Table(
-        *(reserve, jnp.int8(RESERVE)),
-        *(jnp.where(DEPTHS == 0, columns[:, None], EMPTY), jnp.ones(COLUMNS, jnp.int8)),
-        *(stock, jnp.full(TALON, rules.visibility == "all"), jnp.int8(TALON), zero),
-        *((first == jnp.arange(SUITS)).astype(jnp.int8), base, jnp.uint8(0), zero, zero, zero),
+    return Table(  # no two fields are one array, or a state could not be donated
+        reserve=reserve,
+        reserve_size=jnp.int8(RESERVE),
+        columns=jnp.where(DEPTHS == 0, columns[:, None], EMPTY),
+        sizes=jnp.ones(COLUMNS, jnp.int8),
+        talon=stock,
+        seen=jnp.full(TALON, rules.visibility == "all", bool),
+        talon_size=jnp.int8(TALON),
+        waste_size=jnp.int8(0),
+        foundations=(first == jnp.arange(SUITS)).astype(jnp.int8),
+        base=base,
+        passes=jnp.uint8(0),
+        turnovers=jnp.int8(0),
+        part_moves=jnp.int8(0),
+        outcome=jnp.int8(c.PLAYING),
     )
+
+
+def reshuffle(rules: Rules, table: Table, key: Array) -> Table:
+    """Deal the unseen cards anew. The result does not depend on where they lay."""
+    is_held = jnp.append(table.reserve_size > DEPTHS, table.talon_size > SLOTS)
+    is_buried = (table.reserve_size - 1 > DEPTHS) & (rules.visibility != "all")
+    is_unseen = is_held & jnp.append(is_buried, ~table.seen)
+    cards = jnp.where(is_held, jnp.append(table.reserve, table.talon), EMPTY)
+
+    unseen_cards_first = jnp.sort(jnp.where(is_unseen, cards, EMPTY))
+    unseen_slots_first = jnp.lexsort((jax.random.bits(key, cards.shape, jnp.uint32), ~is_unseen))
+    dealt = cards.at[unseen_slots_first].set(unseen_cards_first)
+    reserve, talon = jnp.split(jnp.where(is_unseen, dealt, cards), [RESERVE])
+    return table._replace(reserve=reserve, talon=talon)
 
 
 def _top(pile: Array, size: Array) -> Array:
@@ -125,7 +149,10 @@ def legal_actions(rules: Rules, table: Table) -> Array:
     parts = is_runs & (table.part_moves < c.MAX_PART_MOVES)
     across, splits = _between_columns(table, columns, parts)
     moves = [draws[None], up, _goes_on(movers[:2, None], columns).ravel()]
-    legal = jnp.concatenate([*moves, across & (rules.column_moves != "none"), *[splits] * is_runs])
+    moves.append(across & (rules.column_moves != "none"))
+    if is_runs:
+        moves.append(splits)
+    legal = jnp.concatenate(moves)
     if rules.force_base:
         forced = jnp.zeros_like(legal).at[c.WASTE_UP : c.WASTE_TO].set(movers < SUITS)
         return jnp.where(forced.any(), forced, legal)
@@ -137,8 +164,12 @@ def draw(rules: Rules, table: Table) -> Table:
     first = jnp.where(turns, 0, table.waste_size)
     size = jnp.minimum(first + rules.draw, table.talon_size)
     shown = ((first if rules.visibility == "fan" else size - 1) <= SLOTS) & (size > SLOTS)
-    counts = {"passes": table.passes + turns, "turnovers": table.turnovers + turns}
-    drawn = table._replace(waste_size=size, seen=table.seen | shown, **counts)
+    drawn = table._replace(
+        waste_size=size,
+        seen=table.seen | shown,
+        passes=table.passes + turns,
+        turnovers=table.turnovers + turns,
+    )
     stalls = turns & (table.turnovers == c.MAX_IDLE_PASSES)
     result: Table = either(stalls, table._replace(outcome=jnp.int8(c.STALLED)), drawn)
     return result
