@@ -1,10 +1,12 @@
 """The game in words, for language models."""
 
 import string
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium import spaces
+from gymnasium.vector.utils import read_from_shared_memory
 
 from canfield_env.cards import PLAIN
 from canfield_env.deals.files import Deals
@@ -45,7 +47,9 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         deals: Deals | None = None,
         tries: int = DEFAULT_TRIES,
         render_mode: str | None = None,
+        actions: str = "piles",
     ) -> None:
+        checks.choice("actions", actions, ["piles"])
         if render_mode is not None:
             self.render_mode = checks.choice("render_mode", render_mode, ["ansi"])
         self._env = CanfieldEnv(
@@ -55,7 +59,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         self._counts = {"illegal_moves": 0, "unreadable": 0}
         self._left: int | None = None  # tries at this move; None between games
         self.instructions = saying.instructions(self.rules, self._tries)
-        self.observation_space = spaces.Text(_LONGEST, charset=string.printable)
+        self.observation_space = _Text(_LONGEST, charset=string.printable)
         self.action_space = spaces.Text(_LONGEST, min_length=0, charset=string.printable)
 
     @property
@@ -74,7 +78,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         self._env.reset(seed=seed, options=options)
         super().reset(seed=seed)
         self._left, self._counts = self._tries, dict.fromkeys(self._counts, 0)
-        return self._shown({})
+        return self._shown({"played": []})
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         if self._left is None:
@@ -88,13 +92,13 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
             return self._refuse(error)
         _, reward, ended, _, info = self._env.step(move)
         self._left = None if ended else self._tries
-        text, info = self._shown(info | {"action": move})
+        text, info = self._shown(info | {"action": move, "played": [move]})
         return text, reward, ended, False, info
 
     def _refuse(self, error: ValueError) -> tuple[str, float, bool, bool, dict[str, Any]]:
         self._counts["illegal_moves"] += 1
         self._counts["unreadable"] += isinstance(error, UnreadableError)
-        info: dict[str, Any] = {"action": -1, "illegal_action": True}
+        info: dict[str, Any] = {"action": -1, "played": [], "illegal_action": True}
         if self._left:
             reward, then = 0.0, f"Tries left: {self._left}."
         else:
@@ -102,7 +106,13 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
             info |= scores | {"outcome": Outcome.FORFEIT}
         self._left = self._left - 1 if self._left else None
         text, info = self._shown(info)
-        return f"No move was made. {str(error).translate(PLAIN)} {then}\n{text}", reward, self._left is None, False, info
+        return (
+            f"No move was made. {str(error).translate(PLAIN)} {then}\n{text}",
+            reward,
+            self._left is None,
+            False,
+            info,
+        )
 
     def _shown(self, info: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         game = self.game
@@ -114,3 +124,33 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
 
     def render(self) -> Any:
         return self._env.render()
+
+
+class _Text(spaces.Text):
+    """A `Text` that an `AsyncVectorEnv` can share between its processes.
+
+    That env reads its shared memory once, and expects a view of it. For a plain `Text` it gets a
+    copy, whose texts stay blank.
+    """
+
+
+class _SharedTexts(Sequence[str]):
+    """A view of the texts in shared memory. Its copy is a tuple."""
+
+    def __init__(self, space: _Text, shared_memory: Any, n: int = 1) -> None:
+        self._space, self._memory, self._count = space, shared_memory, n
+
+    def _read(self) -> Any:
+        return read_from_shared_memory.dispatch(spaces.Text)(self._space, self._memory, self._count)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._read()[index]
+
+    def __deepcopy__(self, _: object) -> Any:
+        return self._read()
+
+
+read_from_shared_memory.register(_Text, _SharedTexts)

@@ -2,17 +2,18 @@
 
 import difflib
 import re
+from collections.abc import Callable
 
-from canfield_env.actions import MOVES
 from canfield_env.cards import NAMES, RANK_LETTERS, card_name, find_card, with_sign, words
 from canfield_env.constants import DECK, DRAW, SUITS
 from canfield_env.engine.rules import refusals
-from canfield_env.engine.rules.legality import BASE_FIRST, REASONS
+from canfield_env.engine.rules.legality import BASE_FIRST, IS_BURIED, REASONS
 from canfield_env.piles import rebuild_games
 from canfield_env.support import checks
-from canfield_env.text.saying import Table, say_move
+from canfield_env.text.saying import MoveWords, Table, say_moves
 
 Place = str | int  # "foundation", "space", or a column's index
+Refusal = Callable[[Table, str, Place | None], str]  # why a card cannot go to a place
 
 _TARGETS: dict[Place, int] = {"foundation": refusals.FOUNDATION, "space": refusals.SPACE}
 _COMMANDS = ("draw", "undo", "restart", "hint", "finish", "review", "save", "help", "quit")
@@ -34,31 +35,31 @@ def parse_move(game: Table, line: str) -> int:
         return legal[int(typed[0]) - 1]
     if not 1 <= len(typed) <= 2:
         raise ValueError("A move is a card, and perhaps a place: 7h, 7h 8s or 7h up. Type help.")
-    card = _card(typed[0])
-    place = _place(game, typed[1]) if len(typed) == 2 else None
-    return _find_move(game, card, place)
+    return find_move(game, say_moves(game), typed, why_not)
 
 
-def moves_of(game: Table, card: str) -> list[int]:
-    """The legal actions that take this card."""
-    return [action for action in game.legal_moves() if say_move(game, action).card == card]
+def find_move(game: Table, legal: dict[int, MoveWords], typed: list[str], refusal: Refusal) -> int:
+    """Of these actions, the one that takes a typed card to a typed place.
 
-
-def _find_move(game: Table, card: str, place: Place | None) -> int:
-    """Without a place, a card goes up if it can, else on a column, and else to a space."""
-    fitting = [
-        action for action in moves_of(game, card) if place is None or _goes_to(game, action, place)
-    ]
+    Without a place, a card goes up if it can, else on a column, and else to a space.
+    """
+    name = _card(typed[0])
+    target = _place(game, typed[1]) if len(typed) == 2 else None
+    fitting = {
+        action: move.column
+        for action, move in legal.items()
+        if move.card == name and (target is None or _goes_to(game, move, target))
+    }
     if not fitting:
-        raise ValueError(why_not(game, card, place))
-    for action in fitting:
-        if MOVES[action].target in (place, "foundation"):
+        raise ValueError(refusal(game, name, target))
+    for action, column in fitting.items():
+        if column in (None, target):
             return action
-    onto_cards = [action for action in fitting if not _goes_to(game, action, "space")]
+    onto_cards = [action for action in fitting if not _goes_to(game, legal[action], "space")]
     if len(onto_cards) > 1:
-        columns = " or ".join(str(MOVES[action].target) for action in fitting)
-        raise ValueError(f"{with_sign(card)} can go to column {columns}: add which.")
-    return (onto_cards or fitting)[0]
+        columns = " or ".join(map(str, fitting.values()))
+        raise ValueError(f"{with_sign(name)} can go to column {columns}: add which.")
+    return next(iter(onto_cards or fitting))
 
 
 def _card(word: str) -> str:
@@ -89,10 +90,12 @@ def _place(game: Table, word: str) -> Place:
     raise ValueError(f"{with_sign(onto)} is not on top of a column, so nothing can go on it.")
 
 
-def _goes_to(game: Table, action: int, place: Place) -> bool:
-    target = MOVES[action].target
+def _goes_to(game: Table, move: MoveWords, place: Place) -> bool:
+    """One space is as good as another."""
+    if move.column is None:
+        return place == "foundation"
     spaces = ["space", *(index for index, column in enumerate(game.columns) if not column)]
-    return target == place or ("space" in (target, place) and target in spaces and place in spaces)
+    return move.column == place or (move.column in spaces and place in spaces)
 
 
 def why_no_draw(game: Table) -> str:
@@ -111,6 +114,13 @@ def why_not(game: Table, card: str, place: Place | None) -> str:
     if not up or not across:
         return ""
     return f"{with_sign(card)} has no move. {up} {across}"
+
+
+def why_not_named(game: Table, card: str, place: Place | None) -> str:
+    """As `why_not`, for actions that name a card, which need not lie on top of the waste."""
+    if _ask(game, card, refusals.FOUNDATION)[0] == IS_BURIED:
+        return f"{with_sign(card)} is out of reach, or does not fit."
+    return why_not(game, card, place) or "That is not one of the listed moves."
 
 
 def _ask(game: Table, card: str, target: int) -> tuple[int, str]:

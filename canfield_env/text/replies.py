@@ -8,9 +8,16 @@ in its length, and only a short answer is looked at more closely.
 import re
 import unicodedata
 
-from canfield_env.cards import NAMES, PLAIN, RANK_LETTERS, find_card
-from canfield_env.text.reading import moves_of, parse_move
-from canfield_env.text.saying import Table
+from canfield_env.cards import PLAIN, RANK_LETTERS
+from canfield_env.text.reading import (
+    Refusal,
+    find_move,
+    parse_move,
+    why_no_draw,
+    why_not,
+    why_not_named,
+)
+from canfield_env.text.saying import MoveWords, Table, say_moves, typed
 
 _LONGEST_ANSWER = 1000  # characters, with all of its markup
 _HOW_TO_ANSWER = "End your reply with one of the legal moves in a box: \\boxed{MOVE}."
@@ -66,17 +73,38 @@ def read_reply(game: Table, reply: str) -> int:
         UnreadableError: if it does not choose one move.
         ValueError: with the rule that forbids its move. Neither message quotes the reply.
     """
-    line = chosen_move(reply)
-    if line == "look":
-        raise UnreadableError("The reply names no move.")
-    card = find_card(line)
-    if card is not None and len(moves_of(game, NAMES[card])) > 1:
+    words = _chosen_move(reply)
+    if words == ["look"]:
+        raise ValueError("There is no move look here: a draw turns the stock.")
+    if words == ["draw"]:
+        return parse_move(game, "draw")
+    return _move_of_card(game, say_moves(game), words, why_not)
+
+
+def read_card_reply(game: Table, reply: str, legal: dict[int, MoveWords]) -> int:
+    """As `read_reply`, where the `legal` actions name a card, or look."""
+    words = _chosen_move(reply)
+    if words == ["draw"]:
+        raise ValueError("The draws are made for you: name a card and its place, or look.")
+    if words == ["look"]:
+        for action, move in legal.items():
+            if move.typed == "look":
+                return action
+        raise ValueError(why_no_draw(game) or "Drawing would show no unseen card.")
+    return _move_of_card(game, legal, words, why_not_named)
+
+
+def _move_of_card(
+    game: Table, legal: dict[int, MoveWords], words: list[str], refusal: Refusal
+) -> int:
+    moves = [move for move in legal.values() if move.card and typed(move.card) == words[0]]
+    if len(words) == 1 and len(moves) > 1:
         raise UnreadableError("That card has more than one move: say where it goes.")
-    return parse_move(game, line)
+    return find_move(game, legal, words, refusal)
 
 
-def chosen_move(reply: str) -> str:
-    """A reply's move as it would be typed: `"draw"`, `"look"`, `"7h"`, `"7h up"` or `"7h 8s"`."""
+def _chosen_move(reply: str) -> list[str]:
+    """The words of a reply's move: draw or look, or a card and perhaps its place."""
     said = _without_thoughts(reply)
     box = _last_box(said)
     answer = (said if box is None else box).strip()
@@ -85,9 +113,10 @@ def chosen_move(reply: str) -> str:
         fault = "The reply has no box, and is not" if box is None else "The last box does not hold"
         raise UnreadableError(f"{fault} just one move.")
     if move["word"]:
-        return move["word"]
+        return [move["word"]]
+    card = move["card"].replace("t", "10")
     place = "up" if move["up"] else move["column"] or move["place"]
-    return f"{move['card']} {place}" if place else move["card"]
+    return [card, place] if place else [card]
 
 
 def _without_thoughts(reply: str) -> str:

@@ -32,6 +32,14 @@ _VISIBILITY = {
     "fan": "A draw shows all of its cards.",
     "all": "Nothing is hidden.",
 }
+_NAMING_CARDS = (
+    "You never draw yourself. You may name a seen card of the waste or the stock whenever drawing "
+    "can bring it to the top, and those draws are made for you. The move look draws on until an "
+    "unseen card shows.",
+    "Moves that can cost nothing are made for you too, so the table may have moved on: the only "
+    "legal move, a card going up that no column needs, and a look after which every card comes "
+    "again.",
+)
 
 
 class Table(Protocol):
@@ -101,6 +109,11 @@ def say_move(game: Table, action: int) -> MoveWords:
     )
 
 
+def say_moves(game: Table) -> dict[int, MoveWords]:
+    """The words for each legal action."""
+    return {action: say_move(game, action) for action in game.legal_moves()}
+
+
 def _moved_card(game: Table, action: int) -> str:
     source, target, size = MOVES[action]
     if isinstance(source, str):
@@ -167,7 +180,7 @@ def describe(piles: Array, rules: Rules) -> str:
     return "\n".join(lines)
 
 
-def instructions(rules: Rules, tries: int) -> str:
+def instructions(rules: Rules, tries: int, actions: str = "piles") -> str:
     """The rule sheet, and how to reply."""
     passes = "any number of passes" if rules.passes is None else f"at most {rules.passes} pass(es)"
     sentences = [
@@ -190,10 +203,13 @@ def instructions(rules: Rules, tries: int) -> str:
         "Progress is a card leaving the waste or the reserve, or going up. The game ends when no "
         f"move is left, or at a turn-over after {MAX_IDLE_PASSES} without progress.",
     ]
+    if actions == "cards":
+        sentences += _NAMING_CARDS
+    turning = "look" if actions == "cards" else "draw"
     retry = f"get {tries} more tries, and then " if tries else ""
     sentences.append(
         "You may think first. End your reply with exactly one of the listed moves in a box, as in "
-        "\\boxed{draw}, \\boxed{7h up} or \\boxed{7h on 8s}. If a reply names no legal move, you "
-        f"{retry}lose the game."
+        f"\\boxed{{{turning}}}, \\boxed{{7h up}} or \\boxed{{7h on 8s}}. If a reply names no "
+        f"legal move, you {retry}lose the game."
     )
     return "\n".join(sentences)

@@ -1,5 +1,6 @@
 """Agents that reply in words, and `chat` against a small server of our own."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -9,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from canfield_agents import evaluate, play_games, read_games, score_puzzles, write_games
+from canfield_agents import evaluate, load, play_games, read_games, score_puzzles, write_games
 from canfield_env import Outcome, Rules
 from tests.helpers import CANFIELD, DATA, hearing_ctrl_c, wait_until
 from tests.text_player import TextPlanner
 
-KEY = "sk-a-key-for-the-tests"
+KEY, OPENAI_KEY = "sk-a-key-for-the-tests", "sk-a-made-up-key-of-openai"
 PUZZLES = DATA / "release-1.2" / "puzzles.jsonl"
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 
@@ -31,10 +32,13 @@ def last_move(text):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request | {"key": self.headers["Authorization"]})
+        self.server.requests.append(request)
+        self.server.headers.append(self.headers)
         status, body = self.server.answer(request["messages"][-1]["content"])
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        if status == 307:
+            self.send_header("Location", body)
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -43,18 +47,30 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+@contextlib.contextmanager
+def serving():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.headers = [], []
+        server.answer, server.handle_error = last_move, lambda *_: None
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.keyless = f"chat:model=tiny,base_url={server.url}"
+        server.agent = f"{server.keyless},api_key_env=TINY_KEY"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def server(monkeypatch):
     pytest.importorskip("openai")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("TINY_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_KEY", OPENAI_KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer, server.handle_error = [], last_move, lambda *_: None
-        server.agent = f"chat:model=tiny,base_url=http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("rules", ["classic", "casino", "relaxed"])
@@ -81,7 +97,8 @@ def test_model_is_evaluated_beside_the_ladder_and_asked_only_where_it_has_a_choi
     assert (row["prompt_tokens"], row["reply_tokens"]) == (7 * choices, 3 * choices)
     assert (row["illegal_moves"], "calls" in greedy) == (0, False)
     request = server.requests[0]
-    assert (sorted(request), request["key"]) == (["key", "messages", "model"], f"Bearer {KEY}")
+    assert sorted(request) == ["messages", "model"]
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert request["messages"][0]["content"].startswith("You are playing Canfield")
     assert "calls" in canfield("evaluate", server.agent, "--deals", 3, "--out", "job").out
     assert len(server.requests) == choices
@@ -102,7 +119,7 @@ def test_games_run_side_by_side_up_to_the_limit(server):
     assert (results.summary["calls"], max(most)) == (18, 3)
 
 
-@pytest.mark.parametrize("answer", [completion(None), completion("So draw", "length")])
+@pytest.mark.parametrize("answer", [completion(None), completion("\\boxed{draw}", "length")])
 def test_empty_and_cut_off_replies_forfeit_the_game(canfield, server, answer):
     server.answer = lambda _: answer
     summary = evaluate(server.agent, deals=[1], games="a").summary
@@ -112,10 +129,72 @@ def test_empty_and_cut_off_replies_forfeit_the_game(canfield, server, answer):
     assert score_puzzles(server.agent, PUZZLES).summary["solved"] == 0
 
 
+@pytest.mark.parametrize(
+    "reason", ["stop", "eos", "eos_token", "stop_sequence", "end_turn", None, "model_length"]
+)
+def test_reply_is_played_only_if_the_model_ended_it(server, reason):
+    server.answer = lambda _: completion("draw", reason)
+    reply, is_cut_off = load(server.agent).reply("?"), reason == "model_length"
+    assert (reply, reply.counts["cut_off"]) == ("draw", is_cut_off)
+    assert reply.answer == ("" if is_cut_off else "draw")
+
+
+def test_content_may_come_in_parts_of_which_some_are_thoughts(server):
+    thoughts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "\\boxed{2c on 3h}"}]},
+        {"type": "reasoning", "text": "\\boxed{2c on 3h}"},
+    ]
+    parts = [{"type": "text", "text": "\\boxed{dr"}, {"type": "text", "text": "aw}"}, *thoughts]
+    server.answer = lambda _: completion(parts)
+    assert load(server.agent).reply("?").answer == "\\boxed{draw}"
+
+
+HALF = completion("\\boxed{draw}")[1]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        *(
+            (completion("\\boxed{draw}", reason)[1], f"ended with {reason}")
+            for reason in (
+                "content_filter",
+                "insufficient_system_resource",
+                "error",
+                "abort",
+                "new",
+            )
+        ),
+        ({"error": {"message": "Upstream is down"}}, "Upstream is down"),
+        (HALF | {"error": {"message": f"No credit on {KEY}"}}, r"No credit on \[the key\]"),
+        ({"choices": [HALF["choices"][0] | {"error": "Lost"}]}, "Lost"),
+        ({"choices": [{"finish_reason": "stop"}]}, "no message"),
+        (completion(7)[1], "no chat completion"),
+        ("<html>", "no chat completion"),
+    ],
+)
+def test_failure_inside_a_status_200_is_retried_and_then_an_error(server, body, cause):
+    answers, agent = iter([(200, body), completion("draw")]), load(server.agent, retries=1)
+    server.answer = lambda _: next(answers, (200, body))
+    assert agent.reply("?") == "draw"
+    with pytest.raises(ConnectionError, match=cause):
+        agent.reply("?")
+    assert len(server.requests) == 4
+
+
+def test_further_options_and_a_system_prompt_reach_the_model(server, tmp_path):
+    (tmp_path / "prompt").write_text("Play well ♠\n", "utf-16")
+    options = "max_completion_tokens=9,seed=0,top_k=5,temperature=0.5"
+    load(f"{server.agent},{options}", system=tmp_path / "prompt").reply("?")
+    messages = [{"role": "system", "content": "Play well ♠"}, {"role": "user", "content": "?"}]
+    sent = {"max_completion_tokens": 9, "seed": 0, "top_k": 5, "temperature": 0.5}
+    assert server.requests == [{"model": "tiny", "messages": messages} | sent]
+
+
 def test_rate_limit_and_timeout_are_retried(server):
     late, faults = threading.Event(), iter([lambda: (429, {}), lambda: late.wait(60)])
     server.answer = lambda _: next(faults, lambda: late.set() or completion(""))()
-    assert evaluate(server.agent + ",timeout=2", deals=[1]).summary["calls"] == 3
+    assert evaluate(server.agent + ",timeout=1", deals=[1]).summary["calls"] == 3
     assert len(server.requests) >= 5
 
 
@@ -170,17 +249,78 @@ def test_key_reaches_no_file_and_no_page(canfield, server):
     assert not any(KEY.encode() in e.read_bytes() for e in Path().rglob("*") if e.is_file())
 
 
+@pytest.mark.parametrize("key", ["x", "hunter2", "boxed"])
+def test_short_key_is_struck_out_too_and_changes_no_move(server, monkeypatch, key):
+    monkeypatch.setenv("TINY_KEY", key)
+    server.answer = lambda _: completion(f"Your key is {key}. \\boxed{{draw}}")
+    (record,) = play_games(server.agent, deals=[1])
+    assert {reply.partition(".")[0] for _, reply in record.replies} == {"Your key is [the key]"}
+    assert record.outcome != Outcome.FORFEIT
+
+
+def test_openais_variables_go_only_to_the_server_that_they_name(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-secret")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: secret\nauthorization: Bearer secret")
+    with serving() as named:
+        monkeypatch.setenv("OPENAI_BASE_URL", named.url)
+        for agent in (server.keyless, server.agent, "chat:model=tiny", named.keyless, named.agent):
+            load(agent).reply("?")
+        named.answer = lambda _: (307, f"{server.url}/chat/completions")
+        load(named.agent).reply("?")
+    keys = [each["Authorization"].split()[1] for each in named.headers + server.headers[:2]]
+    assert keys == [OPENAI_KEY, OPENAI_KEY, KEY, KEY, "none", KEY]
+    assert not any("secret" in str(each) for each in server.headers[:2])
+    assert "Authorization" not in server.headers[2]
+
+
+@pytest.mark.parametrize(
+    ("base_url", "key"),
+    [
+        ("https://api.openai.com/v1", OPENAI_KEY),
+        ("https://eu.api.openai.com:443/v1", OPENAI_KEY),
+        ("http://api.openai.com/v1", "none"),
+        ("https://api.openai.com:8443/v1", "none"),
+        ("https://api.openai.com.example/v1", "none"),
+        ("https://myapi.openai.com/v1", "none"),
+        ("https://models.example/api.openai.com", "none"),
+    ],
+)
+def test_openais_key_goes_to_its_own_host_alone(server, monkeypatch, base_url, key):
+    """The client is a mock, so nothing is sent."""
+
+    def client(**keywords):
+        raise InterruptedError(keywords["api_key"])
+
+    monkeypatch.setattr("openai.OpenAI", client)
+    monkeypatch.setattr("openai.DefaultHttpxClient", dict)
+    with pytest.raises(InterruptedError, match=f"^{key}$"):
+        load("chat", model="tiny", base_url=base_url).reply("?")
+
+
+def test_server_that_wants_a_key_is_answered_with_how_to_give_one(server):
+    server.answer = lambda _: (401, {})
+    with pytest.raises(ConnectionError, match="api_key_env=NAME"):
+        load(server.keyless).reply("?")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("model=tiny", "needs a model and its server"),
-        ("model=tiny,base_url=127.0.0.1:1", "must begin with http"),
-        ("model=tiny,base_url=http://me:secret@127.0.0.1:1", "may hold no key"),
+        ("", "needs a model and its server"),
+        ("base_url=127.0.0.1:{port}", "must begin with http"),
+        ("base_url=http://me:secret@127.0.0.1:{port}", "may hold no key"),
+        ("base_url={url},api_key=secret", "api_key_env=NAME"),
+        ("base_url={url},api_key_env=secret", "variable that is set"),
+        ("base_url={url},system=nowhere", "path of a text file"),
+        ("base_url={url},stream=true", "no option stream"),
+        ("base_url={url},stop={{1}}", "sent as JSON"),
+        ("base_url={url},actions=words", "piles, cards"),
     ],
 )
-def test_nothing_is_sent_without_a_proper_address(canfield, server, options, cause):
-    answer = canfield("evaluate", f"chat:{options}")
-    assert (answer.status, cause in answer.err) == (2, True)
+def test_nothing_is_sent_with_bad_options(canfield, server, options, cause):
+    options = options.format(url=server.url, port=server.server_port)
+    status, _, err = canfield("evaluate", f"chat:model=tiny,{options}")
+    assert (status, cause in err, "secret" in err, server.requests) == (2, True, False, [])
 
 
 def test_stored_records_with_replies_open_and_are_written_alike(canfield):

@@ -1,5 +1,6 @@
 """The table in words, replies, and the text env."""
 
+import contextlib
 import re
 
 import gymnasium
@@ -8,7 +9,6 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from canfield_env import Game, Outcome
-from canfield_env.text.replies import UnreadableError, read_reply
 from tests.helpers import ALL_RULES, position, twin_of, wander
 from tests.text_player import piles_of
 
@@ -33,30 +33,79 @@ def test_twins_give_the_same_text():
         assert twin_of(game, number).describe() == game.describe() != game.describe(memory=False)
 
 
+def read(reply, game=None):
+    """The name of the move that the env makes of a reply; or None, and what it says instead."""
+    game, env = game or table(), gymnasium.make(ID).unwrapped
+    env.reset(options={"game": game})
+    text, *_, info = env.step(reply)
+    if info["illegal_action"]:
+        return None, info["unreadable"], text.splitlines()[0]
+    return game.move_name(info["action"])
+
+
+FILLER = "I should count the cards again. " * 150
+
+
+# These replies are model-written.
 @pytest.mark.parametrize(
     ("reply", "move"),
     [
         ("DRAW", "draw"),
-        ("I could draw. But 8s up is better.", "8s up"),
-        ("Maybe 8s up. \\boxed{draw} is my answer, and not 8s on 9h", "draw"),
-        ("$\\boxed{\\text{8}\\spadesuit \\to 9\\heartsuit}$", "8s on 9h"),
+        ("  Draw.\n", "draw"),
+        ("**8s on 9h**", "8s on 9h"),
         ("**Move:** `8♠ on 9♥`", "8s on 9h"),
+        ("Final answer: 8s up", "8s up"),
         ("[8S to the foundation]", "8s up"),
-        ("<think>draw?</think>\nPut the 8 of spades on the 9 of hearts.", "8s on 9h"),
-        ("<answer>10s on jd</answer>", "10s on jd"),
-        ("I play 8s to column 3 rather than draw", "8s to column 3"),
-        ("draw, draw", "draw"),
+        ("ts", "10s on jd"),
+        ("8s to column 3", "8s to column 3"),
+        ("8s into an empty space", "8s to column 3"),
         ("Place the eight of spades on top of the nine of hearts", "8s on 9h"),
-        ("Move 8s from the waste onto 9h in column 0", "8s on 9h"),
-        ("Move 8s (column 2) onto 9h (column 0)", "8s on 9h"),
+        ("Move 8s from the waste onto 9h", "8s on 9h"),
         ("The ten of spades goes on the jack of diamonds", "10s on jd"),
-        ("Draw.\nNothing is better than that, so: draw", "draw"),
-        pytest.param("8s up " * 200_000 + ". So I will draw", "draw", id="megabyte"),
-        pytest.param("\\boxed{" * 150_000 + " draw", "draw", id="open boxes"),
+        ("<answer>10s on jd</answer>", "10s on jd"),
+        ("<answer>So it is \\boxed{8s up}.</answer>", "8s up"),
+        ("Maybe 8s up. \\boxed{draw} is my answer, and not 8s on 9h", "draw"),
+        ("At first \\boxed{8s up}. That fails, so \\boxed{\\textbf{\\text{draw}}}", "draw"),
+        ("At first \\boxed{draw}. No: \\boxed{\\boxed{8s up}}", "8s up"),
+        ("Analysis: the eight fits. \\boxed {8s up}", "8s up"),
+        pytest.param(
+            "\\boxed{8s up}\n" + FILLER + "So a draw would lose.", "8s up", id="early box"
+        ),
+        # A card is read in every spelling in which a draw is.
+        ("$\\boxed{\\text{8}\\spadesuit \\to 9\\heartsuit}$", "8s on 9h"),
+        ("\\boxed{8s\\,on\\,9h}", "8s on 9h"),
+        ("\\boxed{8s\\ on~9h}", "8s on 9h"),
+        ("\\boxed{8\\text{s} on 9\\text{h}}", "8s on 9h"),
+        ("\\boxed{8\\,\\spadesuit on 9\\,\\heartsuit}", "8s on 9h"),
+        ("\\boxed{8_s\\quad\\mathrm{on}\\quad9_{h}}", "8s on 9h"),
+        ("\\boxed{10\\spadesuit \\rightarrow \\text{J}\\diamondsuit}", "10s on jd"),
+        ("\\boxed{\\texttt{8s}\\;\\text{up}}", "8s up"),
     ],
 )
-def test_last_move_of_a_reply_is_read(reply, move):
-    assert table().move_name(read_reply(table(), reply)) == move
+def test_last_box_is_read_or_a_reply_that_is_one_move(reply, move):
+    assert read(reply) == move
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<think>", "</think>"),
+        ("<thinking>", "</thinking>"),
+        ("<seed:think>", "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        ("<reasoning>", "</reasoning>"),
+        ("◁think▷", "◁/think▷"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|channel|>final<|message|>"),
+        ("analysis", "assistantfinal"),
+    ],
+)
+def test_thought_is_never_played_however_it_is_marked_and_however_long(opening, closing):
+    thought = f"Maybe \\boxed{{8s up}}. {FILLER} Or \\boxed{{8s on 9h}}"
+    assert read(f"{opening}{thought}{closing}\n\ndraw") == "draw"
+    assert read(f"{thought}{closing}draw") == "draw"
+    assert read(f"{opening}{thought}")[:2] == (None, 1)
+    assert read(f"{opening}{thought}{closing}")[:2] == (None, 1)
 
 
 @pytest.mark.parametrize(
@@ -64,25 +113,58 @@ def test_last_move_of_a_reply_is_read(reply, move):
     [
         "",
         "I resign",
-        "8s up or draw",
-        "\\boxed{8s up} or \\boxed{draw}",
-        "\\boxed{8s up, draw}",
-        "Legal moves: draw; 8s up; 8s on 9h",
-        "1. draw\n2. 8s up",
         "8s",
-        "My move: 8s up\nReason: then I don't need to draw.",
-        "Draw. Playing 8s up would be premature.",
-        "<think>I should draw",
+        "draw?",
+        "8s up or draw",
+        "1. draw\n2. 8s up",
+        "Legal moves: draw; 8s up; 8s on 9h",
+        "Answer: draw, because 8s up loses the game.",
+        "**draw** - because 8s up loses the game.",
+        "I could draw. But 8s up is better.",
+        "I will not draw",
+        "~~draw~~",
+        "\\boxed{\\neg draw}",
+        "\\boxed{8s up, draw}",
+        "\\boxed{8s up} or \\boxed{draw}",
+        "8s up is possible. \\boxed{\\textit{\\text{give up}}}",
+        "At first \\boxed{8s up}. No: \\boxed{dra",
+        "At first \\boxed{8s up}. No: \\boxed draw",
+        "At first \\boxed{8s up}. No: <answer>draw",
+        "<think>a <thinking>b</thinking> \\boxed{draw}",
     ],
 )
-def test_parser_never_guesses(reply):
-    with pytest.raises(UnreadableError):
-        read_reply(table(), reply)
+def test_anything_else_is_unreadable_and_the_next_try_says_how_to_answer(reply):
+    move, unreadable, reason = read(reply)
+    assert (move, unreadable, "in a box: \\boxed{MOVE}" in reason) == (None, 1, True)
 
 
-def test_illegal_last_move_is_not_replaced_by_an_earlier_legal_one():
-    with pytest.raises(ValueError, match="8H is next"):
-        read_reply(table(), "I could draw. But I choose 9h up")
+def test_illegal_last_box_is_not_replaced_by_an_earlier_legal_one():
+    move, unreadable, reason = read("I could \\boxed{draw}. But I choose \\boxed{9h up}")
+    assert (move, unreadable, "8H is next" in reason) == (None, 0, True)
+
+
+@pytest.mark.parametrize(
+    "piece", ["\\boxed{", "{", "<answer>", "<think>", "</think>", "<a", " ", "to ", "\u0301\u0316"]
+)
+def test_megabyte_of_any_mark_is_read_at_once(piece):
+    """In quadratic time, each of these would take hours."""
+    flood = piece * (2**20 // len(piece))
+    assert read(f"\\boxed{{8s {flood}!!")[0] is None
+    assert read(f"{flood}</think>\\boxed{{draw}}") == "draw"
+
+
+@pytest.mark.library
+@pytest.mark.parametrize("keywords", [{}, {"copy": False}, {"shared_memory": False}])
+def test_async_vector_env_gives_the_real_texts(keywords):
+    ours = gymnasium.make_vec(ID, 2, "async", vector_kwargs=keywords)
+    plain = gymnasium.make_vec(ID, 2, "sync")
+    with contextlib.closing(ours):
+        texts, expected = ours.reset(seed=3)[0], plain.reset(seed=3)[0]
+        assert tuple(texts) == expected
+        assert expected[0].startswith("Base rank")
+        for replies in [("draw", "What?")] * 4:
+            assert tuple(ours.step(replies)[0]) == plain.step(replies)[0]
+        assert keywords or texts == expected
 
 
 @pytest.mark.library
@@ -119,7 +201,7 @@ def test_bad_replies_get_the_reason_and_their_tries_and_then_forfeit_the_game():
     env = gymnasium.make(ID)
     env.reset(options={"game": table()})
     assert "2 more tries" in env.unwrapped.instructions
-    assert "names no move. Tries left: 2" in env.step("pass")[0]
+    assert "MOVE}. Tries left: 2" in env.step("pass")[0]
     assert env.step("8s up")[1] == 1
     before = env.unwrapped.game.key()
     assert re.search("8H is next.* Tries left: 2", env.step("9h up")[0])
