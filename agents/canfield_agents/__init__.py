@@ -2,7 +2,7 @@
 
 from canfield_agents.agent import Agent
 from canfield_agents.datasets import write_dataset
-from canfield_agents.evaluation.jobs import evaluate, play_games
+from canfield_agents.evaluation.comparison import Comparison, compare, evaluate, play_games
 from canfield_agents.evaluation.luck import adjust_luck
 from canfield_agents.evaluation.records import Record, read_games, write_games
 from canfield_agents.evaluation.results import Results
@@ -22,6 +22,7 @@ from canfield_agents.tracks.track import TRACKS, Track
 __all__ = [
     "TRACKS",
     "Agent",
+    "Comparison",
     "Entry",
     "Puzzle",
     "PuzzleScores",
@@ -33,6 +34,7 @@ __all__ = [
     "Track",
     "adjust_luck",
     "benchmark",
+    "compare",
     "evaluate",
     "load",
     "make_puzzles",

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from canfield_agents.workers.pool import can_travel, is_worker
+from canfield_agents.jobs.pool import can_travel, is_worker
 
 
 class AgentError(RuntimeError):

@@ -1,41 +1,42 @@
-"""Agents by name, by path, and from users' modules."""
+"""From whatever a user gives (a name, a path, a model or an object) to players and their rules."""
 
 import ast
+import copy
 import functools
-import hashlib
 import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from canfield_agents import sweep_folder
-from canfield_agents.agent import Agent, games_at_once, talks
+from canfield_agents.agent import Agent, BuiltIn, Player, as_player, name_of
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.players.baselines import GreedyAgent, RandomAgent
 from canfield_agents.players.chat import ChatAgent
 from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.players.planner import (
     PLANNER_FILE,
+    PlannerAgent,
     is_planner_file,
-    load_planner,
     shipped_planner,
 )
-from canfield_agents.players.policy import PolicyAgent, shipped_ppo
-from canfield_agents.players.sb3 import is_sb3_zip, load_sb3_zip
+from canfield_agents.players.planner.weights import PlannerWeights
+from canfield_agents.players.policy import agent_of, shipped_ppo
+from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
-from canfield_agents.players.weights import MLP, WEIGHTS_FILE, Weights
-from canfield_agents.sources import module_digests, noting_imports, own_file
-from canfield_agents.user_code import files_of_module, import_named
+from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.user_code import import_named, module_digests, own_file
 from canfield_env import Rules
-from canfield_env.observations import OBSERVATIONS
 from canfield_env.rules import RulesLike, as_rules
+from canfield_env.solver import DEFAULT_NODES
 from canfield_env.support import checks
 
-AgentLike: TypeAlias = Agent | str | os.PathLike[str]
+AgentLike: TypeAlias = Agent | Player | str | os.PathLike[str]
+Name: TypeAlias = str | os.PathLike[str]
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "random": RandomAgent,
@@ -50,188 +51,249 @@ _WITH_OPTIONS = re.compile(r"(?P<path>.+?):(?P<options>\w+=.*)")
 _FACTORY = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d]\w*)(:(?P<options>.*))?")
 
 
-def load(name: str | os.PathLike[str], rules: RulesLike = "classic", **options: Any) -> Any:
-    """An agent for these rules.
+def load(name: Name, rules: RulesLike | None = None, **options: Any) -> Any:
+    """An agent, by its name or its path.
 
     Args:
-        name: `"random"`, `"greedy"`, `"ppo"`, `"planner"`, `"search"`, `"oracle"` or `"chat"`; the
-            path of a run folder, a weights file or a Stable-Baselines3 zip; or `"module:factory"`.
-            Options may follow any of them: `"search:budget=100"`. Loading a zip or a module runs
-            its code, and so do the weights of a user's own network.
-        rules: the rules that it will play.
+        name: `"random"`, `"greedy"`, `"ppo"`, `"ppo-cards"`, `"planner"`, `"search"`, `"oracle"` or
+            `"chat"`; the path of a run folder, a weights file or a Stable-Baselines3 `.zip`; or
+            `"module:factory"`. Options may follow any of them: `"search:budget=100"`. Loading a
+            module runs its code, and so does a zip that is given `env=`. Weights run none.
+        rules: the rules that it will play. If None, those that it was trained under, or else
+            `"classic"`.
         options: the same options, as keywords.
     """
     with unwrapped():
-        return find_agent(name, as_rules(rules), **options).agent
+        if rules is None and (file := _file_named(name)):
+            return _read(file[0], None, file[1] | options).agent
+        return _load_named(name, Rules() if rules is None else as_rules(rules), options).agent
 
 
 @dataclass(frozen=True)
-class Found:
-    """An agent, and what it was made from.
-
-    Attributes:
-        name: what to call it in results.
-        given: the name or path that it was found by; None for a live object.
-        files: its weights, and the module that was named.
-        modules: those of the user's own that it is known to load.
-    """
-
-    agent: Agent
-    name: str
-    given: str | None = None
-    files: tuple[Path, ...] = ()
-    modules: tuple[str, ...] = ()
-
-    def fingerprint(self) -> str:
-        """A checksum of its files, and of its own size of a block."""
-        digest = hashlib.sha256(b"" if talks(self.agent) else b"%d" % games_at_once(self.agent))
-        for path in self.files:
-            digest.update(path.read_bytes())
-        return digest.hexdigest()
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """One agent, or the seeds of one method."""
+class Method:
+    """One agent, or the seeds of one method: a list of agents, or a sweep's folder."""
 
     name: str
-    seeds: tuple[Found, ...]
+    players: tuple[Player, ...]
     has_seeds: bool = False
+    failed_seeds: tuple[int, ...] = ()
 
     @property
     def inputs(self) -> list[str | Path | None]:
         """The files and folders that no output may replace."""
-        modules = module_digests(module for found in self.seeds for module in found.modules)
-        files = [file for found in self.seeds for file in (found.given, *found.files)]
+        modules = module_digests(module for player in self.players for module in player.modules)
+        files = [file for player in self.players for file in (player.source, *player.files)]
         return [self.name if self.has_seeds else None, *files, *map(own_file, modules)]
 
 
-def find_entrant(
-    agent: AgentLike | Sequence[AgentLike], rules: Rules, /, **options: Any
-) -> Entrant:
+def load_methods(
+    agents: Sequence[Any],
+    rules: RulesLike | None = None,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    deterministic: bool = True,
+    max_nodes: int = DEFAULT_NODES,
+) -> tuple[Rules, list[Method]]:
+    """The rules that these agents are to be scored under, and each of them as a method.
+
+    Args:
+        rules: if None, those that the agents carry, or else `"classic"`.
+        changes: fields that are then changed in those rules.
+        max_nodes: for `"oracle"`.
+    """
+    base = _agreed_rules(agents) if rules is None else as_rules(rules)
+    chosen = replace(base, **(changes or {}))
+    methods = []
+    for agent in agents:
+        is_oracle = isinstance(agent, str) and agent == "oracle"
+        method = load_method(agent, chosen, {"max_nodes": max_nodes} if is_oracle else {})
+        if not checks.flag("deterministic", deterministic):
+            method = replace(method, players=tuple(_sampling(p, chosen) for p in method.players))
+        methods.append(method)
+    for player in (player for method in methods for player in method.players):
+        # What a factory makes shows only now, and it had to be told the rules first.
+        if rules is None and player.source and player.trained_rules not in (None, base):
+            raise _ask_for_rules(f"{player.name} was trained under {player.trained_rules}")
+    return chosen, methods
+
+
+def load_method(agent: Any, rules: Rules, options: Mapping[str, Any] | None = None) -> Method:
     """Anything that `evaluate` takes. What a user's code raises is an AgentError."""
-    if isinstance(agent, list | tuple) and not hasattr(agent, "act"):
+    if _is_list(agent):
         if not agent:
             raise ValueError("a list of agents must hold at least one")
-        seeds = [_find_one(each, rules) for each in agent]
-        name = seeds[0].name if len({each.name for each in seeds}) == 1 else f"{len(seeds)} seeds"
-        numbered = (replace(s, name=s.given or f"{s.name} #{n}") for n, s in enumerate(seeds, 1))
-        return Entrant(name, tuple(numbered), has_seeds=True)
-    if isinstance(agent, str | os.PathLike) and is_sweep(agent):
+        players = [load_player(each, rules) for each in agent]
+        names = {player.name for player in players}
+        numbered = [
+            replace(player, name=player.source or f"{player.name} #{number}")
+            for number, player in enumerate(players, start=1)
+        ]
+        name = names.pop() if len(names) == 1 else f"{len(players)} seeds"
+        return Method(name, tuple(numbered), has_seeds=True)
+    if is_sweep(agent):
         runs = sweep_folder.seed_runs(agent)
-        seeds = [find_agent(Path(run), rules) for run in runs]
-        sweep_folder.check_seeds(runs, [getattr(each.agent, "training", {}) for each in seeds])
-        return Entrant(str(agent), tuple(seeds), has_seeds=True)
-    found = _find_one(agent, rules, **options)
-    return Entrant(found.name, (found,))
+        players = [load_player(Path(run), rules) for run in runs]
+        sweep_folder.check_seeds(runs, [player.training for player in players])
+        failed = tuple(sweep_folder.failed_seeds(agent))
+        return Method(str(agent), tuple(players), has_seeds=True, failed_seeds=failed)
+    player = load_player(agent, rules, options)
+    return Method(player.name, (player,))
 
 
-def _find_one(agent: Any, rules: Rules, /, **options: Any) -> Found:
+def load_player(agent: Any, rules: Rules, options: Mapping[str, Any] | None = None) -> Player:
+    """One agent, which is to play these rules."""
+    if isinstance(agent, Player):
+        return agent
     if isinstance(agent, str | os.PathLike):
-        return find_agent(agent, rules, **options)
-    check_agent(agent, rules)
-    return Found(agent, name_of(agent), modules=(type(agent).__module__,))
+        return _load_named(agent, rules, dict(options or {}))
+    return as_player(from_sb3(agent, rules) if is_sb3_model(agent) else agent, rules)
 
 
-def find_agent(name: str | os.PathLike[str], rules: Rules, /, **options: Any) -> Found:
-    """`load`, but what a user's code raises is an AgentError."""
-    with noting_imports() as imported:
-        agent, files, module = _find(name, rules, options)
-    named = files_of_module(module) if module else ()
-    modules = module.removesuffix(".py"), type(agent).__module__, *imported
-    return Found(agent, os.fspath(name), os.fspath(name), files + named, modules)
+def _sampling(player: Player, rules: Rules) -> Player:
+    """The player with a copy of its agent that plays its own distribution, if it has one."""
+    if not isinstance(player.agent, BuiltIn) or not player.agent.has_distribution:
+        return player
+    agent = copy.copy(player.agent)
+    agent.deterministic = False
+    return replace(player, agent=agent, reset=agent.reset, is_sampling=True)
 
 
-_Made = tuple[Agent, tuple[Path, ...], str]  # with its files, and the user's module if it has one
+def _agreed_rules(agents: Sequence[Any]) -> Rules:
+    """Those of the trained agents; or else those that a built-in one was loaded for."""
+    carried = list(_carried_rules(agents))
+    binding = [each for each in carried if each.is_binding] or carried
+    for other in binding[1:]:
+        if other.rules != (first := binding[0]).rules:
+            raise _ask_for_rules(
+                f"{first.name} is for {first.rules}, and {other.name} for {other.rules}"
+            )
+    return binding[0].rules if binding else Rules()
 
 
-def _find(name: str | os.PathLike[str], rules: Rules, options: dict[str, Any]) -> _Made:
+@dataclass(frozen=True)
+class _Carried:
+    name: str
+    rules: Rules
+    is_binding: bool = True
+
+
+def _carried_rules(agents: Sequence[Any]) -> Iterator[_Carried]:
+    for agent in agents:
+        if _is_list(agent):
+            yield from _carried_rules(agent)
+        elif is_sweep(agent):
+            yield from _carried_rules([Path(run) for run in sweep_folder.seed_runs(agent)])
+        elif isinstance(agent, str | os.PathLike):
+            if file := _file_named(agent):
+                yield _Carried(os.fspath(agent), _read(file[0], None, file[1]).agent.rules)
+        elif isinstance(agent, Player):
+            yield from _carried_rules([agent.agent])
+        elif is_sb3_model(agent):
+            yield from _carried_rules([from_sb3(agent, None)])
+        elif isinstance(agent, BuiltIn):
+            yield _Carried(agent.name, agent.rules, is_binding=agent.trained_rules is not None)
+        elif getattr(agent, "rules", None) is not None:
+            yield _Carried(name_of(agent), as_rules(agent.rules))
+
+
+def _ask_for_rules(cause: str) -> ValueError:
+    return ValueError(f"{cause}: say which rules to play, with --rules (in Python, rules=)")
+
+
+def _is_list(agent: Any) -> bool:
+    return isinstance(agent, list | tuple) and not hasattr(agent, "act")
+
+
+def _is_built_in(name: Any) -> bool:
+    return isinstance(name, str) and name.partition(":")[0] in BUILT_IN
+
+
+def _file_named(name: Name) -> tuple[Path, dict[str, Any]] | None:
+    """The file or folder that a name means, with its options. Built-in agents come first."""
     if not isinstance(name, str | os.PathLike) or not os.fspath(name):
         raise ValueError(f"an agent is a name or a path, not {checks.brief(name)}")
+    if _is_built_in(name):
+        return None
+    if os.path.exists(name):
+        return Path(name), {}
+    found = _WITH_OPTIONS.fullmatch(os.fspath(name))
+    if found and os.path.exists(found["path"]):
+        return Path(found["path"]), parse_options(found["options"])
+    return None
+
+
+def _load_named(name: Name, rules: Rules, options: dict[str, Any]) -> Player:
+    file = _file_named(name)
     text = os.fspath(name)
-    head, _, tail = text.partition(":")
-    if isinstance(name, str) and head in BUILT_IN and not _is_users_own(text):
-        if any(os.path.exists(Path(text, file)) for file in (WEIGHTS_FILE, PLANNER_FILE)):
+    if file:
+        player = _read(file[0], rules, file[1] | options)
+    elif _is_built_in(name):
+        if any(os.path.exists(Path(text, each)) for each in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
-        return _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)(), (), ""
-    if os.path.exists(text):
-        return _from_path(Path(text), rules, options)
-    if (found := _WITH_OPTIONS.fullmatch(text)) and os.path.exists(found["path"]):
-        return _from_path(Path(found["path"]), rules, parse_options(found["options"]) | options)
-    if found := _FACTORY.fullmatch(text):
+        head, _, tail = text.partition(":")
+        make = _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)
+        player = as_player(make(), rules)
+    elif found := _FACTORY.fullmatch(text):
         factory = import_named(found["module"], found["name"], functools.partial(call_agent, text))
-        options = parse_options(found["options"] or "") | options
-        agent = call_agent(text, _bound(factory, text, rules, options))
-        check_agent(agent, rules, text)
-        return agent, (), found["module"]
-    raise ValueError(
-        f"there is no agent or file {text!r}: give {', '.join(BUILT_IN)}, a run folder, "
-        "a weights file, an SB3 zip, or module:factory"
-    )
+        make = _bound(factory, text, rules, parse_options(found["options"] or "") | options)
+        agent = call_agent(text, make)
+        player = as_player(from_sb3(agent, rules) if is_sb3_model(agent) else agent, rules, text)
+        player = replace(player, modules=(found["module"].removesuffix(".py"), *player.modules))
+    else:
+        raise ValueError(
+            f"there is no agent or file {text!r}: give {', '.join(BUILT_IN)}, a run folder, "
+            "a weights file, an SB3 zip, or module:factory"
+        )
+    return replace(player, name=text, source=text)
 
 
-def _is_users_own(text: str) -> bool:
-    """A user's own module or agent's path comes before a built-in agent that came after it."""
-    is_path = os.path.exists(Path(text, WEIGHTS_FILE))
-    if (text == "planner" and is_path) or (text == "chat" and os.path.exists(text)):
-        warnings.warn(f"{text} is the run folder here, and not the built-in agent", stacklevel=5)
-        return True
-    return text.startswith(("planner:", "chat:")) and _FACTORY.fullmatch(text) is not None
+def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
+    """The agent in a file or a run folder. Without `rules`, it plays those of its training."""
+    file, name = _agents_file(path), str(path)
+    modules: tuple[str, ...] = ()
+    agent: BuiltIn
+    if file.suffix.lower() == ".zip":  # by its name alone, since a zip may hold code to be run
+        agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
+    elif is_planner_file(file):
+        planner = PlannerWeights.load(file)
+        _bound(shipped_planner, name, rules, options)  # it takes the same options
+        agent = PlannerAgent(planner, rules or planner.rules, name, **options)
+        agent.trained_rules = planner.rules
+    else:
+        weights = Weights.load(file)
+
+        def make(rules: Rules, deterministic: bool = True) -> BuiltIn:
+            agent = agent_of(weights, rules, name)
+            agent.deterministic = checks.flag("deterministic", deterministic)
+            return agent
+
+        agent = _bound(make, name, rules or weights.rules, options)()
+        agent.trained_rules = weights.rules
+        modules = (weights.policy.partition(":")[0],) if ":" in weights.policy else ()
+    player = as_player(agent, agent.rules)
+    return replace(player, files=(file, *player.files), modules=modules)
 
 
-def name_of(agent: Agent) -> str:
-    return str(getattr(agent, "name", type(agent).__name__))
-
-
-def check_agent(agent: Any, rules: Rules, name: str | None = None) -> None:
-    name = name or name_of(agent)
-    if not callable(getattr(agent, "act", None)) and not talks(agent):
-        kind = type(agent).__name__
-        raise ValueError(f"{name} is not an agent: a {kind} has no act method, and no reply")
-    checks.choice(
-        f"the observation of {name}", getattr(agent, "observation", "piles"), OBSERVATIONS
-    )
-    if hasattr(agent, "require_rules"):
-        agent.require_rules(rules)
-
-
-def _from_path(path: Path, rules: Rules, options: dict[str, Any]) -> _Made:
-    file, name = path / WEIGHTS_FILE if path.is_dir() else path, str(path)
-    if path.is_dir() and (path / PLANNER_FILE).exists():
-        file = path / PLANNER_FILE
+def _agents_file(path: Path) -> Path:
     if is_sweep(path):
         raise ValueError(f"{path} is a sweep, with an agent for each seed: name one seed's folder")
-    if not file.exists():
-        raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
-    if is_records(file):
+    if is_records(path):
         raise ValueError(
             f"{path} holds records of games, not an agent: review or watch them with --games "
             "(or if it holds puzzles, give it to --puzzles)"
         )
-    if is_sb3_zip(file):
-        agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
-        return agent, (file, *agent.files), ""
-    if is_planner_file(file):
-        _bound(shipped_planner, name, rules, options)  # it takes the same options
-        return load_planner(file, rules, name, **options), (file,), ""
-    weights = Weights.load(file)
-    agent = _bound(lambda rules: agent_of(weights, rules, name), name, rules, options)()
-    module, is_users, _ = weights.policy.partition(":")
-    return agent, (file,), module if is_users else ""
+    if not path.is_dir():
+        return path
+    for file in (path / PLANNER_FILE, path / WEIGHTS_FILE):
+        if file.exists():
+            return file
+    raise ValueError(f"{path} is not a run folder: {WEIGHTS_FILE} is missing")
 
 
-def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
-    """The agent that plays these weights. For a user's own network, this imports its module."""
-    if weights.policy == MLP:
-        return PolicyAgent(weights, rules, name)
-    checks.require_extra("train", f"the policy {weights.policy}")
-    from canfield_agents.players.networks.agent import NetworkAgent
-
-    return NetworkAgent(weights, rules, name)
-
-
-def is_sweep(name: str | os.PathLike[str]) -> bool:
-    return name not in BUILT_IN and os.path.isfile(os.path.join(name, sweep_folder.PLAN_FILE))
+def is_sweep(name: Any) -> bool:
+    if not isinstance(name, str | os.PathLike) or _is_built_in(name):
+        return False
+    return os.path.isfile(os.path.join(name, sweep_folder.PLAN_FILE))
 
 
 def is_records(path: str | os.PathLike[str]) -> bool:
@@ -252,6 +314,7 @@ def can_be_found(name: str) -> bool:
 
 
 def parse_options(text: str) -> dict[str, Any]:
+    """Options as in `budget=8,guided=true`. A value that is no Python literal is a string."""
     options = {}
     for option in filter(None, text.split(",")):
         key, equals, value = (part.strip() for part in option.partition("="))
@@ -267,8 +330,9 @@ def parse_options(text: str) -> dict[str, Any]:
 
 
 def _bound(
-    factory: Callable[..., Agent], name: str, rules: Rules, options: dict[str, Any]
+    factory: Callable[..., Any], name: str, rules: Rules | None, options: dict[str, Any]
 ) -> Callable[[], Any]:
+    """The factory with its arguments, if it takes them."""
     signature = inspect.signature(factory)
     try:
         signature.bind(rules, **options)
@@ -278,3 +342,36 @@ def _bound(
             f"cannot make {name} from the rules and options ({error}); its options: {known}"
         ) from None
     return functools.partial(factory, rules, **options)
+
+
+# OLD: all below goes once its callers have moved.
+@dataclass(frozen=True)
+class Found:
+    agent: Agent
+    name: str
+    given: str | None = None
+    files: tuple[Path, ...] = ()
+    modules: tuple[str, ...] = ()
+
+    def fingerprint(self) -> str:
+        import hashlib
+
+        return hashlib.sha256(b"".join(path.read_bytes() for path in self.files)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    seeds: tuple[Found, ...]
+    has_seeds: bool = False
+    inputs: Any = ()
+
+
+def find_entrant(agent: Any, rules: Rules, /, **options: Any) -> Entrant:
+    method = load_method(agent, rules, options)
+    found = [Found(p.agent, p.name, p.source, p.files, p.modules) for p in method.players]
+    return Entrant(method.name, tuple(found), method.has_seeds, method.inputs)
+
+
+def find_agent(name: Name, rules: Rules) -> Found:
+    return find_entrant(name, rules).seeds[0]

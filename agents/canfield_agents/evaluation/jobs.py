@@ -18,7 +18,7 @@ from canfield_agents.evaluation.outputs import PathLike, check_outputs
 from canfield_agents.evaluation.playing import playing, records_of, unpacked, warn_of_replaced
 from canfield_agents.evaluation.records import Record, record_line
 from canfield_agents.evaluation.results import Results, columns_of, together
-from canfield_agents.evaluation.solving import VERDICTS, Solutions, checked_deals, solve_on
+from canfield_agents.evaluation.solving import VERDICTS, Solutions, solve_on
 from canfield_agents.loading import AgentLike, Entrant, Found, find_entrant, name_of
 from canfield_agents.sources import module_digests, state_digest
 from canfield_agents.workers.pool import Pool, open_pool
@@ -26,6 +26,7 @@ from canfield_env import Rules
 from canfield_env.batch import MAX_ENVS, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
+from canfield_env.deals.files import as_deals as checked_deals
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.solver import DEFAULT_NODES
 from canfield_env.support import checks, progress

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.evaluation.journal import Part, Work
 from canfield_agents.evaluation.records import Record, by_player, checked_records
+from canfield_agents.jobs.job import Job, Work
+from canfield_agents.jobs.pool import open_pool
 from canfield_agents.loading import BUILT_IN
-from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Games, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.piles import count_unseen
@@ -45,7 +45,7 @@ def adjust_luck(
     for record in listed:
         require_fair(record.agent, record.fair)
     with open_pool(workers, ray) as pool:
-        return adjusted_on(pool, Part(), listed)
+        return adjusted_on(Job(pool), listed)
 
 
 def require_fair(name: str, fair: bool) -> None:
@@ -53,10 +53,13 @@ def require_fair(name: str, fair: bool) -> None:
         raise ValueError(f"{name} sees the hidden cards, so its luck cannot be taken out")
 
 
-def adjusted_on(pool: Pool, part: Part, records: Sequence[Record]) -> NDArray[np.float64]:
+def adjusted_on(job: Job, records: Sequence[Record], part: str = "") -> NDArray[np.float64]:
+    """`adjust_luck` within a job, whose store has these games as that `part`."""
+    work = Work(f"the luck of {part}", _luck_of_each, list[float], _BLOCK)
+    job.upgrade(work, len, key=f"the luck of {part!a}")
     lucks: list[float] = []
     with progress.bar("Weighing luck", len(records)) as show:
-        for block in part.map(pool, Work(_luck_of_each, _BLOCK), records):
+        for _, block in job.map(work, records):
             lucks += block
             show(len(lucks))
     cards = np.zeros(len(records))

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from canfield_agents.evaluation.journal import JOB_FILE, RESULTS_FILE
+from canfield_agents.jobs.job import JOB_FILE, RESULTS_FILE
 from canfield_agents.loading import can_be_found, is_records
 from canfield_agents.sweep_folder import PLAN_FILE, SUMMARY_FILE
 from canfield_env.support import checks

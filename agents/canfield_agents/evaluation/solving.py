@@ -2,19 +2,17 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.intervals import share_entries, wilson
-from canfield_agents.evaluation.journal import Journal, Work, open_journal
-from canfield_agents.evaluation.results import Results
-from canfield_agents.workers.pool import Pool, open_pool
+from canfield_agents.evaluation.results import Results, first_of_each
+from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_env import Rules, Solution, solve
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
@@ -57,9 +55,13 @@ class Solutions:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The counts, and an interval whose ends take the unknown deals as lost, and as won."""
-        counts = {str(name): int((self.codes == at).sum()) for at, name in enumerate(VERDICTS)}
-        least, deals = counts["winnable"], len(self.codes)
+        """The counts, and an interval whose ends take the unknown deals as lost, and as won.
+
+        A deal that repeats counts once.
+        """
+        codes = self.codes[first_of_each(self.deals)]
+        counts = {str(name): int((codes == at).sum()) for at, name in enumerate(VERDICTS)}
+        least, deals = counts["winnable"], len(codes)
         interval = [wilson(least, deals)[0], wilson(least + counts["unknown"], deals)[1]]
         return {"deals": deals, **counts, "winnable_rate": least / deals, "winnable_ci": interval}
 
@@ -72,7 +74,8 @@ class Solutions:
         """`winnable_won` and its `_ci`: how many of the winnable deals an agent won."""
         if self.deals != results.deals:
             raise ValueError("the results must be for the same deals, in order")
-        won = results.won[..., self.winnable]
+        once = first_of_each(self.deals)
+        won = results.won[..., once][..., self.winnable[once]]
         if won.size == 0:
             return {"winnable_won": None, "winnable_won_ci": None}
         return share_entries("winnable_won", won)
@@ -101,44 +104,44 @@ def solve_deals(
         workers, ray, out: as in `evaluate`.
         moves: keep the winning moves too.
     """
-    rules, chosen, max_nodes = as_rules(rules), checked_deals(deals), check_nodes(max_nodes)
-    moves = checks.flag("moves", moves)
-    with (
-        open_journal(out, rules, chosen, command="solve", max_nodes=max_nodes) as journal,
-        open_pool(workers, ray) as pool,
-    ):
-        return solve_on(pool, journal, chosen, rules, max_nodes, moves)
+    rules, listed = as_rules(rules), as_deals(deals)
+    max_nodes, moves = check_nodes(max_nodes), checks.flag("moves", moves)
+    with open_job(
+        out, workers, ray, command="solve", rules=rules, deals=listed, max_nodes=max_nodes
+    ) as job:
+        return solve_on(job, listed, rules, max_nodes, moves)
 
 
-def checked_deals(deals: Deals) -> DealList:
-    """The deals of a job, whose intervals take each one for a fresh trial."""
-    chosen = as_deals(deals)
-    if repeats := chosen.repeats():
-        warnings.warn(
-            f"{repeats:,} of the {len(chosen):,} deals repeat earlier ones, so the intervals are "
-            "too narrow",
-            stacklevel=3,
-        )
-    return chosen
+class _Solved(NamedTuple):
+    """What a job keeps of one deal."""
+
+    verdict: Verdict
+    moves: tuple[int, ...]
+    nodes: int
 
 
 def solve_on(
-    pool: Pool, journal: Journal, deals: DealList, rules: Rules, max_nodes: int, moves: bool = False
+    job: Job, deals: DealList, rules: Rules, max_nodes: int, moves: bool = False
 ) -> Solutions:
-    def is_whole(kept: list[Any]) -> bool:
-        return not moves or all(line for verdict, line, _ in kept if verdict == "winnable")
-
-    work = Work(functools.partial(_solve_block, rules, max_nodes, moves), _BLOCK, len, is_whole)
+    run = functools.partial(_solve_block, rules, max_nodes, moves)
+    work = Work("the solver", run, list[_Solved], _BLOCK, is_whole=_has_moves if moves else None)
+    job.upgrade(work, len)
     codes, nodes = np.zeros(len(deals), np.uint8), np.zeros(len(deals), np.int64)
-    blocks, lines = journal.part("the solver", str(_BLOCK), {}).map(pool, work, deals), bytearray()
+    lines = bytearray()
     with progress.bar("Solving", len(deals)) as show:
-        for at, (verdict, line, searched) in enumerate(each for block in blocks for each in block):
-            codes[at], nodes[at] = VERDICTS.index(verdict), searched
-            lines += bytes(line if moves else ()) + _END
-            show(at + 1)
+        for rows, block in job.map(work, deals):
+            codes[rows] = [VERDICTS.index(each.verdict) for each in block]
+            nodes[rows] = [each.nodes for each in block]
+            for each in block:
+                lines += bytes(each.moves if moves else ()) + _END
+            show(rows.stop)
     return Solutions(rules, deals, codes, nodes, lines)
 
 
-def _solve_block(rules: Rules, max_nodes: int, moves: bool, deals: DealList) -> list[Any]:
+def _solve_block(rules: Rules, max_nodes: int, moves: bool, deals: DealList) -> list[_Solved]:
     solutions = [solve(deal, rules, max_nodes=max_nodes) for deal in deals]
-    return [(each.verdict, each.moves if moves else (), each.nodes) for each in solutions]
+    return [_Solved(each.verdict, each.moves if moves else (), each.nodes) for each in solutions]
+
+
+def _has_moves(block: list[_Solved]) -> bool:
+    return all(each.moves for each in block if each.verdict == "winnable")

@@ -11,14 +11,20 @@ from canfield_env import split_piles
 from canfield_env.constants import SUITS
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.support import Array
+from canfield_env.observations import ACTION_KINDS
+from canfield_env.rules import RulesLike
+from canfield_env.support import Array, checks
 
 
 class RandomAgent(BuiltIn):
-    """Uniform over the legal actions."""
+    """Uniform over the legal actions, of either kind."""
 
     name = "random"
     is_instant = True
+
+    def __init__(self, rules: RulesLike, actions: str = "piles") -> None:
+        super().__init__(rules)
+        self.actions = checks.choice("actions", actions, ACTION_KINDS)
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         actions = np.zeros(len(masks), np.int64)

@@ -1,22 +1,23 @@
 """Finding puzzles, in the games that the planner plays with all cards shown."""
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from canfield_agents.evaluation.jobs import play_games
+from canfield_agents.evaluation.comparison import play_games
 from canfield_agents.evaluation.outputs import check_outputs
 from canfield_agents.evaluation.records import Record, played_out
+from canfield_agents.jobs.job import Work, open_job
 from canfield_agents.loading import load
-from canfield_agents.puzzles.puzzle import Puzzle, puzzle_line
+from canfield_agents.puzzles.puzzle import Puzzle, parse_puzzle, puzzle_line
 from canfield_agents.review.hindsight import look_back
-from canfield_agents.workers.pool import open_pool
 from canfield_env import Deal, Games, Outcome, Rules, solve, solve_moves, split_piles
 from canfield_env.batch import check_seed
 from canfield_env.constants import DRAW, MAX_IDLE_PASSES
@@ -40,6 +41,14 @@ _AFTER = 40  # moves of the winning line that are looked at, after the planner h
 _MOST_PLACES = 120  # moves of a won game that are looked at; later ones seldom lose
 _MOST_MOVES = 3
 _BLOCK = 64
+_MOST_DEALS = 2**30  # that a search may go through, which is far more than any count needs
+
+
+class _Candidate(NamedTuple):
+    """A puzzle that a deal offers, as a job keeps it."""
+
+    kind: tuple[str, bool]
+    line: str
 
 
 def make_puzzles(
@@ -51,6 +60,7 @@ def make_puzzles(
     overwrite: bool = False,
     workers: int = 1,
     ray: str | None = None,
+    job: str | os.PathLike[str] | None = None,
 ) -> list[Puzzle]:
     """So many puzzles of `classic`, in random order: 40% easy, 50% medium and 10% hard.
 
@@ -58,27 +68,39 @@ def make_puzzles(
         seed: the same count, seed and split give the same puzzles, on any number of workers.
         split: "train" takes training deals only, and "test" test deals.
         out: a file to write them to. Unless told to `overwrite`, it replaces no earlier work.
+        workers, ray: as in `evaluate`.
+        job: a folder that keeps what has been found. A later call goes on from there, also with
+            another count.
     """
     count = checks.integer("count", count, 1, MAX_COUNT)
-    rng = np.random.default_rng(check_seed(seed))
+    seed = check_seed(seed)
+    rng = np.random.default_rng(seed)
     first = int(rng.integers(*SPLITS[checks.choice("split", split, SPLITS)]))
-    check_outputs({"--out": out}, overwrite=overwrite)
-    turns = [kind for turn in range(max(_MIX.values())) for kind in _MIX if turn < _MIX[kind]]
-    wanted = collections.Counter(itertools.islice(itertools.cycle(turns), count))
-    found: list[Puzzle] = []
-    with open_pool(workers, ray) as pool, progress.bar("Making puzzles", count) as show:
-        deals = itertools.chain.from_iterable(pool.map(_search, itertools.count(first, _BLOCK)))
-        while len(found) < count:
-            offered = next(deals)
-            for kind in [kind for kind in _MIX if wanted[kind] and kind in offered][:_FROM_A_DEAL]:
-                found.append(offered[kind])
-                wanted[kind] -= 1
-            show(len(found))
+    check_outputs({"--out": out}, job=job, overwrite=overwrite)
+    with open_job(job, workers, ray, command="puzzles", seed=seed, split=split) as opened:
+        work = Work("the search", _search, list[list[_Candidate]], _BLOCK)
+        with contextlib.closing(opened.map(work, range(first, first + _MOST_DEALS))) as blocks:
+            found = _pick(count, (offer for _, block in blocks for offer in block))
     puzzles = [found[at] for at in rng.permutation(count)]
     if out is not None:
         with atomic(out, "w") as file:
             file.writelines(map(puzzle_line, puzzles))
     return puzzles
+
+
+def _pick(count: int, offers: Iterator[list[_Candidate]]) -> list[Puzzle]:
+    """Take from what each deal offers, until each kind has its share."""
+    turns = [kind for turn in range(max(_MIX.values())) for kind in _MIX if turn < _MIX[kind]]
+    wanted = collections.Counter(itertools.islice(itertools.cycle(turns), count))
+    found: list[Puzzle] = []
+    with progress.bar("Making puzzles", count) as show:
+        while len(found) < count:
+            lines = dict(next(offers))
+            for kind in [kind for kind in _MIX if wanted[kind] and kind in lines][:_FROM_A_DEAL]:
+                found.append(parse_puzzle(lines[kind]))
+                wanted[kind] -= 1
+            show(len(found))
+    return found
 
 
 @functools.cache
@@ -87,14 +109,14 @@ def _agent(name: str) -> Any:
         return load(name, RULES)
 
 
-def _search(first: int) -> list[dict[tuple[str, bool], Puzzle]]:
-    """For each winnable deal of a block, a puzzle of each kind that it has."""
-    deals = range(first, first + _BLOCK)
+def _search(deals: range) -> list[list[_Candidate]]:
+    """The puzzles in each of these deals that is winnable."""
     winnable = [each for each in deals if solve(each, RULES, max_nodes=_NODES).moves]
-    return [
-        {(each.level, DRAW in each.winning): each for each in _puzzles_in(record)}
-        for record in (play_games(_agent("planner"), RULES, winnable) if winnable else ())
-    ]
+    offers = []
+    for record in play_games(_agent("planner"), RULES, winnable) if winnable else ():
+        by_kind = {(each.level, DRAW in each.winning): each for each in _puzzles_in(record)}
+        offers.append([_Candidate(kind, puzzle_line(each)) for kind, each in by_kind.items()])
+    return offers
 
 
 def _puzzles_in(record: Record) -> Iterator[Puzzle]:

@@ -1,41 +1,44 @@
 """How many puzzles an agent solves."""
 
 import collections
+import contextlib
 import functools
 import hashlib
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.agent import Agent, games_at_once, is_fair, talks
-from canfield_agents.errors import call_agent, unwrapped
-from canfield_agents.evaluation import tables
+from canfield_agents import rollouts
+from canfield_agents.agent import Player
+from canfield_agents.errors import unwrapped
+from canfield_agents.evaluation import resuming, tables
+from canfield_agents.evaluation.blocks import work_of
 from canfield_agents.evaluation.intervals import share_entries
-from canfield_agents.evaluation.jobs import part_of
-from canfield_agents.evaluation.journal import Part, Work, open_journal
-from canfield_agents.evaluation.names import label
 from canfield_agents.evaluation.outputs import PathLike
-from canfield_agents.evaluation.playing import observing
-from canfield_agents.evaluation.talking import Talk, threads_of
-from canfield_agents.loading import AgentLike, Entrant, Found, find_entrant
+from canfield_agents.jobs.job import Job, open_job
+from canfield_agents.loading import AgentLike, Method, load_method
 from canfield_agents.puzzles.puzzle import LEVELS, Puzzle, Puzzles, as_puzzles, puzzle_line
-from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env import Games, Rules
-from canfield_env.batch import MAX_ENVS, check_seed
+from canfield_env.batch import check_seed
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support import checks, progress
+from canfield_env.support import progress
+
+_NO_MOVE = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PuzzleScores:
     """One agent's answers. The arrays are (puzzles,), or for several seeds (seeds, puzzles).
 
+    A puzzle that repeats counts once in the summary.
+
     Attributes:
         actions: each move that it chose; -1 where it named no legal one.
-        talk: as in `Results`.
+        talk, mixed, fair, replaced_actions: as in `Results`.
     """
 
     name: str
@@ -43,22 +46,35 @@ class PuzzleScores:
     actions: NDArray[np.int64]
     talk: dict[str, int]
     mixed: bool = False
+    fair: bool = True
+    replaced_actions: int = 0
 
     @property
     def solved(self) -> NDArray[np.bool_]:
+        """Which answers keep the win."""
         pairs = zip(self.actions.T, self.puzzles, strict=True)
         return np.array([np.isin(actions, puzzle.winning) for actions, puzzle in pairs]).T
 
     @property
     def summary(self) -> dict[str, Any]:
         """The share `solved`, with its 95% `_ci`; and under `levels`, the same for each level."""
-        solved, levels = self.solved, np.array([puzzle.level for puzzle in self.puzzles])
+        firsts: dict[object, int] = {}
+        for row, puzzle in enumerate(self.puzzles):
+            firsts.setdefault(puzzle.game().key(), row)
+        once = list(firsts.values())
+        solved = self.solved[..., once]
+        levels = np.array([self.puzzles[row].level for row in once])
 
         def entries(part: NDArray[np.bool_]) -> dict[str, Any]:
             return {"puzzles": part.shape[-1]} | share_entries("solved", part)
 
         by_level = {each: entries(solved[..., levels == each]) for each in LEVELS if each in levels}
-        about = {"name": self.name, "mixed": self.mixed}
+        about = {
+            "name": self.name,
+            "fair": self.fair,
+            "mixed": self.mixed,
+            "replaced_actions": self.replaced_actions,
+        }
         return about | entries(solved) | {"levels": by_level} | self.talk
 
     def table(self) -> tables.Columns:
@@ -73,18 +89,9 @@ class PuzzleScores:
         }
 
     def __repr__(self) -> str:
-        share = tables.share(self.summary["solved"], self.summary["solved_ci"])
-        return f"<{label(self.name)} solved {share} of {len(self.puzzles):,} puzzles>"
-
-
-def score_table(summaries: Sequence[dict[str, Any]]) -> tables.Table:
-    return ("agent", "solved", *summaries[0]["levels"]), [
-        (
-            tables.label_of(each),
-            *(tables.share(p["solved"], p["solved_ci"]) for p in (each, *each["levels"].values())),
-        )
-        for each in summaries
-    ]
+        summary = self.summary
+        share = tables.share(summary["solved"], summary["solved_ci"])
+        return f"<{tables.label_of(summary)} solved {share} of {summary['puzzles']:,} puzzles>"
 
 
 def score_puzzles(
@@ -100,91 +107,110 @@ def score_puzzles(
 ) -> PuzzleScores:
     """Ask an agent for one move in each puzzle. It is solved if that move keeps the win.
 
+    With the actions that name a card, the answer is the first move that the action or the env
+    makes, which may be a draw.
+
     Args:
         puzzles: `Puzzle`s, or the path of a file of them. If None, the shipped test set.
         agent, seed, workers, ray, out, games_at_once, allow_changed: as in `evaluate`.
     """
-    listed, where = as_puzzles(puzzles), (workers, ray, out, games_at_once, allow_changed)
+    test = PuzzleTest(as_puzzles(puzzles), check_seed(seed), games_at_once)
     with unwrapped():
-        return score_entrant(find_entrant(agent, rules_of(listed)), listed, seed, *where)
+        method = load_method(agent, test.rules)
+        with test.open_job(out, workers, ray) as job:
+            return test.scores(method, job, allow_changed)
 
 
-def rules_of(puzzles: Sequence[Puzzle]) -> Rules:
-    rules, *others = dict.fromkeys(puzzle.rules for puzzle in puzzles)
-    if others:
-        raise ValueError(f"score puzzles of one rule set at a time, not of {rules} and {others[0]}")
-    return rules
+@dataclass(frozen=True)
+class _Answers:
+    """What a job keeps of a block of puzzles."""
+
+    actions: list[int]
+    seconds: float = 0.0
+    replaced: int = 0
+    replies: list[tuple[int, str]] = field(default_factory=list)
+    talk: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def begins_with(self, other: "_Answers") -> bool:
+        return self.actions[: len(other)] == other.actions
 
 
-def score_entrant(
-    entrant: Entrant,
-    puzzles: Sequence[Puzzle],
-    seed: int,
-    workers: int,
-    ray: str | None,
-    out: PathLike | None,
-    games_at_once: int | None,
-    allow_changed: bool,
-) -> PuzzleScores:
-    if games_at_once is not None:
-        checks.integer("games_at_once", games_at_once, 1, MAX_ENVS)
-    digest = hashlib.sha256("".join(map(puzzle_line, puzzles)).encode()).hexdigest()
-    job = {"command": "evaluate --puzzles", "seed": check_seed(seed), "puzzles": digest}
-    deals, talk = DealList.of([each.deal for each in puzzles]), collections.Counter[str]()
-    rows, mixed = [], False
-    with (
-        open_journal(out, rules_of(puzzles), deals, **job) as journal,
-        open_pool(workers, ray) as pool,
-    ):
-        for found in entrant.seeds:
-            with part_of(journal, found, allow_changed) as part:
-                rows.append(_answers(pool, part, found, puzzles, seed, games_at_once, talk))
-                mixed |= part.mixed
-    actions = np.array(rows if entrant.has_seeds else rows[0])
-    return PuzzleScores(entrant.name, puzzles, actions, dict(talk), mixed)
+@dataclass(frozen=True)
+class PuzzleTest:
+    """The puzzles that every agent of a test is asked."""
+
+    puzzles: Sequence[Puzzle]
+    seed: int = 0
+    games_at_once: int | None = None
+
+    @functools.cached_property
+    def rules(self) -> Rules:
+        first, *others = dict.fromkeys(puzzle.rules for puzzle in self.puzzles)
+        if others:
+            raise ValueError(
+                f"score puzzles of one rule set at a time, not of {first} and {others[0]}"
+            )
+        return first
+
+    def open_job(
+        self, folder: PathLike | None, workers: int, ray: str | None
+    ) -> contextlib.AbstractContextManager[Job]:
+        lines = "".join(map(puzzle_line, self.puzzles))
+        return open_job(
+            folder,
+            workers,
+            ray,
+            command="evaluate --puzzles",
+            rules=self.rules,
+            deals=DealList.of([puzzle.deal for puzzle in self.puzzles]),
+            seed=self.seed,
+            puzzles=hashlib.sha256(lines.encode()).hexdigest(),
+        )
+
+    def scores(self, method: Method, job: Job, allow_changed: bool) -> PuzzleScores:
+        actions = np.zeros((len(method.players), len(self.puzzles)), np.int64)
+        talk, replaced = collections.Counter[str](), 0
+        for row, player in enumerate(method.players):
+            run = functools.partial(_answer, player, self.seed)
+            work = work_of(player, run, _Answers, self.games_at_once)
+            resuming.recognise(job, player, work, self.puzzles, allow_changed)
+            with (
+                resuming.noting_state(job, player),
+                progress.bar(player.name, len(self.puzzles)) as show,
+            ):
+                for rows, answers in job.map(work, self.puzzles):
+                    actions[row, rows] = answers.actions
+                    talk.update(answers.talk)
+                    replaced += answers.replaced
+                    show(rows.stop)
+        return PuzzleScores(
+            method.name,
+            self.puzzles,
+            actions if method.has_seeds else actions[0],
+            talk=dict(talk),
+            mixed=any(resuming.is_mixed(job, player) for player in method.players),
+            fair=all(player.fair for player in method.players),
+            replaced_actions=replaced,
+        )
 
 
-def _answers(
-    pool: Pool,
-    part: Part,
-    found: Found,
-    puzzles: Sequence[Puzzle],
-    seed: int,
-    block: int | None,
-    talk: collections.Counter[str],
-) -> list[int]:
-    run = functools.partial(_ask if talks(found.agent) else _act, found.agent, found.name, seed)
-    size, threads = block or games_at_once(found.agent), threads_of(found.agent, block)
-    work = Work(run, size, lambda kept: len(kept["actions"]), threads=threads)
-    actions: list[int] = []
-    with progress.bar(found.name, len(puzzles)) as show:
-        for answers in part.map(pool, work, puzzles):
-            actions += answers["actions"]
-            talk.update(answers.get("talk", {}))
-            show(len(actions))
-    return actions
-
-
-def _seeds(puzzles: Sequence[Puzzle], seed: int) -> NDArray[np.int64]:
-    depths = [len(each.actions) for each in puzzles]
-    return DealList.of([each.deal for each in puzzles]).seeds(seed) ^ depths
-
-
-def _act(agent: Agent, name: str, seed: int, puzzles: Sequence[Puzzle]) -> dict[str, Any]:
-    games = Games([puzzle.deal for puzzle in puzzles], puzzles[0].rules)
+def _answer(player: Player, seed: int, puzzles: Sequence[Puzzle]) -> _Answers:
+    rules, deals = puzzles[0].rules, DealList.of([puzzle.deal for puzzle in puzzles])
+    positions = Games(deals, rules)
     for row, puzzle in enumerate(puzzles):
-        games[row] = puzzle.game()
-    if hasattr(agent, "reset"):
-        call_agent(name, agent.reset, _seeds(puzzles, seed))
-    if not is_fair(agent) and hasattr(agent, "see"):
-        call_agent(name, agent.see, [games[row] for row in range(len(games))])
-    actions = call_agent(name, agent.act, games.observe(*observing(agent)), games.masks())
-    with checks.located(f"the agent {name} gave a bad action"):
-        games.play(actions)
-    return {"actions": np.asarray(actions).tolist()}
-
-
-def _ask(agent: Any, name: str, seed: int, puzzles: Sequence[Puzzle]) -> dict[str, Any]:
-    talk = Talk(agent, name, puzzles[0].game(), _seeds(puzzles, seed))
-    talk.move()
-    return {"actions": talk.actions or [-1], "talk": talk.counts, "replies": talk.replies}
+        positions[row] = puzzle.game()
+    seeds = deals.seeds(seed) ^ [len(puzzle.actions) for puzzle in puzzles]
+    started = time.perf_counter()
+    rollout = rollouts.start(player, rollouts.Block(rules, deals, seeds, positions))
+    if not rollout.is_over:
+        rollout.step()
+    return _Answers(
+        [moves[0] if moves else _NO_MOVE for moves in rollout.moves()],
+        seconds=time.perf_counter() - started,
+        replaced=rollout.replaced_actions,
+        replies=rollout.replies,
+        talk=dict(rollout.talk),
+    )

@@ -2,10 +2,8 @@
 
 import collections
 import contextlib
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextvars import ContextVar
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeVar
@@ -13,17 +11,16 @@ from typing import Any, TypeVar
 import cloudpickle
 
 import canfield_env
-from canfield_agents.workers.cluster import connect
-from canfield_agents.workers.local import LocalWorkers
+from canfield_agents.jobs.cluster import connect
+from canfield_agents.jobs.local import LocalWorkers
+from canfield_agents.jobs.pool import is_worker as is_worker
+from canfield_agents.jobs.pool import worker_start as worker_start
 from canfield_env.support import checks
 
 MAX_WORKERS = 256
 _WATCH_SECONDS = 2  # without a result, before asking whether the cluster is still there
 _AHEAD = 16  # jobs in flight for each worker, so that one slow job leaves none idle
 
-is_worker = threading.Event()  # set in a process that runs jobs for another
-# What each local worker calls first. The command sets it.
-worker_start: ContextVar[Callable[[], None] | None] = ContextVar("worker_start", default=None)
 
 T = TypeVar("T")
 R = TypeVar("R")

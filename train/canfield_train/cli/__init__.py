@@ -11,6 +11,7 @@ import click
 _COMMANDS = {
     "train": "Train a PPO agent into a run folder.",
     "train-planner": "Train the planner's value network into a run folder.",
+    "plot": "Draw the learning curves of runs, sweeps and entries.",
     "evaluate": "Compare agents on the same deals.",
     "benchmark": "Enter your own learning method on a track, or check an entry.",
     "review": "Find the moves that cost an agent its games.",

@@ -1,7 +1,11 @@
 """The flags that several subcommands share."""
 
+import contextlib
+import dataclasses
+import functools
 import secrets
-from collections.abc import Callable, Collection, Iterable
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,10 +13,12 @@ from typing import Any, TypeVar
 import click
 import loky
 
+from canfield_agents.errors import call_agent
+from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.jobs import Job
-from canfield_agents.evaluation.solving import checked_deals
-from canfield_agents.loading import Entrant, find_entrant
-from canfield_agents.workers.pool import MAX_WORKERS
+from canfield_agents.jobs.pool import MAX_WORKERS
+from canfield_agents.loading import Entrant, Method, find_entrant, load_methods
+from canfield_agents.user_code import import_module
 from canfield_env import Deal, Rules
 from canfield_env.batch import MAX_ENVS
 from canfield_env.deals.deal import LAST_DEAL, as_deal
@@ -73,7 +79,7 @@ rule_flags: Callable[[Any], Any] = together(
         type=click.Choice(list(PRESETS)),
         help="The variant. In classic a whole column may move onto another, in casino none may and "
         "base cards must go up, and in relaxed any run may. The next five flags change one rule "
-        "each.  [default: classic]",
+        "each.  [default: those that the agents were trained under, or else classic]",
     ),
     click.option(
         "--column-moves",
@@ -129,6 +135,17 @@ out_flag = click.option(
     type=PathText(),
     help="Keep results in this folder as they finish. A later command reuses them.",
 )
+job_flag = click.option(
+    "--job",
+    type=PathText(),
+    metavar="DIR",
+    help="Keep the work in this folder as it finishes. The same command goes on from there.",
+)
+allow_changed_flag = click.option(
+    "--allow-changed",
+    is_flag=True,
+    help="Go on with a job although its agent has changed, and mark the result.",
+)
 block_flag = click.option(
     "--games-at-once",
     type=Count(1, MAX_ENVS),
@@ -141,15 +158,46 @@ overwrite_flag = click.option(
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def take_rules(flags: Flags, base: Rules | None = None) -> Rules:
-    """Remove the rule flags from `flags`, and give their preset, or else `base`, so varied."""
-    preset = flags.pop("rules")
+def _import_each(_context: click.Context, _option: click.Parameter, names: Sequence[str]) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
+        for name in names:
+            import_module(name, functools.partial(call_agent, name))
+
+
+import_flag = click.option(
+    "--import",
+    metavar="MODULE",
+    multiple=True,
+    expose_value=False,
+    callback=_import_each,
+    help="Import this module first. Weights of your own network need the one with its class, "
+    "since no file causes an import. May be repeated.",
+)
+
+
+def _take_rule_changes(flags: Flags) -> Flags:
     names = ("column_moves", "force_base", "draw", "passes", "visibility")
     changes = {name: value for name in names if (value := flags.pop(name)) is not None}
     if isinstance(changes.get("passes"), str):
         changes["passes"] = None
+    return changes
+
+
+def take_rules(flags: Flags, base: Rules | None = None) -> Rules:
+    """Remove the rule flags from `flags`, and give their preset, or else `base`, so varied."""
+    preset = flags.pop("rules")
     start = Rules.preset(preset) if preset else base or Rules()
-    return Rules(**{**vars(start), **changes})
+    return dataclasses.replace(start, **_take_rule_changes(flags))
+
+
+def take_methods(flags: Flags, names: Iterable[str]) -> tuple[Rules, list[Method]]:
+    """Remove the rule flags from `flags`, and give the rules with the agents that play them."""
+    return load_methods(
+        list(names),
+        flags.pop("rules"),
+        changes=_take_rule_changes(flags),
+        max_nodes=flags.get("max_nodes", DEFAULT_NODES),
+    )
 
 
 def take_deals(flags: Flags, default: int) -> DealList:
@@ -173,9 +221,20 @@ def take_workers(flags: Flags) -> Flags:
     }
 
 
+def take_evaluation(
+    flags: Flags, names: Iterable[str], default_deals: int
+) -> tuple[Evaluation, list[Method]]:
+    """What the named agents play, and those agents."""
+    deals = take_deals(flags, default_deals)
+    rules, methods = take_methods(flags, names)
+    keywords = {key: flags[key] for key in ("seed", "games_at_once", "adjust_luck") if key in flags}
+    return Evaluation(rules, deals, **keywords), methods
+
+
+# OLD: this and find_entrants go once their callers have moved.
 def take_job(flags: Flags, deals: int) -> Job:
     """What the agents play, and where. `deals` is how many, unless the flags say."""
-    rules, listed = take_rules(flags), checked_deals(take_deals(flags, deals))
+    rules, listed = take_rules(flags), take_deals(flags, deals)
     keywords = {key: flags[key] for key in ("seed", "games_at_once", "adjust_luck") if key in flags}
     return Job(rules, listed, **keywords, **take_workers(flags))
 

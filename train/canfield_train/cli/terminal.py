@@ -15,7 +15,7 @@ from rich import progress
 from rich.console import Console
 
 from canfield_agents.evaluation.tables import as_text, printable
-from canfield_agents.workers.pool import worker_start
+from canfield_agents.jobs.pool import worker_start
 from canfield_env.support.progress import STOPS, display, stops_handled_by
 
 _LOG_SECONDS = 10  # between lines of progress where there is no terminal for a bar

@@ -8,19 +8,18 @@ from typing import Any
 import click
 
 import canfield_env
-from canfield_agents import PuzzleScores
+from canfield_agents import Comparison, PuzzleScores
 from canfield_agents.evaluation import tables
-from canfield_agents.evaluation.jobs import Comparison, players_of
-from canfield_agents.evaluation.outputs import check_outputs
-from canfield_agents.puzzles import scoring
+from canfield_agents.evaluation.comparison import check_files
+from canfield_agents.evaluation.outputs import plot_format
+from canfield_agents.loading import load_methods
 from canfield_agents.puzzles.puzzle import SHIPPED, as_puzzles
-from canfield_env.support import checks
+from canfield_agents.puzzles.scoring import PuzzleTest
 from canfield_env.support.files import atomic
 from canfield_train.cli import options, terminal
 
 QUICK_AGENTS = ("random", "greedy", "ppo")
 DEFAULT_DEALS = 10_000
-PLOT_FORMATS = ("png", "svg", "pdf")
 _FOR_PUZZLES = {"puzzles", "seed", "csv", "out", "allow_changed", "games_at_once", "overwrite"}
 _FOR_PUZZLES |= {"max_nodes", "workers", "ray"}
 
@@ -44,11 +43,8 @@ _FOR_PUZZLES |= {"max_nodes", "workers", "ray"}
     help="In place of deals, score one move in each puzzle of FILE, or of the shipped test set.",
 )
 @options.out_flag
-@click.option(
-    "--allow-changed",
-    is_flag=True,
-    help="Go on in --out with an agent that has changed, and mark it.",
-)
+@options.allow_changed_flag
+@options.import_flag
 @options.block_flag
 @options.overwrite_flag
 @options.nodes_flag
@@ -58,103 +54,88 @@ _FOR_PUZZLES |= {"max_nodes", "workers", "ray"}
 def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Play each AGENT on the same deals (10,000 by default), and compare it with the first.
 
-    An AGENT is random, greedy, ppo, planner, search or oracle, with options as in
+    An AGENT is random, greedy, ppo, ppo-cards, planner, search or oracle, with options as in
     search:budget=100; chat:model=NAME,base_url=URL; a run folder or weights file; a sweep's folder,
-    for its seeds together; a Stable-Baselines3 zip; or module:factory. With none, it compares
-    random, greedy and ppo.
+    for its seeds together; a Stable-Baselines3 zip with its env, as in model.zip:env=Canfield-v0;
+    or module:factory. With none, it compares random, greedy and ppo.
 
-    Loading a zip runs code that is stored in it, and the weights of a user's own network import
-    that network's module. Load only files that you trust.
+    Loading a zip with env= runs code that is stored in it, so load only one that you trust.
     """
+    # Then standard output may be a pipe to a program, which an agent's printing would disturb.
+    is_piped = bool(as_json or flags["csv"] or flags["games"])
     if flags["puzzles"]:
-        _score_puzzles(agents, as_json, flags)
-        return
+        _score_puzzles(agents, as_json, is_piped, flags)
+    else:
+        _compare(agents or QUICK_AGENTS, as_json, is_piped, flags)
+
+
+def _compare(agents: tuple[str, ...], as_json: bool, is_piped: bool, flags: options.Flags) -> None:
     deal_file, csv, plot, games = (flags[name] for name in ("deal_file", "csv", "plot", "games"))
-    comparison = Comparison(job := options.take_job(flags, DEFAULT_DEALS), flags["max_nodes"])
-    plot_format, is_piped = _plot_format(plot) if plot else "", bool(as_json or csv or games)
+    if plot:
+        plot_format(plot)
     with terminal.stdout_reserved(is_piped):
-        entrants = options.find_entrants(agents or QUICK_AGENTS, job.rules, flags["max_nodes"])
-    inputs = [deal_file, *(each for entrant in entrants for each in entrant.inputs)]
+        evaluation, methods = options.take_evaluation(flags, agents, DEFAULT_DEALS)
     outputs = {"--csv": csv, "--plot": plot, "--games": games}
-    check_outputs(outputs, inputs, flags["out"], flags["overwrite"], players_of(entrants))
+    check_files(outputs, deal_file, methods, flags["out"], flags["overwrite"])
+    comparison = Comparison(evaluation, flags["ceiling"], flags["max_nodes"])
     with terminal.printed_at_the_end(functools.partial(_print, comparison, as_json)):
         with terminal.stdout_reserved(is_piped):
-            comparison.run(entrants, flags["out"], games, flags["allow_changed"], flags["ceiling"])
+            comparison.run(
+                methods,
+                out=flags["out"],
+                games=games,
+                allow_changed=flags["allow_changed"],
+                **options.take_workers(flags),
+            )
         if csv:
-            comparison.write_csv(csv)
+            comparison.write_csv(csv, overwrite=True)
         if plot:
-            from canfield_agents.evaluation.plots import plot_evaluation
+            from canfield_agents.evaluation.plots import save_plot
 
-            with atomic(plot) as file:
-                plot_evaluation(comparison.results, comparison.ceiling, file, plot_format)
+            save_plot(comparison.plot(), plot)
 
 
 def _print(comparison: Comparison, as_json: bool, failure: dict[str, str]) -> None:
-    if not comparison.results:
-        return
-    summary = comparison.summary
-    if as_json:
-        print(json.dumps(summary | failure, indent=2))
-        return
-    agents, deals = summary["agents"], summary["deals"]
-    print(f"{comparison.job.rules}, {deals:,} deals, with 95% intervals\n")
-    terminal.print_table(*tables.score_table(agents, deals))
-    if len(agents) > 1:
-        print()
-        terminal.print_table(*tables.difference_table(agents))
-        for sentence in tables.unsettled(agents):
-            print(sentence)
-    _print_talk(agents)
-    if comparison.ceiling:
-        print()
-        terminal.print_table(*tables.ceiling_table(agents))
-        print(f"\n{comparison.ceiling}")
+    if comparison.results:
+        print(json.dumps(comparison.summary | failure, indent=2) if as_json else comparison)
 
 
-def _print_talk(summaries: list[tables.Summary]) -> None:
-    headings, rows = tables.talk_table(summaries)
-    if rows:
-        print()
-        terminal.print_table(headings, rows)
-
-
-def _score_puzzles(agents: tuple[str, ...], as_json: bool, flags: options.Flags) -> None:
+def _score_puzzles(
+    agents: tuple[str, ...], as_json: bool, is_piped: bool, flags: options.Flags
+) -> None:
     options.refuse_others(flags, _FOR_PUZZLES, "--puzzles has its own positions and rules")
-    if not agents and not Path(flags["puzzles"]).exists():
-        raise ValueError(f"there is no file {flags['puzzles']}: name agents before --puzzles")
-    agents = agents or QUICK_AGENTS
-    puzzles, csv, scores = as_puzzles(flags["puzzles"]), flags["csv"], list[PuzzleScores]()
-    rules, is_piped = scoring.rules_of(puzzles), bool(as_json or csv)
+    file, csv = flags["puzzles"], flags["csv"]
+    if not agents and not Path(file).exists():
+        raise ValueError(f"there is no file {file}: name agents before --puzzles")
+    test = PuzzleTest(as_puzzles(file), flags["seed"], flags["games_at_once"])
     with terminal.stdout_reserved(is_piped):
-        entrants = options.find_entrants(agents, rules, flags["max_nodes"])
-    inputs = [flags["puzzles"], *(each for entrant in entrants for each in entrant.inputs)]
-    check_outputs({"--csv": csv}, inputs, flags["out"], flags["overwrite"])
-    keywords = {key: flags[key] for key in ("seed", "out", "games_at_once", "allow_changed")}
-
-    def show(failure: dict[str, str]) -> None:
-        summaries = [each.summary for each in scores]
-        if summaries and as_json:
-            head = {"version": canfield_env.__version__, "rules": rules.to_dict()}
-            body = {"seed": flags["seed"], "puzzles": len(puzzles), "agents": summaries}
-            print(json.dumps(head | body | failure, indent=2))
-        elif summaries:
-            print(f"{rules}, {len(puzzles):,} puzzles, with 95% intervals\n")
-            terminal.print_table(*scoring.score_table(summaries))
-            _print_talk(summaries)
-
-    with terminal.printed_at_the_end(show), terminal.stdout_reserved(is_piped):
-        where = options.take_workers(flags)
-        scores.extend(scoring.score_entrant(e, puzzles, **keywords, **where) for e in entrants)
+        _, methods = load_methods(agents or QUICK_AGENTS, test.rules, max_nodes=flags["max_nodes"])
+    check_files({"--csv": csv}, file, methods, flags["out"], flags["overwrite"])
+    scores: list[PuzzleScores] = []
+    with (
+        terminal.printed_at_the_end(functools.partial(_print_puzzles, test, scores, as_json)),
+        terminal.stdout_reserved(is_piped),
+        test.open_job(flags["out"], **options.take_workers(flags)) as job,
+    ):
+        for method in methods:
+            scores.append(test.scores(method, job, flags["allow_changed"]))
     if csv:
-        with atomic(csv, "w") as file:
-            tables.write_csv(file, [each.table() for each in scores])
+        with atomic(csv, "w") as output:
+            tables.write_csv(output, [each.table() for each in scores])
 
 
-def _plot_format(plot: str) -> str:
-    checks.require_extra("plot", "--plot")
-    suffix = Path(plot).suffix[1:].lower()
-    if suffix not in PLOT_FORMATS:
-        raise ValueError(
-            f"--plot takes a file that ends in .{', .'.join(PLOT_FORMATS)}; not {plot}"
-        )
-    return suffix
+def _print_puzzles(
+    test: PuzzleTest, scores: list[PuzzleScores], as_json: bool, failure: dict[str, str]
+) -> None:
+    summaries = [each.summary for each in scores]
+    if summaries and as_json:
+        report = {
+            "version": canfield_env.__version__,
+            "rules": test.rules.to_dict(),
+            "seed": test.seed,
+            "puzzles": summaries[0]["puzzles"],
+            "agents": summaries,
+        }
+        print(json.dumps(report | failure, indent=2))
+    elif summaries:
+        print(tables.puzzles_report(test.rules, summaries))

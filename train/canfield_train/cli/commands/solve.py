@@ -63,7 +63,7 @@ def _print_json(solved: Solutions, moves: bool) -> None:
         entry = {"deal": str(deal), "deal_number": -1 if deal.number is None else deal.number}
         entry |= {"verdict": solution.verdict, "nodes": solution.nodes}
         line = json.dumps(entry | ({"moves": solution.moves} if moves else {}))
-        print(line + "," * (count < len(solved.deals)))
+        print(f"{line}," if count < len(solved.deals) else line)
     print("]}")
 
 
@@ -75,4 +75,4 @@ def _print_text(solved: Solutions, moves: bool) -> None:
             for step, action in enumerate(solution.moves, start=1):
                 print(f"{step:5}. {action_name(action)} [{action}]")
     if len(solved.deals) > 1:
-        print(f"{solved.rules}, {len(solved.deals):,} deals. {solved}")
+        print(f"{solved.rules}, {solved.summary['deals']:,} deals. {solved}")

@@ -7,19 +7,17 @@ from typing import Any
 
 import click
 
-from canfield_agents import Record, read_games
-from canfield_agents.agent import is_fair, talks
-from canfield_agents.evaluation.names import label
+from canfield_agents import Record, read_games, rollouts
+from canfield_agents.agent import Player
 from canfield_agents.evaluation.outputs import check_outputs
-from canfield_agents.evaluation.playing import (
-    play_live,
-)
-from canfield_agents.loading import find_agent
+from canfield_agents.evaluation.records import LONGEST_DELAY, captioned_scenes, deal_title
+from canfield_agents.evaluation.tables import label
 from canfield_env import Game, Outcome
+from canfield_env.deals.deal_list import DealList
+from canfield_env.render.ansi import Pen, as_text
 from canfield_env.render.scene import Scene
-from canfield_env.render.text import Pen, as_text
 from canfield_env.support.files import atomic
-from canfield_env.text.moves import describe_move, describe_result
+from canfield_env.text.saying import describe_result
 from canfield_train.cli import options, terminal
 
 
@@ -32,6 +30,7 @@ from canfield_train.cli import options, terminal
 @click.option("--delay", type=float, default=0.5, show_default=True, help="Seconds per move.")
 @options.overwrite_flag
 @options.seed_flag
+@options.import_flag
 @options.rule_flags
 @terminal.notices()
 def command(
@@ -44,11 +43,11 @@ def command(
 ) -> None:
     """Watch AGENT play a deal (a random one by default), or replay a recorded game.
 
-    AGENT is anything that `canfield evaluate` takes. Loading a zip runs its code, and weights of
-    your own network import its module.
+    AGENT is anything that `canfield evaluate` takes, but a sweep: name one seed's folder.
+    Loading a zip with env= runs its code.
     """
-    if not 0 <= delay <= 60:
-        raise ValueError(f"--delay must be from 0 to 60 seconds, not {delay}")
+    if not 0 <= delay <= LONGEST_DELAY:
+        raise ValueError(f"--delay must be from 0 to {LONGEST_DELAY} seconds, not {delay}")
     if games is not None:
         check_outputs({"--gif": gif}, [games], overwrite=overwrite)
         record = _recorded_game(games, {"AGENT": name, **flags})
@@ -58,14 +57,36 @@ def command(
     elif name is None or flags["game"] is not None:
         raise click.UsageError("Missing argument: give an AGENT, or --games FILE [--game K]")
     else:
-        rules, deal = options.take_rules(flags), options.one_deal(flags["deal"])
-        found = find_agent(name, rules)
-        check_outputs({"--gif": gif}, [name, *found.files], overwrite=overwrite)
-        player = label(name, is_fair(found.agent))
-        is_forfeit = talks(found.agent)  # if it stops before the end
-        actions = play_live(found.agent, name, rules, deal, flags["seed"])
-    title = f"{options.deal_title(deal)}, {rules}, played by {player}"
-    _show(title, _scenes(Game(deal, rules), actions), gif, delay, is_forfeit)
+        deal = options.one_deal(flags["deal"])
+        deals = DealList.of([deal])
+        rules, (method,) = options.take_methods(flags, [name])
+        if method.has_seeds:
+            raise ValueError(
+                f"{name} is a sweep, with an agent for each seed: name one seed's folder"
+            )
+        check_outputs({"--gif": gif}, method.inputs, overwrite=overwrite)
+        (watched,) = method.players
+        actions = _live_moves(watched, rollouts.Block(rules, deals, deals.seeds(flags["seed"])))
+        player = label(name, watched.fair)
+        is_forfeit = True  # if it stops before the end
+    title = f"{deal_title(deal)}, {rules}, played by {player}"
+    _show(title, captioned_scenes(Game(deal, rules), actions), gif, delay, is_forfeit)
+
+
+def _live_moves(player: Player, block: rollouts.Block) -> Iterator[int]:
+    """The moves of one game, as they are chosen."""
+    rollout = rollouts.start(player, block)
+    shown = rollout.moves()[0]
+    yield from shown
+    while not rollout.is_over:
+        rollout.step()
+        count, shown = len(shown), rollout.moves()[0]
+        yield from shown[count:]
+    if rollout.replaced_actions:
+        terminal.say(
+            f"{rollout.replaced_actions:,} of these moves were the env's, in place of an illegal "
+            f"choice of {player.name}."
+        )
 
 
 def _recorded_game(path: str, given: options.Flags) -> Record:
@@ -81,20 +102,11 @@ def _recorded_game(path: str, given: options.Flags) -> Record:
     raise ValueError(f"there is no game {number:,} in {path}, which holds {count:,}")
 
 
-def _scenes(game: Game, actions: Iterator[int]) -> Iterator[tuple[Scene, str]]:
-    """The opening, then the table after each move, each with its caption."""
-    yield Scene.of(game.observe(), game.rules), "The deal"
-    for number, action in enumerate(actions, start=1):
-        before, caption = game.observe(), f"{number}. {describe_move(game, action)}"
-        game.play(action)
-        yield Scene.of(game.observe(), game.rules, before), caption
-
-
 def _show(
     title: str, scenes: Iterator[tuple[Scene, str]], gif: str | None, delay: float, is_forfeit: bool
 ) -> None:
     if gif:
-        from canfield_env.render.animation import write_gif
+        from canfield_env.render.picture import write_gif
 
         shown = list(scenes)
         with atomic(gif) as file:

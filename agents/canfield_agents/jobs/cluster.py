@@ -17,7 +17,7 @@ from canfield_env.support import checks
 _PATIENCE_AT_START, _PATIENCE_AT_WORK = 3, 8  # seconds for the head to answer
 _RECOUNT_SECONDS = 10
 _TLS_FILES = ("RAY_TLS_CA_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_SERVER_CERT")
-_RETRIES = 10  # of a job whose worker or node died
+_RETRIES = 10  # of a task whose worker or node died
 
 
 class Cluster:

@@ -1,0 +1,168 @@
+"""Whether the agent that goes on with a job is the one whose results the job has kept."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from canfield_agents.agent import Player
+from canfield_agents.jobs.job import Job, Work
+from canfield_agents.jobs.pool import Pool
+from canfield_agents.jobs.store import Store
+from canfield_agents.user_code import module_digests
+
+# The sample of kept games that is played again: as many as take so long, within these limits.
+_SAMPLE_SECONDS = 2.0
+_FEWEST_GAMES, _MOST_GAMES = 16, 1024
+_STATE = "its attributes"  # among a part's sources, which are otherwise modules
+_MIXED = "(an earlier version)", ""  # a source that marks the part for good
+
+
+class Kept(Protocol):
+    """What a job keeps of one player's block of games, or of puzzles."""
+
+    @property
+    def seconds(self) -> float: ...
+    def __len__(self) -> int: ...
+    def begins_with(self, other: Self) -> bool: ...
+
+
+K = TypeVar("K", bound=Kept)
+
+
+def part_of(player: Player) -> str:
+    """The name under which a job keeps this player's results."""
+    if player.replies and player.model_options is not None:
+        options = json.dumps(player.model_options, sort_keys=True, default=repr)
+        return f"{type(player.agent).__name__} with {options}"
+    name = _name_of(player)
+    return f"{name}, sampling" if player.is_sampling else name
+
+
+def _name_of(player: Player) -> str:
+    return player.source or f"the object {player.name}"
+
+
+def is_mixed(job: Job, player: Player) -> bool:
+    """Whether the job has gone on with this player although it had changed."""
+    return job.store is not None and _MIXED in job.store.sources(part_of(player))
+
+
+def recognise(
+    job: Job, player: Player, work: Work[K], things: Sequence[Any], allow_changed: bool
+) -> None:
+    """Refuse a player that is not the one of the kept results, or else mark them as mixed."""
+    if (store := job.store) is None:
+        return
+    for key in store.old_parts():
+        if _without_patience(key) == _without_patience(ascii(_name_of(player))):
+            job.upgrade(work, len, key)
+    sources = _sources(player) if player.replies else {}
+    if not store.sizes(work.part):
+        store.forget_sources(work.part)
+        change = None
+    elif is_mixed(job, player):
+        change = "has changed since it began"
+    elif player.replies:
+        change = _changed_source(store.sources(work.part), sources)
+    elif _plays_as_kept(job.pool, store, work, things):
+        change = None
+    else:
+        change = (
+            "has changed since: it plays some of the kept games otherwise (as it also would with "
+            "random numbers that are not from the seeds of reset)"
+        )
+    if change and not allow_changed:
+        raise ValueError(
+            f"{store.path.parent} holds results of {_name_of(player)}, which {change}. Choose "
+            "another folder, or pass --allow-changed (in Python, allow_changed=True) to go on and "
+            "have the result marked"
+        )
+    store.note(work.part, sources | dict([_MIXED] if change else []))
+
+
+def _without_patience(key: str) -> Any:
+    """Format 2 knew `chat` by its name as typed, with options that never reach the model."""
+    if not key.startswith("'chat:"):
+        return key
+    parts = re.split("[:,]", key.strip("'"))
+    return {part for part in parts if not part.startswith(("timeout=", "retries="))}
+
+
+def _plays_as_kept(pool: Pool, store: Store, work: Work[K], things: Sequence[Any]) -> bool:
+    def differing(blocks: list[slice]) -> Iterator[slice]:
+        tasks = [(rows, things[rows]) for rows in blocks]
+        for (rows, _), again in pool.as_completed(functools.partial(_replay, work.run), tasks):
+            if not store.get(work.part, rows.start, work.kind).begins_with(again):
+                yield rows
+
+    sizes = store.sizes(work.part)
+    first = store.get(work.part, next(iter(sizes)), work.kind)
+    for rows in differing(_sample(sizes, first.seconds / len(first))):
+        # A game may depend on the others of its block: by rounding, or by shared random numbers.
+        whole = slice(rows.start, rows.start + sizes[rows.start])
+        if rows == whole or list(differing([whole])):
+            return False
+    return True
+
+
+def _replay(run: Callable[[Any], K], task: tuple[slice, Any]) -> K:
+    return run(task[1])
+
+
+def _sample(sizes: dict[int, int], seconds_a_game: float) -> list[slice]:
+    """The first games of some kept blocks, which are spread from the first block to the last."""
+    affordable = _SAMPLE_SECONDS / max(seconds_a_game, 1e-9)
+    games = min(max(affordable, _FEWEST_GAMES), _MOST_GAMES)
+    firsts = list(sizes)
+    count = min(max(math.ceil(games / sizes[firsts[0]]), 2), len(firsts))
+    chosen = [firsts[round(at)] for at in np.linspace(0, len(firsts) - 1, count)]
+    return [slice(first, first + min(math.ceil(games / count), sizes[first])) for first in chosen]
+
+
+def _sources(player: Player) -> dict[str, str]:
+    """Checksums of an agent that replies in words, whose games cannot be played again."""
+    sources = module_digests(player.modules)
+    if player.model_options is None:
+        sources[_STATE] = _state_digest(player.agent)
+    return sources
+
+
+def _changed_source(kept: set[tuple[str, str]], now: dict[str, str]) -> str | None:
+    known = {source for source, _ in kept}
+    changed = [source for source in now if source in known and (source, now[source]) not in kept]
+    return f"has changed since in {', '.join(sorted(changed))}" if changed else None
+
+
+def _state_digest(agent: Any) -> str:
+    """Stands in for `model_options`: its plain attributes, such as a model's name or a prompt."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.ndarray) else type(value).__name__
+
+    digest = hashlib.sha256()
+    for name, value in sorted((vars(type(agent)) | getattr(agent, "__dict__", {})).items()):
+        with contextlib.suppress(ValueError, TypeError):  # for what JSON cannot hold
+            if not name.startswith("__"):
+                digest.update(json.dumps([name, value], default=plain).encode())
+    with contextlib.suppress(OSError, TypeError):  # a notebook's or a script's has no module
+        digest.update(inspect.getsource(agent.reply).encode())
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def noting_state(job: Job, player: Player) -> Iterator[None]:
+    """What a live agent's own playing does to its attributes is no change of the agent."""
+    try:
+        yield
+    finally:
+        if job.store and player.replies and player.source is None:
+            with contextlib.suppress(OSError):  # which must not hide the error that ended the job
+                job.store.note(part_of(player), _sources(player))

@@ -1,0 +1,1 @@
+"""Long work: the pool that runs it, and the store that keeps what is finished."""
