@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from canfield_env import Rules
+from canfield_env.actions import action_count
 from canfield_env.batch import MAX_ENVS
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.rules import RulesLike, as_rules, differing
@@ -99,17 +100,17 @@ class BuiltIn:
         return actions
 
     def _action_count(self, rules: Rules) -> int:
-        return Encoder("piles", rules, actions=self.actions).action_count
+        return action_count(rules)
 
     def _checked(
         self, observations: ArrayLike, masks: ArrayLike
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         seen, legal = np.asarray(observations), np.array(masks, np.bool_, order="C")
-        encoder = Encoder(self.observation, self.rules, actions=self.actions)
+        encoder = Encoder(self.observation, self.rules)
         shape = (len(legal), *encoder.shape)
-        if legal.shape[1:] != (encoder.action_count,):
+        if legal.shape[1:] != (action_count(self.rules),):
             raise ValueError(
-                f"masks must have shape (n, {encoder.action_count}), not {legal.shape}"
+                f"masks must have shape (n, {action_count(self.rules)}), not {legal.shape}"
             )
         if seen.shape != shape or seen.dtype.kind not in "iuf":
             raise ValueError(
@@ -215,7 +216,7 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         training=training if isinstance(training, dict) else {},
     )
     with checks.located(name):  # which refuses what does not go together
-        Encoder(player.observation, rules, player.memory, actions=player.actions)
+        Encoder(player.observation, rules, player.memory)
     return player
 
 

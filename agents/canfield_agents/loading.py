@@ -25,8 +25,8 @@ from canfield_agents.players.planner import (
     shipped_planner,
 )
 from canfield_agents.players.planner.weights import PlannerWeights
-from canfield_agents.players.policy import agent_of, shipped_ppo
-from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
+from canfield_agents.players.policy import PolicyAgent, shipped_ppo
+from canfield_agents.players.sb3 import from_sb3, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
 from canfield_agents.user_code import import_named, module_digests, own_file
@@ -253,7 +253,7 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
     modules: tuple[str, ...] = ()
     agent: BuiltIn
     if file.suffix.lower() == ".zip":  # by its name alone, since a zip may hold code to be run
-        agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
+        agent = _bound(functools.partial(load_sb3_zip, file), name, rules or Rules(), options)()
     elif is_planner_file(file):
         planner = PlannerWeights.load(file)
         _bound(shipped_planner, name, rules, options)  # it takes the same options
@@ -342,6 +342,18 @@ def _bound(
             f"cannot make {name} from the rules and options ({error}); its options: {known}"
         ) from None
     return functools.partial(factory, rules, **options)
+
+
+def is_sb3_model(agent: Any) -> bool:
+    return hasattr(agent, "get_vec_normalize_env")
+
+
+def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
+    if weights.policy == "mlp":
+        return PolicyAgent(weights, rules, name)
+    from canfield_agents.players.networks.agent import NetworkAgent
+
+    return NetworkAgent(weights, rules, name)
 
 
 # OLD: all below goes once its callers have moved.

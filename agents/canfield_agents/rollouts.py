@@ -17,7 +17,7 @@ from canfield_env.batch import Batch, StepArrays
 from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
 from canfield_env.envs.text import CanfieldTextEnv
-from canfield_env.games import as_pile_actions, records_under
+from canfield_env.games import records_under
 from canfield_env.support import Array, checks
 
 _SLOW_SECONDS = 30
@@ -132,7 +132,6 @@ class BatchRollout(Rollout):
             auto_draw=player.auto_draw,
             on_illegal="raise",
             memory=player.memory,
-            actions=player.actions,
         )
         if block.positions is None:
             self._batch.reset(deals=block.deals)
@@ -189,7 +188,7 @@ class TextRollout(Rollout):
     def __init__(self, player: Player, block: Block) -> None:
         super().__init__(block)
         self._player = player
-        self._env = CanfieldTextEnv(block.rules, player.memory, actions=player.actions)
+        self._env = CanfieldTextEnv(block.rules, player.memory)
         self._text, self._info = self._env.reset(options={"game": block.games()[0]})
         self._moves: list[int] = list(self._info["played"])
         self.talk.update(calls=0, illegal_moves=0, unreadable=0, forfeits=0)

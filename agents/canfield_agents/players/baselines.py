@@ -11,7 +11,6 @@ from canfield_env import split_piles
 from canfield_env.constants import SUITS
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
-from canfield_env.observations import ACTION_KINDS
 from canfield_env.rules import RulesLike
 from canfield_env.support import Array, checks
 
@@ -24,7 +23,7 @@ class RandomAgent(BuiltIn):
 
     def __init__(self, rules: RulesLike, actions: str = "piles") -> None:
         super().__init__(rules)
-        self.actions = checks.choice("actions", actions, ACTION_KINDS)
+        self.actions = checks.choice("actions", actions, ["piles"])
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         actions = np.zeros(len(masks), np.int64)
