@@ -246,7 +246,7 @@ class Comparison:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The JSON of `canfield evaluate`. Each of its `agents` has the difference from the first."""
+        """The JSON of `canfield evaluate`. Each agent has its difference from the first."""
         first, agents = self.results[0], []
         for results in self.results:
             difference = None if results is first else results.difference(first)
