@@ -4,7 +4,7 @@ import gymnasium as _gymnasium
 
 from canfield_env.actions import action_name
 from canfield_env.cards import card_name
-from canfield_env.deals.deal import Deal
+from canfield_env.deals.deal import TEST_DEALS, TRAINING_DEALS, VALIDATION_DEALS, Deal
 from canfield_env.deals.files import read_deals
 from canfield_env.engine.core.jit import CHECKS as _CHECKS
 from canfield_env.envs.single import CanfieldEnv
@@ -22,6 +22,9 @@ from canfield_env.solver import Solution, solve, solve_moves
 __version__ = "1.2.0"
 
 __all__ = [
+    "TEST_DEALS",
+    "TRAINING_DEALS",
+    "VALIDATION_DEALS",
     "CanfieldEnv",
     "CanfieldVectorEnv",
     "Deal",

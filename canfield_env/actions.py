@@ -1,13 +1,30 @@
 """The actions, for people."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.constants import ALL_ACTIONS, COLUMN_PAIRS, COLUMNS, LONGEST_SPLIT, SPLIT
+from canfield_env.cards import card_name
+from canfield_env.constants import (
+    ALL_ACTIONS,
+    CARD_ACTIONS,
+    COLUMN_PAIRS,
+    COLUMNS,
+    INTO_SPACE,
+    LONGEST_SPLIT,
+    LOOK,
+    ON_LOWER,
+    PARENTS,
+    SPLIT,
+    TARGETS,
+    UP,
+)
 from canfield_env.rules import Rules
 from canfield_env.support import checks
+
+ACTION_KINDS = ("piles", "cards")
 
 
 class Move(NamedTuple):
@@ -43,7 +60,9 @@ MOVES = (
 )
 
 
-def action_count(rules: Rules) -> int:
+def action_count(rules: Rules, actions: str = "piles") -> int:
+    if checks.choice("actions", actions, ACTION_KINDS) == "cards":
+        return CARD_ACTIONS
     return ALL_ACTIONS if rules.column_moves == "runs" else SPLIT
 
 
@@ -55,6 +74,52 @@ def action_name(action: int) -> str:
 def illegal_message(action: int, legal: list[int]) -> str:
     options = ", ".join(f"{each} ({MOVES[each]})" for each in legal)
     return f"action {action} ({MOVES[action]}) is illegal; the legal ones are {options}"
+
+
+class CardMove(NamedTuple):
+    """What an action moves where. Cards are numbered as in the observations.
+
+    Attributes:
+        card: the card that it names.
+        target: UP, ON_LOWER, ON_HIGHER or INTO_SPACE.
+        parent: the card that it goes on, if any. The highest rank has no parents.
+    """
+
+    card: int
+    target: int
+    parent: int | None
+
+
+def card_move(action: int) -> CardMove | None:
+    """The parts of an action, or None for the look."""
+    action = checks.integer("action", action, 0, CARD_ACTIONS - 1)
+    if action == LOOK:
+        return None
+    card, target = divmod(action - 1, TARGETS)
+    builds = target not in (UP, INTO_SPACE) and PARENTS[card]
+    return CardMove(card, target, PARENTS[card][target - ON_LOWER] if builds else None)
+
+
+def card_action_name(action: int, base: int) -> str:
+    """The name of an action of `actions="cards"`, such as `"7H on 8S"`.
+
+    `base` is that of the `piles` observation, since ranks count from it.
+    """
+    move = card_move(action)
+    if move is None:
+        return "look"
+    name = card_name(move.card, base)
+    if move.target == UP:
+        return f"{name} to foundation"
+    if move.target == INTO_SPACE:
+        return f"{name} to a space"
+    return f"{name} on {'no card' if move.parent is None else card_name(move.parent, base)}"
+
+
+def illegal_card_message(action: int, legal: Iterable[int], base: int) -> str:
+    options = ", ".join(f"{each} ({card_action_name(each, base)})" for each in legal)
+    name = card_action_name(action, base)
+    return f"action {action} ({name}) is illegal; the legal ones are {options}"
 
 
 def checked_actions(actions: Any, rows: int) -> NDArray[np.int64]:

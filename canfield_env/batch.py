@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.actions import action_count, checked_actions, illegal_message
+from canfield_env.actions import checked_actions
 from canfield_env.constants import DECK, RESERVE, TALON
+from canfield_env.deals.deal import TRAINING_DEALS
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
+from canfield_env.engine import card_episodes
 from canfield_env.engine import episodes as engine
+from canfield_env.engine.games import deal
 from canfield_env.engine.rules.cards import FACE_DOWN
-from canfield_env.engine.rules.state import GAME, Array
+from canfield_env.engine.rules.state import Array
 from canfield_env.game import Game, game_from_records
+from canfield_env.games import as_pile_actions, games_of, why_illegal
 from canfield_env.observations import Encoder, revealed
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
@@ -49,7 +53,11 @@ class ScoreArrays:
 
 
 class Batch:
-    """A fixed number of rows, each with a game and a stream of deals."""
+    """A fixed number of rows, each with a game and a stream of deals.
+
+    Attributes:
+        actions: the number of actions. Their kind is `encoder.actions`.
+    """
 
     def __init__(
         self,
@@ -62,26 +70,31 @@ class Batch:
         deals: Deals | None = None,
         memory: bool = True,
         threads: int = 1,
+        actions: str = "piles",
     ) -> None:
         self.size = checks.integer("num_envs", size, 1, MAX_ENVS)
         self.rules = as_rules(rules)
-        self.encoder = Encoder(observation, self.rules, memory, threads)
-        self.actions = action_count(self.rules)
+        self.encoder = Encoder(observation, self.rules, memory, threads, actions)
+        self.actions = self.encoder.action_count
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
-        self.returns = returns_by_cards(self.rules, reward)
+        self.reward, self.returns = reward, returns_by_cards(self.rules, reward)
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
-        self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw)
+        self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw) and not self.by_card
         self.started = False
         self.set_deals(deals)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.games = self.games.view(GAME)  # whatever its fields were called then
+    @property
+    def by_card(self) -> bool:
+        """Whether its actions name a card."""
+        return self.encoder.actions == "cards"
 
     def set_deals(self, deals: Deals | None) -> None:
-        self.pool = _ANY_DEAL if deals is None else as_deals(deals)
+        if deals is None or (isinstance(deals, range) and deals == TRAINING_DEALS):
+            self.pool = _ANY_DEAL
+        else:
+            self.pool = as_deals(deals)
 
     def scale_rewards(self, factor: float) -> None:
         self.returns = self.returns * factor
@@ -125,6 +138,8 @@ class Batch:
             source = self.pool if deals is None else deals
             codes = source.codes if deals is None else source.codes[rows]
             engine.start(self.games, self.episodes, rows, codes, source.written, deals is not None)
+        if self.by_card:
+            card_episodes.play_to_choices(self.games, rows)
         self.started = True
 
     def step(
@@ -135,22 +150,18 @@ class Batch:
         Fills `out`, and `seen` with the new observations. Gives the number of masked actions.
         """
         self.require_start()
-        mode, checked = _IF_ENDED[if_ended], checked_actions(actions, self.size)
-        row, why = engine.find_refusal(self.episodes, checked, self.actions, self.strict, mode)
-        if why == engine.ENDED:
-            raise RuntimeError(f"the game in row {row} is over: reset it before the next step")
-        if why == engine.OUT_OF_RANGE:
-            given = int(np.asarray(actions)[row])
-            checks.integer(f"the action in row {row}", given, 0, self.actions - 1)
-        if why == engine.MASKED:
-            raise ValueError(f"row {row}: {self.illegal_message(row, checked[row])}")
-        tables = self.returns, self.pool.codes, self.pool.written
+        mode = _IF_ENDED[if_ended]
+        checked = self._check_actions(actions, mode)
+        step = card_episodes.step_by_card if self.by_card else engine.step
+        pool = self.pool
 
         def play(games: Array, episodes: Array, actions: Array, *outputs: Array) -> int:
-            masked = engine.step(games, episodes, actions, *tables, *outputs[:3], mode)  # type: ignore[call-arg, arg-type]
+            rewards, ended, masked = outputs[:3]
+            tables = self.returns, pool.codes, pool.written
+            count = step(games, episodes, actions, *tables, rewards, ended, masked, mode)
             if seen is not None:
                 self.encoder.write(games, outputs[3])
-            return masked
+            return count
 
         arrays = [self.games, self.episodes, checked, out.rewards, out.ended, out.masked]
         arrays += [] if seen is None else [seen]
@@ -162,6 +173,22 @@ class Batch:
             )
         )
 
+    def _check_actions(self, actions: Any, mode: int) -> NDArray[np.int64]:
+        checked = checked_actions(actions, self.size)
+        strict = self.strict and not self.by_card
+        row, why = engine.find_refusal(self.episodes, checked, self.actions, strict, mode)
+        if why == engine.ENDED:
+            raise RuntimeError(f"the game in row {row} is over: reset it before the next step")
+        if why == engine.OUT_OF_RANGE:
+            given = int(np.asarray(actions)[row])
+            checks.integer(f"the action in row {row}", given, 0, self.actions - 1)
+        if self.strict and self.by_card:
+            row = card_episodes.find_masked(self.games, checked, self.ended())
+            why = engine.ACCEPTED if row < 0 else engine.MASKED
+        if why == engine.MASKED:
+            raise ValueError(f"row {row}: {self.illegal_message(row, checked[row])}")
+        return checked
+
     def ended(self) -> NDArray[np.bool_]:
         return np.array(self.episodes["ended"])
 
@@ -170,7 +197,7 @@ class Batch:
         self.episodes["ended"] |= rows
 
     def illegal_message(self, row: int, action: int) -> str:
-        return illegal_message(action, np.flatnonzero(self.masks()[row]).tolist())
+        return why_illegal(action, self.masks()[row], self.games[row], self.encoder.actions)
 
     def require_start(self) -> None:
         if not self.started:
@@ -186,7 +213,10 @@ class Batch:
     def masks(self, out: Array | None = None) -> NDArray[np.int8]:
         self.require_start()
         masks = np.empty((self.size, self.actions), np.int8) if out is None else out
-        engine.write_masks(self.episodes, masks)
+        if self.by_card:
+            card_episodes.write_card_masks(self.games, masks)
+        else:
+            engine.write_masks(self.episodes, masks)
         return masks
 
     def write_scores(self, out: "ScoreArrays", running_too: bool = False) -> bool:
@@ -202,14 +232,23 @@ class Batch:
     def rewards_so_far(self) -> NDArray[np.float64]:
         return np.array(self.episodes["paid"])
 
-    def all_actions(self, chosen: Sequence[Array]) -> list[list[int]]:
-        """Each game's actions with its automatic draws, from the legal ones that ended them all."""
-        if not self.episodes["ended"].all():
-            raise RuntimeError("only finished games can be listed")
-        steps, ends = np.array(chosen, np.int64), np.zeros(self.size, np.int64)
+    def all_actions(self, chosen: Sequence[Array], starts: Array | None = None) -> list[list[int]]:
+        """Each game's moves so far, with those that the env made, as ids of `actions="piles"`.
+
+        Args:
+            chosen: the actions of every step since the reset.
+            starts: the games that were given to the reset, if it did not deal.
+        """
+        if starts is None:
+            starts = self.games.copy()
+            deal(starts, np.ascontiguousarray(self.episodes["deck"]))
+        steps = np.array(chosen, np.int64).reshape(-1, self.size)
+        if self.by_card:
+            return as_pile_actions(games_of(starts, self.rules), steps)
+        ends = np.zeros(self.size, np.int64)
         for _ in range(2):  # once to count, and once to list
             actions = np.empty(ends[-1], np.uint8)
-            engine.list_all_actions(self.games.copy(), self.episodes, steps, actions, ends)
+            engine.list_all_actions(starts.copy(), self.episodes, steps, actions, ends)
         return [each.tolist() for each in np.split(actions, ends[:-1])]
 
     def snapshot(self) -> dict[str, Array]:

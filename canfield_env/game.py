@@ -14,14 +14,13 @@ from canfield_env.deals.deal import DealLike
 from canfield_env.deals.deal_list import DealList
 from canfield_env.engine import games as engine
 from canfield_env.engine.rules.cards import FACE_DOWN
-from canfield_env.engine.rules.state import GAME
 from canfield_env.observations import Encoder
 from canfield_env.outcome import Outcome
 from canfield_env.piles import blank_games, rebuild_games
 from canfield_env.render.scene import Scene
 from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import Array, checks
-from canfield_env.text import moves, parsing, words
+from canfield_env.text import reading, saying
 
 
 class Game:
@@ -66,11 +65,11 @@ class Game:
 
     def describe(self, memory: bool = True) -> str:
         """What the player knows, in plain words. Without `memory`, only what lies face up."""
-        return words.describe(self.observe("piles", memory), self._rules)
+        return saying.describe(self.observe("piles", memory), self._rules)
 
     def move_name(self, action: int) -> str:
         """A legal move with its cards, such as `"7h on 8s"`. `parse_move` reads it back."""
-        return moves.move_name(self, self._legal(action))
+        return saying.say_move(self, self._legal(action)).typed
 
     def parse_move(self, text: str) -> int:
         """The legal action that a text means, as in `canfield play`: `"7h"`, `"7h up"`, `"draw"`.
@@ -82,7 +81,7 @@ class Game:
             raise ValueError(f"a move's text must be a string, not {checks.brief(text)}")
         if self.is_over:
             raise ValueError("the game is over")
-        return parsing.parse_move(self, text)
+        return reading.parse_move(self, text)
 
     def _legal(self, action: int) -> int:
         action = checks.integer("action", action, 0, action_count(self._rules) - 1)
@@ -169,10 +168,6 @@ class Game:
     def _names(self, cards: list[int]) -> tuple[str, ...]:
         base = self._field("base")
         return tuple(card_name(card % FACE_DOWN, base) for card in cards)
-
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        self._rules = state[1]["_rules"]
-        self._records = state[1]["_records"].view(GAME)  # whatever its fields were called then
 
     def __repr__(self) -> str:
         return f"<Game of {self._rules}, {self.foundation_cards} up, {self.outcome.name.lower()}>"

@@ -58,20 +58,34 @@ OBSERVATIONS = {
     ),
     "cards": Observation(lambda _: (DECK, card_rows.WIDTH), card_rows.write_card_rows),
 }
+OBSERVATIONS_WITH_CARD_ACTIONS = {
+    "piles": OBSERVATIONS["piles"],
+    "cards": Observation(
+        lambda _: (DECK, card_rows.WIDTH_WITH_MOVES), card_rows.write_card_rows_with_moves
+    ),
+}
 MAX_THREADS = 256
 
 
 class Encoder:
-    """Turns game records into one kind of observation, under one set of rules."""
+    """Turns game records into one kind of observation, for one set of rules and kind of action."""
 
     def __init__(
-        self, observation: str, rules: Rules, memory: bool = True, threads: int = 1
+        self,
+        observation: str,
+        rules: Rules,
+        memory: bool = True,
+        threads: int = 1,
+        actions: str = "piles",
     ) -> None:
         self.name = checks.choice("observation", observation, OBSERVATIONS)
         self.memory = checks.flag("memory", memory)
         self.threads = checks.integer("threads", threads, 1, MAX_THREADS)
+        self.actions, self.action_count = actions, action_count(rules, actions)
         kind = OBSERVATIONS[self.name]
-        self.shape, self.dtype = kind.shape(action_count(rules)), np.dtype(kind.dtype)
+        if actions == "cards":
+            kind = _with_card_actions(self.name, self.memory)
+        self.shape, self.dtype = kind.shape(self.action_count), np.dtype(kind.dtype)
         self.size, self._shape_of_one = math.prod(self.shape), (1, *self.shape)
         self._rules, self.write = rules, kind.write if memory else _without_memory(kind.write)
 
@@ -95,7 +109,21 @@ class Encoder:
         return seen[0]  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:  # a pickled kernel would be compiled anew
-        return Encoder, (self.name, self._rules, self.memory, self.threads)
+        return Encoder, (self.name, self._rules, self.memory, self.threads, self.actions)
+
+
+def _with_card_actions(observation: str, memory: bool) -> Observation:
+    if observation not in OBSERVATIONS_WITH_CARD_ACTIONS:
+        raise ValueError(
+            f'actions="cards" needs observation="cards" or "piles", not "{observation}", which '
+            'describes the moves of actions="piles" and does not say which card is which'
+        )
+    if not memory:
+        raise ValueError(
+            'actions="cards" needs memory=True: these actions name buried cards, so the mask '
+            "would show what a player without memory has forgotten"
+        )
+    return OBSERVATIONS_WITH_CARD_ACTIONS[observation]
 
 
 def _without_memory(write: Callable[[Array, Array], None]) -> Callable[[Array, Array], None]:
@@ -115,7 +143,11 @@ def revealed(games: Array) -> Array:
 
 
 def encode(
-    piles: ArrayLike, rules: RulesLike, observation: str = "features", memory: bool = True
+    piles: ArrayLike,
+    rules: RulesLike,
+    observation: str = "features",
+    memory: bool = True,
+    actions: str = "piles",
 ) -> NDArray[Any]:
     """The observation of that name for one `piles` observation, or for a batch of them.
 
@@ -123,5 +155,5 @@ def encode(
         ValueError: if `piles` is not a possible game under these rules.
     """
     rules = as_rules(rules)
-    encoder = Encoder(observation, rules, memory)
+    encoder = Encoder(observation, rules, memory, actions=actions)
     return encoder(rebuild_games(piles, rules)).reshape(*np.shape(piles)[:-1], *encoder.shape)

@@ -2,7 +2,7 @@
 
 import enum
 
-from canfield_env.constants import PLAYING, STALLED, STUCK, WON
+from canfield_env.constants import FORFEIT, PLAYING, STALLED, STUCK, WON
 
 
 class Outcome(enum.IntEnum):
@@ -12,4 +12,4 @@ class Outcome(enum.IntEnum):
     WON = WON
     STUCK = STUCK
     STALLED = STALLED
-    FORFEIT = STALLED + 1  # only in the text env, by replies that name no legal move
+    FORFEIT = FORFEIT  # by a masked action that names a card, or by replies that name no legal move

@@ -75,9 +75,6 @@ class Rules:
         if not isinstance(self.payout, Payout):
             raise ValueError(f"payout must be a Payout, not {checks.brief(self.payout)}")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Rules()) | state)  # a pickle lacks the rules that came after it
-
     @staticmethod
     def preset(name: str, **changes: Any) -> "Rules":
         """`classic`, `casino` or `relaxed`, with any fields changed."""

@@ -14,9 +14,11 @@ def move_values(games: Games | Game, nodes: int = DEFAULT_NODES) -> NDArray[np.f
     A masked action gets NaN. It reads only what a fair player with a perfect memory has seen.
 
     Args:
-        games: such as `envs.unwrapped.games`. One `Game` gives one row.
+        games: such as `envs.unwrapped.games`, whose kind of actions it values. One `Game` gives one
+            row.
         nodes: the positions that it may value for each action. 8 is enough to teach by.
     """
     if not isinstance(games, Games | Game):
         raise ValueError(f"move_values takes a Games, not {checks.brief(games)}")
-    return shipped_planner(games.rules, nodes).values(games.observe("piles"))
+    actions = games.actions if isinstance(games, Games) else "piles"
+    return shipped_planner(games.rules, nodes).values(games.observe("piles"), actions)

@@ -7,12 +7,17 @@ from typing import SupportsIndex, TypeAlias
 import numpy as np
 
 from canfield_env.cards import NAMES, find_card, words
-from canfield_env.constants import DECK
+from canfield_env.constants import DECK, FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL, LAST_DEAL
 from canfield_env.engine.rules import dealing
 from canfield_env.support import checks
 
-FIRST_VALIDATION_DEAL = 2**31
-FIRST_TRAINING_DEAL, LAST_DEAL = dealing.FIRST_TRAINING_DEAL, dealing.LAST_DEAL
+TEST_DEALS = range(FIRST_VALIDATION_DEAL)
+"""The numbers of the deals for a final score. `TEST_DEALS[:1000]` is the first thousand."""
+VALIDATION_DEALS = range(FIRST_VALIDATION_DEAL, FIRST_TRAINING_DEAL)
+"""The numbers of the deals for tuning, and for choosing among checkpoints."""
+TRAINING_DEALS = range(FIRST_TRAINING_DEAL, LAST_DEAL + 1)
+"""The numbers of the deals to learn from. An env draws from these unless it is given others."""
+
 NO_DECKS = np.zeros((0, DECK), np.uint8)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env.cards import NAMES
-from canfield_env.constants import DECK
-from canfield_env.deals.deal import LAST_DEAL, NO_DECKS, Deal, DealLike, as_deal, check_number
+from canfield_env.constants import DECK, LAST_DEAL
+from canfield_env.deals.deal import NO_DECKS, Deal, DealLike, as_deal, check_number
 from canfield_env.engine.rules.dealing import fill_decks, hash_decks
 from canfield_env.support import checks
 

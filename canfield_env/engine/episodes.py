@@ -5,6 +5,7 @@ import numpy as np
 from canfield_env.constants import (
     DECK,
     DRAW,
+    FORFEIT,
     PLAYING,
     POINTS_PER_CARD,
     RESERVE,
@@ -25,7 +26,7 @@ from canfield_env.engine.rules.state import Array, Record
 # What an env keeps beside each game.
 EPISODE = np.dtype(
     [
-        ("moves", np.int64),  # with `splits`, the game's legal_actions
+        ("moves", np.int64),  # with `splits`, the game's legal_actions; or FORFEITED
         ("splits", np.int64),
         ("stream", np.int64),  # the random state from which the next deal comes
         ("deal_code", np.int64),  # as fill_deck takes it
@@ -36,6 +37,9 @@ EPISODE = np.dtype(
         ("padding", np.uint8, (2,)),
     ]
 )
+
+# Actions that name a card leave `moves` and `splits` unused, but for this mark.
+FORFEITED = -1
 
 ACCEPTED, OUT_OF_RANGE, MASKED, ENDED = range(4)  # what `find_refusal` says of an action
 REFUSE, RESTART, REST = range(3)  # what a step does with a row that has ended
@@ -88,6 +92,11 @@ def _next_code(episode: Record, pool: Array) -> int:
 
 
 @inline
+def start_next(game: Record, episode: Record, pool: Array, written: Array) -> None:
+    _start(game, episode, _next_code(episode, pool), written)
+
+
+@inline
 def write_mask(moves: int, splits: int, mask: Array) -> None:
     write_flags(mask, 0, SPLIT, moves)
     if len(mask) > SPLIT:
@@ -118,14 +127,21 @@ def refresh_legal(games: Array, episodes: Array) -> None:
 
 
 @inline
+def pay(game: Record, episode: Record, returns: Array) -> float:
+    """The reward that has fallen due since the last one."""
+    due = returns[count(game.foundations)]
+    reward: float = due - episode.paid
+    episode.paid = due
+    return reward
+
+
+@inline
 def _step(game: Record, episode: Record, action: int, returns: Array) -> tuple[float, bool]:
     """Gives the reward, and whether the action was masked and so replaced."""
     masked = not is_legal(episode.moves, episode.splits, action)
     _advance(game, episode, first_legal(episode.moves, episode.splits) if masked else action)
-    due = returns[count(game.foundations)]
-    reward = due - episode.paid
-    episode.paid, episode.ended = due, game.outcome != PLAYING
-    return reward, masked
+    episode.ended = game.outcome != PLAYING
+    return pay(game, episode, returns), masked
 
 
 @kernel
@@ -176,7 +192,7 @@ def step(
         game, episode = games[row], episodes[row]
         if episode.ended:
             if if_ended == RESTART:
-                _start(game, episode, _next_code(episode, pool), written)
+                start_next(game, episode, pool, written)
             rewards[row], masked[row] = 0.0, False
         else:
             rewards[row], masked[row] = _step(game, episode, actions[row], returns)
@@ -195,13 +211,13 @@ def _clear(values: Array) -> None:
 def write_scores(
     games: Array,
     episodes: Array,
-    pay: Array,
+    money_by_cards: Array,
     running_too: bool,
     counts: Array,
     money: Array,
     flags: Array,
 ) -> bool:
-    """Fill in the scores of the episodes that the rules ended, and zeros in the other rows.
+    """Fill in the scores of the episodes that are over or forfeit, and zeros in the other rows.
 
     `counts` is (4, n): cards, points, outcome and deal number. The first row of `flags` takes the
     wins, and each other row which rows have scores. Says whether any has.
@@ -214,11 +230,13 @@ def write_scores(
     has_any = False
     for row in range(len(games)):
         outcome = games[row].outcome if episodes[row].ended else PLAYING
+        if episodes[row].moves == FORFEITED:
+            outcome = FORFEIT
         if outcome != PLAYING or running_too:
             cards, has_any = count(games[row].foundations), True
             counts[0, row], counts[1, row], counts[2, row] = cards, POINTS_PER_CARD * cards, outcome
             counts[3, row] = max(episodes[row].deal_code, -1) if outcome != PLAYING else -1
-            money[row], flags[0, row] = pay[cards], outcome == WON
+            money[row], flags[0, row] = money_by_cards[cards], outcome == WON
             for kind in range(1, len(flags)):
                 flags[kind, row] = True
     return has_any
@@ -241,19 +259,22 @@ def take_up(games: Array, episodes: Array, rows: Array, given: Array, returns: A
 def list_all_actions(
     games: Array, episodes: Array, chosen: Array, actions: Array, ends: Array
 ) -> None:
-    """Replay each episode from its deal on `games`, and list its actions with the automatic draws.
+    """Replay the actions `chosen`, (steps, n), on `games`, and list them with the automatic draws.
 
-    `chosen` is (steps, n). Row i's list ends at `ends[i]`; what does not fit is only counted.
+    Row i's list ends at `ends[i]`; what does not fit is only counted.
     """
     size = 0
     for row in range(len(games)):
         game, step = games[row], 0
-        lay_out(game, episodes[row].deck)
         moves, splits = legal_actions(game)
         while game.outcome == PLAYING:
             action = DRAW
             if not (episodes[row].auto_draw and moves == ONLY_DRAW and splits == 0):
+                if step == len(chosen):
+                    break
                 action, step = chosen[step, row], step + 1
+            if not is_legal(moves, splits, action):
+                action = first_legal(moves, splits)
             if size < len(actions):
                 actions[size] = action
             size += 1

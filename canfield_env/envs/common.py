@@ -9,7 +9,7 @@ from gymnasium import spaces
 from canfield_env.batch import Batch
 from canfield_env.deals.files import Deals
 from canfield_env.envs.illegal_actions import IllegalActions
-from canfield_env.envs.layouts import LAYOUTS, Layout
+from canfield_env.envs.layouts import LAYOUTS
 from canfield_env.games import records_under
 from canfield_env.observations import Encoder
 from canfield_env.rules import Rules
@@ -23,9 +23,6 @@ class EnvBase:
 
     np_random: Any
     np_random_seed: Any
-    # The defaults of what the pickles of release 1.0 lack.
-    _layout: Layout | None = None
-    _full_infos = _privileged = False
     _max_steps: int | None = None
     _steps = 0
 
@@ -44,11 +41,6 @@ class EnvBase:
         space = box if self._layout is None else self._layout.space(box, batch.actions)
         return space, spaces.Discrete(batch.actions)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_illegal" not in state:  # release 1.0, whose streams go on as they are
-            self._illegal, self._seeded_from = IllegalActions(), self.np_random
-
     @property
     def rules(self) -> Rules:
         return self._batch.rules
@@ -60,6 +52,26 @@ class EnvBase:
     @property
     def auto_draw(self) -> bool:
         return bool(self._batch.episodes["auto_draw"][0])
+
+    @property
+    def actions(self) -> str:
+        """`"piles"` or `"cards"`."""
+        return self._batch.encoder.actions
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What `CanfieldEnv` takes to give an agent the same game, and to show it the same way."""
+        return {
+            "rules": self.rules,
+            "observation": self._batch.encoder.name,
+            "reward": self._batch.reward,
+            "auto_draw": self.auto_draw,
+            "memory": self.memory,
+            "actions": self.actions,
+            "privileged": self._privileged,
+            "layout": next(name for name, each in LAYOUTS.items() if each == self._layout),
+            "infos": "full" if self._full_infos else "last",
+        }
 
     def set_deals(self, deals: Deals | None) -> None:
         """Draw later games from these deals or this file; None means all training deals again."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from canfield_env.batch import Batch, check_seed
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals
+from canfield_env.engine.card_episodes import step_one_by_card
 from canfield_env.engine.episodes import step_one
 from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
 from canfield_env.game import Game
@@ -26,7 +27,8 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         observation: `"piles"`, `"features"`, `"lookahead"` or `"cards"`.
         reward: `"cards"`, `"win"` or `"money"`.
         auto_draw: make every draw that is the only legal action.
-        on_illegal: `"fallback"` plays the lowest legal action for a masked one; `"raise"` raises.
+        on_illegal: `"fallback"` plays the lowest legal action for a masked one, or with
+            `actions="cards"` forfeits the game; `"raise"` raises.
         deals: draw from these deals, or from this deal file, instead of from all training deals.
         render_mode: `"ansi"`, `"rgb_array"`, `"human"` or None.
         memory: if False, observations show only the cards that lie face up now.
@@ -34,6 +36,9 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         layout: `"array"`; or `"dict"`, `"rllib"` or `"tianshou"`, for a Dict with the mask.
         infos: `"last"` has the scores in a game's last info only, and `"full"` in every one.
         max_episode_steps: truncate an episode after so many steps.
+        actions: `"piles"` moves the top of a pile. `"cards"` names a card, and the env makes the
+            draws that bring it up and every move that can cost nothing. That needs the observation
+            `"cards"` or `"piles"`, and `auto_draw` then makes no difference.
 
     A copy or pickle of the env knows the hidden cards.
     """
@@ -57,8 +62,11 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         layout: str = "array",
         infos: str = "last",
         max_episode_steps: int | None = None,
+        actions: str = "piles",
     ) -> None:
-        batch = Batch(1, rules, observation, reward, auto_draw, on_illegal, deals, memory)
+        batch = Batch(
+            1, rules, observation, reward, auto_draw, on_illegal, deals, memory, actions=actions
+        )
         spaces = self._set_up(batch, privileged, layout, infos, max_episode_steps)
         self.observation_space, self.action_space = spaces
         self._is_plain = not (self._layout or self._full_infos or privileged or self._max_steps)
@@ -108,7 +116,8 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         if batch.strict and not batch.masks()[0, action]:
             raise ValueError(batch.illegal_message(0, action))
         mask = np.empty(batch.actions, np.int8)
-        reward, ended, masked = step_one(batch.games, batch.episodes, action, batch.returns, mask)
+        step = step_one_by_card if batch.encoder.actions == "cards" else step_one
+        reward, ended, masked = step(batch.games, batch.episodes, action, batch.returns, mask)
         info: dict[str, Any] = {"action_mask": mask, "illegal_action": masked}
         self._steps += 1
         if ended:
@@ -116,7 +125,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
             info |= {key: values.item() for key, values in batch.scores().items()}
             info["outcome"] = Outcome(info["outcome"])
         if masked:
-            self._illegal.add(1, self._steps)
+            self._illegal.add(1, self._steps, self.actions)
         if self._viewer:
             self._viewer.follow(batch.games, moved=True)
         if self._is_plain:
@@ -151,6 +160,6 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         return self._viewer.render(0)
 
     def close(self) -> None:
-        self._illegal.report(self._steps)
+        self._illegal.report(self._steps, self.actions)
         if self._viewer:
             self._viewer.close()

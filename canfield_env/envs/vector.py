@@ -80,9 +80,10 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         max_episode_steps: int | None = None,
         threads: int = 1,
         copy: bool = True,
+        actions: str = "piles",
     ) -> None:
         self._viewer = None
-        game = rules, observation, reward, auto_draw, on_illegal, deals, memory, threads
+        game = rules, observation, reward, auto_draw, on_illegal, deals, memory, threads, actions
         spaces = self._set_up(Batch(num_envs, *game), privileged, layout, infos, max_episode_steps)
         self._copy = checks.flag("copy", copy)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
@@ -109,7 +110,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
     def games(self) -> Games:
         """A copy of the games in play. It knows the hidden cards, so it is not for fair agents."""
         self._batch.require_start()
-        return games_of(self._batch.games, self.rules).copy()
+        return games_of(self._batch.games, self.rules, self.actions).copy()
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Which actions are legal: bool, (num_envs, actions)."""
@@ -153,7 +154,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         masked = batch.step(actions, "restart" if restarts else "refuse", out, out.observations)
         self._steps += batch.size
         if masked:
-            self._illegal.add(masked, self._steps)
+            self._illegal.add(masked, self._steps, self.actions)
         if starting is None:
             out.truncated.fill(False)
         else:
@@ -172,7 +173,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
 
     def close_extras(self, **_: Any) -> None:
         if self._steps:
-            self._illegal.report(self._steps)
+            self._illegal.report(self._steps, self.actions)
 
     def render(self) -> tuple[Any, ...] | None:
         """One frame for each row."""

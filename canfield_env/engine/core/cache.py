@@ -9,10 +9,8 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import os
 import pickle
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,12 +21,14 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
+from canfield_env.support.files import atomic
+
 _ENGINE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = 32
 
 
 def _folders(function: Callable[..., Any]) -> frozenset[Path]:
-    """A kernel's own folder, and each from which its module imports compiled code; less the engine."""
+    """A kernel's folder, and those from which its module imports compiled code, bar the engine."""
     imported = [each.py_func for each in function.__globals__.values() if is_jitted(each)]
     folders = {Path(inspect.getfile(each)).parent for each in (function, *imported)}
     return frozenset(each for each in folders if not each.is_relative_to(_ENGINE))
@@ -88,10 +88,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
         if self._store is None or not self._store.check_cachable(data):
             return
         path, content = self._path(sig, data.codegen), dumps(self._store.reduce(data))
-        draft = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
-        with contextlib.suppress(OSError):  # a full disk costs only the next start's time
-            try:
-                draft.write_bytes(self._checksum(path, content) + content)
-                os.replace(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
+        # A full disk costs only the next start's time.
+        with contextlib.suppress(OSError), atomic(path) as file:
+            file.write(self._checksum(path, content) + content)

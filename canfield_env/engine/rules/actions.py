@@ -13,6 +13,11 @@ def column_actions(pairs: int) -> int:
 
 
 @inline
+def column_action(source: int, target: int) -> int:
+    return COLUMN_TO + 3 * source + target - (target > source)
+
+
+@inline
 def column_pair(action: int) -> tuple[int, int]:
     """The source and target columns of a move onto another column."""
     source, other = divmod(action - COLUMN_TO, 3)

@@ -5,16 +5,18 @@ wraps around. Suits 0 and 1 are black, 2 and 3 red. A column is always one desce
 set of cards says all about it: the lowest is its top, the highest its bottom.
 """
 
-from canfield_env.constants import DECK, SUITS, UNSEEN
-from canfield_env.engine.core.bits import count, highest, only
+from canfield_env import constants
+from canfield_env.constants import DECK, FIRST_SUIT, SUITS, UNSEEN
+from canfield_env.engine.core.bits import count, highest, lowest, only
 from canfield_env.engine.core.jit import inline
 
 FACE_DOWN = 64  # added to a card until the player has seen it
 
 ALL_CARDS = (1 << DECK) - 1
 BASE_RANK = 0b1111
-FIRST_SUIT = ALL_CARDS // BASE_RANK
-EVEN_SUITS = FIRST_SUIT * 0b0101
+EVEN_SUITS = FIRST_SUIT * 0b0101  # the lower suit of each colour
+
+_other_colour = inline(constants.other_colour)
 
 
 @inline
@@ -52,22 +54,27 @@ def bottom_of(column: int) -> int:
 
 
 @inline
-def other_colour(cards: int) -> int:
-    """Both cards of the same rank and the other colour, for each of these."""
-    colours = (cards | cards >> 1) & EVEN_SUITS
-    return ((colours & FIRST_SUIT) << 2 | (colours >> 2) & FIRST_SUIT) * 0b11
-
-
-@inline
 def children(cards: int) -> int:
     """The cards that build on any of these: one rank down, in the other colour."""
-    return other_colour(cards) >> SUITS
+    return _other_colour(cards) >> SUITS
 
 
 @inline
 def parents(cards: int) -> int:
     """The cards on which any of these builds."""
-    return (other_colour(cards) << SUITS) & ALL_CARDS
+    return (_other_colour(cards) << SUITS) & ALL_CARDS
+
+
+@inline
+def lower_parent(card: int) -> int:
+    """A card's parent of the lower suit; the other is the next card. At least DECK if none."""
+    return lowest(_other_colour(only(card))) + SUITS
+
+
+@inline
+def lower_child(card: int) -> int:
+    """A card's child of the lower suit; the other is the next card. Negative if it has none."""
+    return lowest(_other_colour(only(card))) - SUITS
 
 
 @inline

@@ -1,12 +1,9 @@
 """Deal numbers, and the shuffle that turns one into 52 cards."""
 
-from canfield_env.constants import DECK
+from canfield_env.constants import DECK, FIRST_TRAINING_DEAL, LAST_DEAL
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.random_numbers import next_below, next_random, scramble
 from canfield_env.engine.rules.state import Array
-
-FIRST_TRAINING_DEAL = 2**32
-LAST_DEAL = 2**63 - 1
 
 
 @inline

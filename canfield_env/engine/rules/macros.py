@@ -69,15 +69,20 @@ def _up_to_first(places: int, stops: int) -> int:
     return places & below(lowest(places & stops) + 1) if places & stops else places
 
 
+@inline
+def places_up_to(game: Record, stops: int) -> int:
+    """The talon's places that drawing brings to the top, if it cannot go on from these stops."""
+    now = tops_this_pass(game)
+    later = tops_next_pass(game) if game.idle_passes < MAX_IDLE_PASSES else 0
+    return _up_to_first(now, stops) | (0 if now & stops else _up_to_first(later, stops))
+
+
 @compiled
 def reachable_places(game: Record) -> int:
     """The talon's places that drawing can bring to the waste's top, before any other move."""
-    now = tops_this_pass(game)
-    later = tops_next_pass(game) if game.idle_passes < MAX_IDLE_PASSES else 0
     if not game.force_base:
-        return now | later
-    stops = places_of(game, BASE_RANK)  # no draw is legal while one of these is on top
-    return _up_to_first(now, stops) | (0 if now & stops else _up_to_first(later, stops))
+        return places_up_to(game, 0)
+    return places_up_to(game, places_of(game, BASE_RANK))  # no draw is legal with one on top
 
 
 @inline

@@ -192,11 +192,11 @@ def play(game: Record, action: int) -> tuple[int, int]:
         if is_won(game):
             game.outcome = WON
     moves, splits = legal_actions(game)
-    return _end_if_dead(game, moves, splits)
+    return end_if_dead(game, moves, splits)
 
 
 @inline
-def _end_if_dead(game: Record, moves: int, splits: int) -> tuple[int, int]:
+def end_if_dead(game: Record, moves: int, splits: int) -> tuple[int, int]:
     can_move = ((moves & ~ONLY_DRAW) | splits) != 0
     if not (can_move | drawing_may_help(game)) and game.outcome == PLAYING:
         game.outcome = dead_end(game)
@@ -228,5 +228,5 @@ def play_draw(game: Record, moves: int, splits: int) -> tuple[int, int]:
     may_die = is_news | (moves & WASTE_MOVES != 0)
     moves = moves & ~WASTE_MOVES | waste_moves(game)
     if may_die & (moves == ONLY_DRAW):
-        return _end_if_dead(game, moves, splits)
+        return end_if_dead(game, moves, splits)
     return moves, splits

@@ -14,7 +14,7 @@ clears the reserve, the real game is lost.
 
 import numpy as np
 
-from canfield_env.constants import COLUMNS, RANKS, SUITS
+from canfield_env.constants import COLUMNS, PARENTS
 from canfield_env.engine.core.bits import below, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.random_numbers import scramble
@@ -34,9 +34,14 @@ RELAXED = np.dtype(
 )
 RELAXED_SLOTS = 2**15  # slots in the table of positions; a trial gives up when half are taken
 
+
+def _ladder_from(card: int) -> int:
+    return 1 << card | (_ladder_from(PARENTS[card][0]) if PARENTS[card] else 0)
+
+
 # A kind is a rank and a colour, marked by its card of the even suit. Going down a column, the
 # kinds follow one of these two ladders.
-_LADDER = sum(1 << (SUITS * rank + 2 * (rank % 2)) for rank in range(RANKS))
+_LADDER = _ladder_from(0)
 _OTHER_LADDER = EVEN_SUITS ^ _LADDER
 
 _RESERVE, _PACKET = -1, -2  # the sources that are no column

@@ -7,14 +7,12 @@ keys are exact, not hashes, so it never mistakes one position for another.
 
 import numpy as np
 
-from canfield_env.constants import COLUMNS, DECK, SUITS, UNSEEN
+from canfield_env.constants import COLUMNS, DECK, UNSEEN
 from canfield_env.engine.core.jit import inline, kernel
 from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.cards import EVEN_SUITS, bottom_of, other_colour
+from canfield_env.engine.rules.cards import EVEN_SUITS, bottom_of, children
 from canfield_env.engine.rules.legality import may_move_parts
-from canfield_env.engine.rules.macros import (
-    reachable_places,
-)
+from canfield_env.engine.rules.macros import reachable_places
 from canfield_env.engine.rules.state import UNLIMITED, Array, Record
 
 # `tried` holds the talon places whose moves have been searched from this position.
@@ -36,7 +34,7 @@ def _key(game: Record) -> tuple[int, int, int]:
         column = game.columns[index]
         bottoms |= bottom_of(column)
         cards |= column
-        on_odd |= column & (other_colour(column & ~EVEN_SUITS) >> SUITS)
+        on_odd |= column & children(column & ~EVEN_SUITS)
     if may_move_parts(game):
         on_odd = 0
     first, second = bottoms | on_odd, cards & ~on_odd

@@ -13,7 +13,7 @@ from canfield_agents.players.planner.plans import PLAN, choose, value_actions, v
 from canfield_agents.players.planner.tree import MAX_NODES, make_tree
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
 from canfield_env import Rules
-from canfield_env.actions import action_count
+from canfield_env.games import games_of
 from canfield_env.piles import rebuild_games
 from canfield_env.rules import as_rules, differing
 from canfield_env.support import checks
@@ -63,16 +63,21 @@ class PlannerAgent(BuiltIn):
         super().reset(seeds)
         self._plans = np.zeros(0, PLAN)
 
-    def values(self, observations: ArrayLike) -> NDArray[np.float64]:
+    def values(self, observations: ArrayLike, actions: str = "piles") -> NDArray[np.float64]:
         """Each legal action's expected foundation cards at the end: (n, actions), NaN if illegal.
 
         Each action gets a search of its own, so this takes several times as long as `act`.
+
+        Args:
+            observations: `piles`.
+            actions: the kind of the actions to value, `"piles"` or `"cards"`.
         """
         games = rebuild_games(observations, self.rules)
         tree = make_tree(self._network, self._nodes)
-        values = np.full((len(games), action_count(self.rules)), np.nan)
+        masks = games_of(games, self.rules, actions).masks()
+        values, by_card = np.full(masks.shape, np.nan), actions == "cards"
         for rows in _slices(len(games), 4 * self._nodes):
-            value_actions(tree, games[rows], self._nodes, values[rows])
+            value_actions(tree, games[rows], masks[rows], by_card, self._nodes, values[rows])
         return values
 
     def expected_cards(self, observations: ArrayLike) -> NDArray[np.float64]:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import look_macro, looking_is_free
 from canfield_agents.players.planner.tree import ROOT, Tree, grow
 from canfield_env.constants import COLUMNS, DRAW, PLAYING
 from canfield_env.engine.core.bits import count, has
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import scramble
+from canfield_env.engine.rules.card_actions import card_macro
 from canfield_env.engine.rules.legality import first_legal, has_choice, is_legal, legal_actions
+from canfield_env.engine.rules.looks import draw_on_to, look_macro, looking_is_free
 from canfield_env.engine.rules.macros import (
     NO_PLACE,
     follow_up,
@@ -139,18 +140,31 @@ def value_games(tree: Tree, games: Array, budget: int, values: Array) -> None:
             values[row] = tree.nodes[grow(tree, games[row], budget)[1]].value
 
 
+@inline
+def _value_after(tree: Tree, start: Record, macro: int, budget: int) -> float:
+    """The value of the best line that begins with a legal move, and any draws before it."""
+    game: Record = local_copy(start)
+    if macro_place(macro) != NO_PLACE:
+        draw_on_to(game, macro_place(macro))
+    elif macro_action(macro) == DRAW and game.outcome == PLAYING:
+        draw(game)
+    if macro_action(macro) != DRAW:
+        move_cards(game, macro_action(macro))
+    if game.outcome != PLAYING:
+        return float(count(game.foundations))
+    value: float = tree.nodes[grow(tree, game, budget)[1]].value
+    return value
+
+
 @kernel
-def value_actions(tree: Tree, games: Array, budget: int, values: Array) -> None:
+def value_actions(
+    tree: Tree, games: Array, masks: Array, by_card: bool, budget: int, values: Array
+) -> None:
     """Set each legal action's entry of `values` to the value of the best line that follows it."""
     for row in range(len(games)):
-        moves, splits = legal_actions(games[row])
+        game = games[row]
         for action in range(values.shape[1]):
-            if is_legal(moves, splits, action):
-                game: Record = local_copy(games[row])
-                if action != DRAW:
-                    move_cards(game, action)
-                elif game.outcome == PLAYING:
-                    draw(game)
-                values[row, action] = count(game.foundations)
-                if game.outcome == PLAYING:
-                    values[row, action] = tree.nodes[grow(tree, game, budget)[1]].value
+            if masks[row, action]:
+                is_named = by_card and game.outcome == PLAYING
+                macro = card_macro(game, action) if is_named else make_macro(NO_PLACE, action)
+                values[row, action] = _value_after(tree, game, macro, budget)

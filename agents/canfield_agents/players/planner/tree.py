@@ -9,13 +9,13 @@ from canfield_agents.players.planner.blanks import (
     advance_obviously,
     hide_unseen,
     shows_blank,
-    unseen_ahead,
 )
 from canfield_agents.players.planner.value_features import ENCODING
 from canfield_agents.players.planner.value_network import Activations, Network, estimate
 from canfield_env.constants import DECK
 from canfield_env.engine.core.bits import count
 from canfield_env.engine.core.jit import compiled, inline
+from canfield_env.engine.rules.looks import unseen_ahead
 from canfield_env.engine.rules.macros import MAX_MACROS, list_macros
 from canfield_env.engine.rules.moves import is_won
 from canfield_env.engine.rules.state import GAME, Array, Record

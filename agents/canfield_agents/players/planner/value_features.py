@@ -14,7 +14,14 @@ from canfield_env.constants import COLUMNS, DECK, RANKS, RESERVE, SUITS, TALON, 
 from canfield_env.engine.core.bits import below, count, has, highest, lowest, only
 from canfield_env.engine.core.jit import compiled, inline
 from canfield_env.engine.core.lanes import local_copy
-from canfield_env.engine.rules.cards import ALL_CARDS, foundation_size, parents, rank_of
+from canfield_env.engine.rules.cards import (
+    ALL_CARDS,
+    foundation_size,
+    lower_child,
+    lower_parent,
+    parents,
+    rank_of,
+)
 from canfield_env.engine.rules.legality import (
     first_space,
     places_of,
@@ -182,12 +189,6 @@ def _locate_talon(game: Record, code: Record, reach: int, hopeful: int) -> None:
 
 
 @inline
-def _first_parent(card: int) -> int:
-    """The other parent is the next card."""
-    return _at(((card + SUITS) ^ 2) & ~1)
-
-
-@inline
 def _estimate_costs(game: Record, code: Record) -> None:
     waiting = cards = ALL_CARDS & ~game.foundations
     while cards:
@@ -199,7 +200,7 @@ def _estimate_costs(game: Record, code: Record) -> None:
     while waiting:
         card = _at(highest(waiting))
         waiting ^= only(card)
-        parent = _first_parent(card)
+        parent = _at(lower_parent(card))
         cost = min(min(code.offer[parent], code.offer[parent + 1]), ceiling)
         in_column = _ALONE <= code.location[card] <= _COLUMN_MIDDLE
         uncovering = code.up_total[_at(code.cover[card])]
@@ -229,7 +230,7 @@ def _list_cards(game: Record, code: Record, unseen: int) -> tuple[int, int]:
     while cards:
         card = _at(lowest(cards))
         cards &= cards - 1
-        pair = _pair_kind(code, _first_parent(card))
+        pair = _pair_kind(code, _at(lower_parent(card)))
         twin = code.location[card ^ 1]  # it competes for the same parents
         rival = has(stranded, card ^ 1) + 2 * (twin >= _LIKELY_TALON)
         _put(code, size, _AT_PARENTS + (code.location[card] * _ROUGH**2 + pair) * 3 + rival)
@@ -263,7 +264,7 @@ def _list_columns(game: Record, code: Record, size: int) -> tuple[int, int]:
         if column & ALL_CARDS:
             top, bottom = lowest(column), highest(column)
             shape, ease = 2 + _rank_pair(rank_of(bottom), rank_of(top)), _ease(code, bottom)
-            pair = _pair_kind(code, _first_parent(top) - 2 * SUITS) if top >= SUITS else 0
+            pair = _pair_kind(code, _at(lower_child(top))) if top >= SUITS else 0
             takes, easiest = _AT_CHILDREN + pair * _GRADES + ease, min(easiest, ease)
         _put(code, size + 2 * index, _AT_COLUMN + shape)
         _put(code, size + 2 * index + 1, takes)

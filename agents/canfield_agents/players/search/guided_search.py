@@ -4,12 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import (
-    has_turned_blank,
-    look_macro,
-    play_on,
-    unseen_ahead,
-)
+from canfield_agents.players.planner.blanks import has_turned_blank, play_on
 from canfield_agents.players.planner.plans import (
     NO_STEP,
     add_step,
@@ -24,6 +19,7 @@ from canfield_agents.players.search.race import Race, Terms, make_race, race_by
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import scramble
+from canfield_env.engine.rules.looks import look_macro, unseen_ahead
 from canfield_env.engine.rules.state import Array, Record
 from canfield_env.engine.solve.brief import Scratch, make_scratch, search_briefly
 

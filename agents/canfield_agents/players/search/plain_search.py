@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import look_macro, looking_is_free, unseen_ahead
 from canfield_agents.players.search.race import Race, Terms, make_race, race_by
 from canfield_env.constants import ALL_ACTIONS, COLUMNS, DRAW, PLAYING
 from canfield_env.engine.core.jit import compiled, inline, kernel
@@ -16,6 +15,7 @@ from canfield_env.engine.rules.legality import (
     is_legal,
     legal_actions,
 )
+from canfield_env.engine.rules.looks import look_macro, looking_is_free, unseen_ahead
 from canfield_env.engine.rules.macros import (
     MAX_MACROS,
     NO_PLACE,
