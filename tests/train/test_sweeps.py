@@ -115,6 +115,7 @@ def test_failed_seed_shows_in_every_result(canfield, monkeypatch):
     assert summary["seeds"][1]["error"] == "FloatingPointError: it diverged"
     (legend,) = canfield_train.plot_curves(["s"]).legends
     assert legend.get_texts()[0].get_text() == "s (2 seeds, 1 failed)"
+    assert evaluate("s", deals=range(5)).failed_seeds == (1,)
 
 
 @pytest.mark.parametrize("kept", [0, 10, 5000, -5000])

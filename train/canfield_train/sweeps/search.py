@@ -14,7 +14,7 @@ import sqlalchemy
 from optuna.trial import TrialState
 
 from canfield_agents import evaluate
-from canfield_agents.workers.pool import Pool
+from canfield_agents.jobs.pool import Pool
 from canfield_env.support.files import atomic
 from canfield_train.settings import Settings
 from canfield_train.sweeps.trials import STAGES, Job, note_failure, note_result, run_jobs, train_to

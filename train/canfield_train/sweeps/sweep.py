@@ -9,8 +9,8 @@ import numpy as np
 
 from canfield_agents.evaluation.intervals import mean_entries, rate_entries
 from canfield_agents.evaluation.results import score_bounds
+from canfield_agents.jobs.pool import Pool, open_pool
 from canfield_agents.sweep_folder import BEST_FILE, PLAN_FILE, write_summary
-from canfield_agents.workers.pool import Pool, open_pool
 from canfield_env.rules import RulesLike
 from canfield_env.support import checks
 from canfield_env.support.files import own_folder

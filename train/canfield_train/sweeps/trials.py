@@ -1,20 +1,20 @@
 """The runs of a sweep, trained in stages here or on machines that do not have their folders."""
 
+import collections
 import contextlib
 import logging
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
-from canfield_agents.workers.pool import Pool, result_of
+from canfield_agents.jobs.pool import Pool, result_of
 from canfield_env.support.files import atomic
 from canfield_train.learner import Point
 from canfield_train.runs.config import inputs_digest, kind_of, read_settings, with_kept_inputs
 from canfield_train.runs.curves import CSV_FILE, only_warning, remove_events
-from canfield_train.runs.loop import LATEST, load_checkpoint
+from canfield_train.runs.loop import LATEST, Status, load_checkpoint
 from canfield_train.runs.run import advance_run, changed_keys, create_run, import_policy
 from canfield_train.settings import Settings
 
@@ -32,36 +32,31 @@ class Stage:
     """Training until a share of the run is done. Resuming is exact, so stages change no result.
 
     Attributes:
-        policy: a user's network that this process has imported, and so a worker may.
+        policy: a user's network that the sweep's process has imported, and so a worker may.
+        files: the folder's, for a worker that cannot see it.
     """
 
     folder: Path
     until: float
     policy: str | None
+    files: Files | None
 
-    def submit(self, pool: Pool) -> Future[Files]:
-        if pool.shares_disk:
-            return pool.submit(self._run_in, self.folder.resolve())
-        return pool.submit(self._run_on_copy, _read(self.folder))
 
-    def collect(self, future: Future[Files]) -> None:
-        """Raise what the stage raised, or bring its files home."""
-        files = result_of(future)
-        if files:
-            remove_events(self.folder)
-            _write(self.folder, files)
+def _train(stage: Stage) -> Files | None:
+    """What a worker does. One that was sent files gives them back as they are afterwards."""
 
-    def _run_in(self, folder: Path) -> Files:
-        if self.policy:
-            import_policy(self.policy)
-        advance_run(folder, {}, lambda status: status.share < self.until)
-        return {}
+    def go_on(status: Status) -> bool:
+        return status.share < stage.until
 
-    def _run_on_copy(self, files: Files) -> Files:
-        with tempfile.TemporaryDirectory() as name:
-            _write(Path(name), files)
-            self._run_in(Path(name))
-            return _read(Path(name))
+    if stage.policy:
+        import_policy(stage.policy)
+    if stage.files is None:
+        advance_run(stage.folder, {}, go_on)
+        return None
+    with tempfile.TemporaryDirectory() as name:
+        _write(Path(name), stage.files)
+        advance_run(Path(name), {}, go_on)
+        return _read(Path(name))
 
 
 def _read(folder: Path) -> Files:
@@ -86,28 +81,29 @@ Job = Generator[Stage, None, None]
 
 def run_jobs(pool: Pool, jobs: Iterator[Job]) -> None:
     """Run as many jobs at a time as the pool has workers. A job is made only when one is free."""
-    running: dict[Future[Files], tuple[Job, Stage]] = {}
+    ready: collections.deque[Stage] = collections.deque()
+    job_in: dict[Path, Job] = {}
 
     def go_on(job: Job, error: Exception | None = None) -> None:
-        try:
+        with contextlib.suppress(StopIteration):
             stage = next(job) if error is None else job.throw(error)
-        except StopIteration:
-            return
-        running[stage.submit(pool)] = job, stage
+            job_in[stage.folder] = job
+            ready.append(stage)
 
-    while True:
-        while len(running) < pool.size and (new := next(jobs, None)) is not None:
+    def take() -> Stage | None:
+        while not ready and (new := next(jobs, None)) is not None:
             go_on(new)
-        if not running:
-            return
-        for future in pool.wait(running):
-            job, stage = running.pop(future)
-            try:
-                stage.collect(future)
-            except Exception as error:
-                go_on(job, error)
-            else:
-                go_on(job)
+        return ready.popleft() if ready else None
+
+    for stage, future in pool.schedule(_train, take):
+        try:
+            if files := result_of(future):
+                remove_events(stage.folder)
+                _write(stage.folder, files)
+        except Exception as error:
+            go_on(job_in.pop(stage.folder), error)
+        else:
+            go_on(job_in.pop(stage.folder))
 
 
 def train_to(
@@ -118,7 +114,12 @@ def train_to(
         create_run(folder, settings, elsewhere=not pool.shares_disk, in_sweep=True)
     _check_run(folder, settings)
     is_imported = settings.policy.partition(":")[0] in sys.modules
-    stage = Stage(folder, share, settings.policy if is_imported else None)
+    stage = Stage(
+        folder=folder.resolve(),
+        until=share,
+        policy=settings.policy if is_imported else None,
+        files=None if pool.shares_disk else _read(folder),
+    )
     try:
         yield stage
     except ChildProcessError:  # when one worker dies, its neighbours' stages are lost with it

@@ -22,6 +22,7 @@ from canfield_train.sweeps.sweep import folder_of, sweep
 @options.json_flag
 @options.rule_flags
 @options.worker_flags
+@options.import_flag
 @terminal.notices()
 def command(config: str, out: str | None, as_json: bool, **flags: Any) -> int:
     """Train several seeds of one config, or search its settings and then train seeds of the best.

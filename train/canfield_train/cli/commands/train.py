@@ -77,6 +77,7 @@ def _run_flags(kind: type[BaseSettings]) -> Any:
 
 @click.command("train")
 @click.option("--callback", multiple=True, metavar="MODULE:FACTORY", help="Add an SB3 callback.")
+@options.import_flag
 @_run_flags(Settings)  # type: ignore[untyped-decorator]
 def command(callback: tuple[str, ...], **flags: Any) -> int:
     """Train MaskablePPO into a run folder, and print that folder's path.
