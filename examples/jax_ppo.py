@@ -138,7 +138,8 @@ def load(rules: Any, seed: int = 0) -> Player:
 
 
 if __name__ == "__main__":
-    steps, seed = (int(float(each)) for each in [*sys.argv[1:], *["2e6", "0"][len(sys.argv) - 1 :]])
+    steps = int(float(sys.argv[1])) if sys.argv[1:] else 2_000_000
+    seed = int(sys.argv[2]) if sys.argv[2:] else 0
     weights = jax.tree.map(lambda each: each[0], train(steps, seed))
     Path(f"jax_ppo-{seed}.msgpack").write_bytes(serialization.to_bytes(weights))
     for agent in (load("classic", seed), "greedy"):

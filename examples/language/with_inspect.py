@@ -14,8 +14,12 @@ from canfield_agents import puzzle_reward, puzzle_rows
 
 
 def reply_of(output: ModelOutput) -> str:
-    """A move that a cut-off reply mentions is a thought, and not yet its choice."""
-    return "" if output.stop_reason in ("max_tokens", "model_length") else output.completion
+    """A cut-off reply has chosen nothing yet, and a server's failure is not the model's."""
+    if output.stop_reason in ("max_tokens", "model_length"):
+        return ""
+    if output.stop_reason != "stop":
+        raise ConnectionError(f"the server ended a reply with {output.stop_reason}")
+    return output.completion
 
 
 @solver

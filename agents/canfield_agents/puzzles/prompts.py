@@ -5,6 +5,7 @@ from typing import Any
 
 from canfield_agents.puzzles.puzzle import Puzzle, Puzzles, as_puzzles, parse_puzzle, puzzle_line
 from canfield_env.envs.text import CanfieldTextEnv
+from canfield_env.support import checks
 from canfield_env.text.replies import read_reply
 
 
@@ -16,8 +17,11 @@ def puzzle_rows(puzzles: Puzzles) -> list[dict[str, Any]]:
     rows = []
     for puzzle in as_puzzles(puzzles):
         env = CanfieldTextEnv(puzzle.rules, tries=0)
-        texts = {"system": env.instructions, "user": env.reset(options={"game": puzzle.game()})[0]}
-        prompt = [{"role": role, "content": text} for role, text in texts.items()]
+        position, _ = env.reset(options={"game": puzzle.game()})
+        prompt = [
+            {"role": "system", "content": env.instructions},
+            {"role": "user", "content": position},
+        ]
         rows.append({"prompt": prompt, "level": puzzle.level, "puzzle": puzzle_line(puzzle)})
     return rows
 
@@ -26,6 +30,9 @@ def puzzle_reward(
     completions: Sequence[Any], puzzle: Sequence[str | Puzzle], **_: Any
 ) -> list[float]:
     """1 for a reply that keeps the win, 0 for one that loses it, and -1 for no legal move.
+
+    A reply is read as the text env reads it. Its text does not show that it was cut off, so give
+    such a reply no reward yourself, as the recipe for TRL does.
 
     Args:
         completions: each a text, or a list of chat messages that ends with the reply.
@@ -37,6 +44,8 @@ def puzzle_reward(
     for completion, line in zip(completions, puzzle, strict=True):
         asked = line if isinstance(line, Puzzle) else parse_puzzle(line)
         reply = completion[-1].get("content") if isinstance(completion, list) else completion
+        if not isinstance(reply, str | None):
+            raise ValueError(f"a reply must be a text, not {checks.brief(reply)}")
         try:
             rewards.append(float(read_reply(asked.game(), reply or "") in asked.winning))
         except ValueError:
