@@ -14,7 +14,7 @@ import gymnasium
 import numpy as np
 
 import canfield_env
-from canfield_agents.evaluation.jobs import evaluate
+from canfield_agents.evaluation.comparison import evaluate
 from canfield_agents.evaluation.records import Record, checked_records
 from canfield_agents.evaluation.tables import label
 from canfield_agents.players.planner import DEFAULT_NODES

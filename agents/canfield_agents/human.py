@@ -5,13 +5,11 @@ import secrets
 import warnings
 from collections.abc import Iterable
 
-import numpy as np
-
-from canfield_agents.agent import Agent
+from canfield_agents import rollouts
 from canfield_agents.evaluation.records import Record, played_out, read_games, write_games
-from canfield_agents.loading import load
-from canfield_env import Deal, Game, Outcome, Rules, solve
-from canfield_env.actions import action_count
+from canfield_agents.loading import load_player
+from canfield_env import Deal, Games, Outcome, Rules, solve
+from canfield_env.deals.deal_list import DealList
 from canfield_env.piles import count_unseen
 
 _NAME = "you"
@@ -77,25 +75,28 @@ class HumanGame:
 
     def hint(self) -> tuple[dict[int, float], int]:
         """The planner's value of each legal move; and the best, by its own play among equals."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            planner = load("planner", self.rules)
-        every = planner.values(self.game.observe()[None])[0]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of other rules
+            planner = load_player("planner", self.rules)
+        every = planner.agent.values(self.game.observe()[None])[0]
         values = {each: float(every[each]) for each in self.game.legal_moves()}
-        own = _choice(planner, self.game)
+        rollout = rollouts.start(planner, self._block())
+        rollout.step()
+        own = rollout.moves()[0][0]
         return values, max(values, key=lambda each: (round(values[each], 1), each == own))
 
     def finishing_moves(self) -> list[int]:
         """Those that win, if every card has been seen and winning takes no more thought."""
-        game, greedy, moves = self.game.copy(), load("greedy", self.rules), []
-        while not game.is_over and not count_unseen(self.game.observe()):
-            moves.append(_choice(greedy, game))
-            game.play(moves[-1])
-        return moves if game.outcome == Outcome.WON else []
+        if count_unseen(self.game.observe()):
+            return []
+        rollout = rollouts.play(load_player("greedy", self.rules), self._block())
+        _, (outcome,) = rollout.scores()
+        return rollout.moves()[0] if outcome == Outcome.WON else []
 
-
-def _choice(agent: Agent, game: Game) -> int:
-    masks = np.isin(range(action_count(game.rules)), game.legal_moves())
-    return int(np.asarray(agent.act(game.observe()[None], masks[None]))[0])
+    def _block(self) -> rollouts.Block:
+        """The game as it stands, for an agent to go on with."""
+        deals, positions = DealList.of([self.deal]), Games([self.deal], self.rules)
+        positions[0] = self.game
+        return rollouts.Block(self.rules, deals, deals.seeds(0), positions)
 
 
 def winnable_deal(rules: Rules) -> Deal:

@@ -36,6 +36,7 @@ def files(folder):
     ("agent", "flags"),
     [
         ("ppo", ""),
+        ("random:actions=cards", "--rules relaxed --auto-draw"),
         ("random", "--observation piles --rules relaxed --draw 1 --no-memory"),
         ("greedy", "--observation cards --rules casino --auto-draw --reward money"),
         ("oracle:max_nodes=1000", "--observation lookahead --auto-draw --reward win"),
@@ -70,6 +71,14 @@ def test_env_keeps_the_rules_and_a_written_deal_its_cards(canfield):
     dataset = minari.load_dataset(ID)
     assert dataset.recover_environment().unwrapped.rules == Rules(passes=2)
     assert next(dataset.storage.get_episode_metadata([0]))["options"] == {"deal": deal}
+
+
+def test_trained_agent_plays_under_its_own_rules_and_a_sweep_is_refused(canfield):
+    weights = ROOT / "agents" / "canfield_agents" / "weights" / "casino.npz"
+    assert canfield("dataset", weights, "--id", ID, "--deals", 1).status == 0
+    assert minari.load_dataset(ID).recover_environment().unwrapped.rules == Rules.preset("casino")
+    sweep = DATA / "format-1" / "sweep"
+    assert "name a seed's folder" in canfield("dataset", sweep, "--id", "canfield/b-v0").err
 
 
 def test_game_without_a_choice_is_an_episode_of_one_step(canfield):

@@ -152,9 +152,13 @@ def test_winnable_deal_can_be_won(session):
         assert solve(number, "casino").verdict == "winnable"
 
 
+def moves_of_greedy(deal):
+    (record,) = play_games("greedy", deals=[deal])
+    return [game.move_name(a) for game, a in zip(record.positions(), record.actions, strict=False)]
+
+
 def test_hint_marks_the_move_with_the_highest_figure(session):
-    (record,) = play_games("greedy", deals=[3])
-    names = [game.move_name(a) for game, a in zip(record.positions(), record.actions, strict=False)]
+    names = moves_of_greedy(3)
     out = session([line for name in names[:30] for line in ("hint", name)], "--deal", 3)
     hints = [re.findall(r"\) +([\d.]+)  (.*)", hint) for hint in out.split("estimates them")[1:]]
     assert sum(len(hint) > 1 for hint in hints) > 10
@@ -164,9 +168,7 @@ def test_hint_marks_the_move_with_the_highest_figure(session):
 
 
 def test_review_names_the_mistakes_but_only_after_the_game(session):
-    (record,) = play_games("greedy", deals=[3])
-    names = [game.move_name(a) for game, a in zip(record.positions(), record.actions, strict=False)]
-    out = session(["review", *names, "review"], "--deal", 3)
+    out = session(["review", *moves_of_greedy(9), "review"], "--deal", 9)
     assert "comes after the game" in out
     assert re.search(r"(?s)Thrown away\. Move (\d+) was a mistake.*better.*\n *\1 +\w", out)
 

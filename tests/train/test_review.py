@@ -2,17 +2,22 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
-from canfield_agents import read_games, review_games
+from canfield_agents import evaluate, play_games, read_games, review_games
 from canfield_agents.review import reviews
 from canfield_agents.review.judging import review_game
-from tests.helpers import DATA
+from canfield_env import Rules
+from tests.helpers import DATA, ROOT
 
 QUICK = ("--shuffles", 32, "--max-nodes", 10_000)
-DEALS = ("--deals", 2, "--first", 2**31)
+DEALS = ("--deals", 2, "--first", 8)
+OPEN = Rules(visibility="all")
+CASINO_WEIGHTS = ROOT / "agents" / "canfield_agents" / "weights" / "casino.npz"
+CARD_AGENT = "random:actions=cards"
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
 
 
@@ -85,6 +90,7 @@ def test_seeds_of_a_sweep_are_reviewed_one_by_one(canfield):
         ("--games a --html ./a", "--html would overwrite a"),
         ("greedy --deal-file a --html a", "--html would overwrite a"),
         ("greedy --html nowhere/page.html", "nowhere/page.html"),
+        ("greedy --job a", "not a job's folder"),
         ("greedy --shuffles 1", "from 32 to"),
     ],
 )
@@ -112,13 +118,72 @@ def test_failing_agent_is_named_and_the_finished_reviews_are_still_valid_json(ca
     assert "The review was cut short" in Path("page.html").read_text("utf-8")
 
 
-def test_ctrl_c_leaves_a_page_of_the_games_that_were_reviewed(canfield, monkeypatch):
-    def review_one(record, **keywords):
-        if record.deal.number == 1:
+@pytest.fixture
+def reviewed(monkeypatch):
+    """The numbers of the deals that are reviewed. Ctrl-C is pressed at the first try of deal 9."""
+    numbers = []
+
+    def review_one(record, *arguments):
+        numbers.append(record.deal.number)
+        if record.deal.number == 9 and numbers.count(9) == 1:
             raise KeyboardInterrupt
-        return review_game(record, **keywords)
+        return review_game(record, *arguments)
 
     monkeypatch.setattr(reviews, "review_game", review_one)
-    assert canfield("review", "planner", "--deals", 2, *QUICK, "--html", "a").status == 130
+    return numbers
+
+
+def test_ctrl_c_leaves_a_page_of_the_finished_games_and_a_job_that_goes_on(canfield, reviewed):
+    command = ("review", "greedy", "--first", 8, "--visibility", "all", *QUICK)
+    assert canfield(*command, "--deals", 2, "--job", "job", "--html", "a").status == 130
     page = Path("a").read_text("utf-8")
-    assert ("Deal 0" in page, "Deal 1" in page, "cut short" in page) == (True, False, True)
+    assert ("Deal 8" in page, "Deal 9" in page, "cut short" in page) == (True, False, True)
+    resumed = canfield(*command, "--deals", 3, "--job", "job", "--html", "a", "--json")
+    assert reviewed == [8, 9, 9, 10]
+    assert resumed == canfield(*command, "--deals", 3, "--html", "b", "--json")
+    assert Path("a").read_bytes() == Path("b").read_bytes()
+    assert "differs in its shuffles" in canfield(*command, "--job", "job", "--shuffles", 33).err
+
+
+def test_job_never_takes_one_games_review_for_anothers(tmp_path, reviewed):
+    first, second, third = play_games("greedy", OPEN, [0, 1, 20])
+    review_games([first, second, third], 32, job=tmp_path / "job")
+    kept = review_games([third, second, first], 32, job=tmp_path / "job")
+    assert reviewed == [0, 1, 20, 20, 0]
+    assert kept.summary == review_games([third, second, first], 32).summary
+
+
+def test_job_refuses_an_agent_that_has_changed_or_marks_it(canfield):
+    Path("liker.py").write_text(
+        "import numpy as np\n"
+        "class Agent:\n"
+        "    def __init__(self, rules): self.liking = int(open('liking').read()) * np.arange(27)\n"
+        "    def act(self, _, masks): return np.where(masks, self.liking, -99).argmax(axis=1)\n"
+    )
+    command = ("review", "liker:Agent", "--deal", 1, "--passes", 1, *QUICK, "--job", "job")
+    for liking, status in (("1", 0), ("-1", 2)):
+        Path("liking").write_text(liking)
+        assert canfield(*command).status == status
+    assert "liker:Agent (changed during the job)" in canfield(*command, "--allow-changed").out
+
+
+def test_job_of_release_2_0_goes_on(tmp_path, reviewed):
+    job = shutil.copytree(DATA / "release-2.0" / "review-job", tmp_path / "job")
+    records = play_games("greedy", OPEN, [37, 1])
+    first, _ = review_games(records, 32, max_nodes=10_000, job=job).summary["games"]
+    assert reviewed == [1]
+    assert (first["hindsight"]["winning_moves"], first["cost"]) == ([0, 10], 40)
+
+
+def test_trained_agent_is_reviewed_under_its_own_rules(canfield):
+    for flags, rules in (((), Rules.preset("casino")), (("--rules", "classic"), Rules())):
+        answer = canfield("review", CASINO_WEIGHTS, "--deal", 1, *flags, *QUICK, "--json")
+        assert Rules.from_dict(json.loads(answer.out)["games"][0]["rules"]) == rules
+
+
+def test_agent_whose_actions_name_a_card_is_reviewed_in_the_ids_of_records(canfield):
+    answer = canfield("review", CARD_AGENT, "--deal", 1, *QUICK, "--json")
+    (game,), (record,) = json.loads(answer.out)["games"], play_games(CARD_AGENT, deals=[1])
+    assert game["foundation_cards"] == evaluate(CARD_AGENT, deals=[1]).foundation_cards[0]
+    assert game["decisions"]
+    assert all(each["action"] == record.actions[each["move"] - 1] for each in game["decisions"])

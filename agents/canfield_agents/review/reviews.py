@@ -1,8 +1,11 @@
 """The review of many games, and the ways to read it."""
 
+import contextlib
 import functools
+import hashlib
+import json
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +13,12 @@ import canfield_env
 from canfield_agents.evaluation.outputs import PathLike, refuse_irreplaceable
 from canfield_agents.evaluation.records import Record, checked_records
 from canfield_agents.evaluation.tables import Columns, write_csv
+from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_agents.review import summaries
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES, caveat
-from canfield_agents.review.judging import GameReview, review_game
+from canfield_agents.review.hindsight import Hindsight
+from canfield_agents.review.judging import Decision, GameReview, review_game
 from canfield_agents.review.page import make_page
-from canfield_agents.workers.pool import open_pool
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 from canfield_env.support import checks, progress
 from canfield_env.support.files import atomic
@@ -29,6 +33,9 @@ _COLUMNS = (
 @dataclass(repr=False)
 class Review:
     """What each move of some games cost, by a fair expert's judgement.
+
+    A notebook shows the tables of `canfield review`. These, the page and the `agents` of `summary`
+    count a repeated game once, and their intervals count each deal once.
 
     Attributes:
         shuffles: of the unseen cards, behind each cost.
@@ -106,30 +113,71 @@ def review_games(
     workers: int = 1,
     ray: str | None = None,
     max_nodes: int = DEFAULT_NODES,
+    job: PathLike | None = None,
 ) -> Review:
     """Price each move in foundation cards, knowing only what its player knew.
 
     Args:
         records: as from `play_games` or `read_games`. They may mix agents and rules.
         shuffles: of the unseen cards, behind each cost. Four times as many halve its error.
-        workers, ray: as in `evaluate`. The review does not depend on them.
+        workers: as in `evaluate`, and so is `ray`. The review does not depend on them.
         max_nodes: for the solver, which adds whether a game was winnable and which move lost it.
+        job: a folder that keeps each game's review as it finishes. A later call goes on from
+            there, and reviews only the games that were added or changed.
     """
     shuffles = checks.integer("shuffles", shuffles, LEAST_SHUFFLES, MOST_SHUFFLES)
-    return Review(shuffles, list(review_each(records, shuffles, workers, ray, max_nodes)))
-
-
-def review_each(
-    records: Iterable[Record], shuffles: int, workers: int, ray: str | None, max_nodes: int
-) -> Iterator[GameReview]:
-    """The records are read first, so that a bad one shows before the long work."""
-    job = functools.partial(review_game, shuffles=shuffles, max_nodes=check_nodes(max_nodes))
-    if not (listed := list(checked_records(records))):
+    max_nodes, listed = check_nodes(max_nodes), list(checked_records(records))
+    if not listed:
         raise ValueError("there are no games to review")
-    for rules in dict.fromkeys(record.rules for record in listed):
+    with open_job(
+        job, workers, ray, command="review", shuffles=shuffles, max_nodes=max_nodes
+    ) as opened:
+        return Review(shuffles, list(review_on(opened, listed, shuffles, max_nodes)))
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """What a job keeps of a `GameReview`. In place of the record it has a `key`."""
+
+    key: str
+    decisions: tuple[Decision, ...]
+    expected_cards: tuple[float, ...]
+    hindsight: Hindsight
+    luck: float
+
+
+def review_on(
+    job: Job, records: Sequence[Record], shuffles: int, max_nodes: int
+) -> Iterator[GameReview]:
+    """The review of each game, in order."""
+    for rules in dict.fromkeys(record.rules for record in records):
         if note := caveat(rules):
             warnings.warn(note, stacklevel=3)
-    with open_pool(workers, ray) as pool, progress.bar("Reviewing", len(listed)) as show:
-        for done, game in enumerate(pool.map(job, listed), start=1):
-            yield game
-            show(done)
+    keyed = [(_key(row, record), record) for row, record in enumerate(records)]
+    keys = {key for key, _ in keyed}
+    work = Work(
+        part=f"reviews of {records[0].agent}",
+        run=functools.partial(_review_block, shuffles, max_nodes),
+        kind=_Kept,
+        is_whole=lambda kept: kept.key in keys,
+    )
+    with (
+        progress.bar("Reviewing", len(records)) as show,
+        contextlib.closing(job.map(work, keyed)) as blocks,
+    ):
+        for rows, kept in blocks:
+            record = records[rows.start]
+            yield GameReview(record, kept.decisions, kept.expected_cards, kept.hindsight, kept.luck)
+            show(rows.stop)
+
+
+def _key(row: int, record: Record) -> str:
+    """Says which game lies at which place, so that a kept review is never taken for another's."""
+    game = json.dumps([record.rules.to_dict(), str(record.deal), list(map(int, record.actions))])
+    return f"{row} {hashlib.sha256(game.encode()).hexdigest()}"
+
+
+def _review_block(shuffles: int, max_nodes: int, block: Sequence[tuple[str, Record]]) -> _Kept:
+    ((key, record),) = block
+    game = review_game(record, shuffles, max_nodes)
+    return _Kept(key, game.decisions, game.expected_cards, game.hindsight, game.luck)

@@ -8,7 +8,15 @@ import numpy as np
 from canfield_agents.evaluation.intervals import score_entries
 from canfield_agents.evaluation.luck import adjusted
 from canfield_agents.evaluation.records import Record, by_player, deal_title, played_out
-from canfield_agents.evaluation.tables import ADJUSTED, Report, Summary, Table, label, plus_minus
+from canfield_agents.evaluation.tables import (
+    ADJUSTED,
+    Report,
+    Summary,
+    Table,
+    label,
+    plus_minus,
+    score_table,
+)
 from canfield_agents.review.judging import RESULTS, GameReview
 from canfield_env import Outcome, Rules
 from canfield_env.actions import MOVES
@@ -125,20 +133,12 @@ def agent_table(summaries: Sequence[Summary]) -> Table:
         for result in RESULTS
         if result not in _RARE or any(summary["results"][result] for summary in summaries)
     ]
-    headings = ["agent", "games", "cards less luck", "cost", "mistakes"]
-    headings += [result.replace("_", " ") for result in results]
-    named = zip(summaries, labels(summaries), strict=True)
-    return headings, [
-        (
-            name,
-            f"{summary['games']:,}",
-            plus_minus(summary, ADJUSTED, ".1f"),
-            plus_minus(summary, "mean_cost", ".2f"),
-            f"{summary['mistakes']:,}",
-            *(f"{summary['results'][result]:,}" for result in results),
-        )
-        for summary, name in sorted(named, key=lambda each: -(each[0][ADJUSTED] or 0))
+    rows = [
+        summary | summary["results"] | {"name": name}
+        for summary, name in zip(summaries, labels(summaries), strict=True)
     ]
+    rows.sort(key=lambda row: -(row[ADJUSTED] or 0))
+    return score_table(rows, ["games", ADJUSTED, "mean_cost", "mistakes", *results])
 
 
 def kind_table(summary: Summary, title: str) -> Table:

@@ -1,13 +1,14 @@
 """`canfield dataset`."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from canfield_agents import read_games, write_dataset
+from canfield_agents import Record, read_games, write_dataset
 from canfield_agents.evaluation.tables import printable
-from canfield_agents.loading import Entrant, find_agent, is_records
+from canfield_agents.loading import is_records
 from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_agents.players.planner.tree import MAX_NODES
 from canfield_env.batch import REWARDS
@@ -61,14 +62,15 @@ _KEYWORDS = (
 @options.deals_flags
 @options.seed_flag
 @options.block_flag
+@options.import_flag
 @options.rule_flags
 @options.worker_flags
 @terminal.notices()
 def command(agent: str | None, games: str | None, dataset_id: str, **flags: Any) -> None:
     """Write the games of a file, or of AGENT on 1,000 training deals, as a Minari dataset.
 
-    AGENT is any one agent that `canfield evaluate` takes. Loading a zip runs its code, and weights
-    of your own network import its module.
+    AGENT is any one agent that `canfield evaluate` takes. It plays under the rules that it was
+    trained on, unless you give others.
 
     The dataset goes where Minari looks for it: under MINARI_DATASETS_PATH if that is set, and
     otherwise under ~/.minari/datasets.
@@ -81,12 +83,19 @@ def command(agent: str | None, games: str | None, dataset_id: str, **flags: Any)
     else:
         if all(flags[name] is None for name in ("first", "deal", "deal_file")):
             flags["first"] = FIRST_TRAINING_DEAL
-        job = options.take_job(flags, DEFAULT_DEALS)
-        records = job.records(Entrant(agent, (find_agent(agent, job.rules),)))
+        records = _games_of(agent, flags)
     with contextlib.closing(records):
         dataset = write_dataset(records, dataset_id, **{name: flags[name] for name in _KEYWORDS})
     size = f"{dataset.total_episodes:,} episodes and {dataset.total_steps:,} steps"
     print(printable(f"Wrote {dataset_id} to {dataset.storage.data_path.parent}: {size}."))
+
+
+def _games_of(agent: str, flags: options.Flags) -> Iterator[Record]:
+    evaluation, (method,) = options.take_evaluation(flags, [agent], DEFAULT_DEALS)
+    if method.has_seeds:
+        raise ValueError(f"{agent} is a sweep, and a dataset takes one agent: name a seed's folder")
+    with evaluation.open_job(None, **options.take_workers(flags)) as job:
+        yield from evaluation.records(method.players[0], job)
 
 
 for _parameter in command.params:

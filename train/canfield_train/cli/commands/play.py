@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from canfield_agents import evaluate
-from canfield_agents.evaluation.records import check_appendable, played_out
+from canfield_agents.evaluation.records import check_appendable, deal_title, played_out
 from canfield_agents.evaluation.tables import Report, printable
 from canfield_agents.human import HumanGame, winnable_deal
 from canfield_agents.review import summaries
@@ -78,7 +78,7 @@ def command(save: str | None, resume: str | None, auto: bool | None, **flags: An
         check_appendable(dialogue.file)
     if hasattr(sys.stdin, "reconfigure"):
         sys.stdin.reconfigure(errors="replace")
-    print(f"{options.deal_title(human.deal)}, {human.rules}. Type help for how to play.")
+    print(f"{deal_title(human.deal)}, {human.rules}. Type help for how to play.")
     try:
         dialogue.run()
     finally:

@@ -1,23 +1,34 @@
 """`canfield review`."""
 
+import contextlib
+import dataclasses
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Generator
 from typing import Any
 
 import click
 
-from canfield_agents import Record, Review, read_games
+from canfield_agents import Review, read_games
+from canfield_agents.evaluation.comparison import check_files
 from canfield_agents.evaluation.outputs import check_outputs
+from canfield_agents.evaluation.resuming import is_mixed
+from canfield_agents.evaluation.tables import MIXED
+from canfield_agents.jobs.job import open_job
 from canfield_agents.loading import is_records
 from canfield_agents.review import summaries
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
 from canfield_agents.review.judging import GameReview
-from canfield_agents.review.reviews import review_each
+from canfield_agents.review.reviews import review_on
 from canfield_train.cli import options, terminal
 
 DEFAULT_DEALS = 100
-_FOR_RECORDS = ("games", "html", "csv", "overwrite", "shuffles", "max_nodes", "workers", "ray")
+_FOR_RECORDS = (
+    *("games", "html", "csv", "overwrite"),
+    *("shuffles", "max_nodes", "job", "workers", "ray"),
+)
+
+Reviews = Generator[GameReview, None, None]
 
 
 @click.command("review")
@@ -29,7 +40,10 @@ _FOR_RECORDS = ("games", "html", "csv", "overwrite", "shuffles", "max_nodes", "w
 @click.option("--html", type=options.PathText(), help="Write a page for stepping through games.")
 @click.option("--csv", type=options.PathText(), help="Write a row for each decision.")
 @options.overwrite_flag
+@options.job_flag
+@options.allow_changed_flag
 @options.block_flag
+@options.import_flag
 @click.option(
     "--shuffles",
     type=options.Count(LEAST_SHUFFLES, MOST_SHUFFLES),
@@ -47,50 +61,77 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     A fair expert, which knows only what the player knew, prices each move in foundation cards.
     The solver, which sees every card, adds whether the deal was winnable and which move lost it.
 
-    An AGENT is anything that `canfield evaluate` takes; a sweep's seeds are reviewed one by one.
-    Loading a zip runs its code, and weights of your own network import its module. In place of
-    agents, give the files of records that `evaluate --games` or `play --save` wrote.
+    An AGENT is anything that `canfield evaluate` takes, and plays under the rules that it was
+    trained on unless you give others. A sweep's seeds are reviewed one by one. In place of agents,
+    give the files of records that `evaluate --games` or `play --save` wrote.
     """
+    files = [*filter(is_records, agents), *filter(None, [flags["games"]])]
+    if not files and not agents:
+        raise click.UsageError("Missing argument: give an AGENT, or --games FILE")
+    if files and not set(agents) <= set(files):
+        raise ValueError("give agents or files of records, not both")
     html, csv, shuffles = flags["html"], flags["csv"], flags["shuffles"]
     is_piped = bool(as_json or html or csv)
-    games: list[GameReview] = []
     with terminal.stdout_reserved(is_piped):
-        batches, inputs = _batches(agents, flags)
-    check_outputs({"--html": html, "--csv": csv}, inputs, overwrite=flags["overwrite"])
-    where, is_cut_short = options.take_workers(flags), True
+        reviews = _of_files(files, flags) if files else _of_agents(agents, flags)
+
+    games: list[GameReview] = []
+    is_cut_short = True
     with terminal.printed_at_the_end(functools.partial(print_review, games, shuffles, as_json)):
         try:
-            with terminal.stdout_reserved(is_piped):
-                for records in batches:
-                    games += review_each(records, shuffles, max_nodes=flags["max_nodes"], **where)
+            with terminal.stdout_reserved(is_piped), contextlib.closing(reviews):
+                games += reviews  # which keeps those that came before a failure
             is_cut_short = False
         finally:
             review = Review(shuffles, games, is_cut_short)
             if games and csv:
                 review.write_csv(csv, overwrite=True)
-            if games and html and (kept := review.write_html(html, overwrite=True)) < len(games):
-                terminal.say(f"{html} has room for the {kept:,} costliest of {len(games):,} games.")
+            if games and html:
+                kept = review.write_html(html, overwrite=True)
+                if kept < (total := len(summaries.distinct_games(games))):
+                    terminal.say(f"{html} has room for the {kept:,} costliest of {total:,} games.")
 
 
-def _batches(
-    names: tuple[str, ...], flags: options.Flags
-) -> tuple[list[Iterable[Record]], list[Any]]:
-    """The games of each agent, which are yet to be played, or of the files; and the inputs."""
-    files = [*filter(is_records, names), *filter(None, [flags["games"]])]
-    if not files:
-        if not names:
-            raise click.UsageError("Missing argument: give an AGENT, or --games FILE")
-        deal_file, job = flags["deal_file"], options.take_job(flags, DEFAULT_DEALS)
-        entrants = options.find_entrants(dict.fromkeys(names), job.rules, flags["max_nodes"])
-        inputs = [deal_file, *(each for entrant in entrants for each in entrant.inputs)]
-        return [job.records(entrant) for entrant in entrants], inputs
-    if not set(names) <= set(files):
-        raise ValueError("give agents or files of records, not both")
+def _of_files(files: list[str], flags: options.Flags) -> Reviews:
     options.refuse_others(flags, _FOR_RECORDS)
+    records = []
     for file in files:
-        if next(read_games(file), None) is None:
+        if not (own := list(read_games(file))):
             raise ValueError(f"{file} holds no games to review")
-    return [(record for file in files for record in read_games(file))], files
+        records += own
+    outputs = {"--html": flags["html"], "--csv": flags["csv"]}
+    check_outputs(outputs, files, flags["job"], flags["overwrite"])
+    effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
+
+    def reviews() -> Reviews:
+        where = options.take_workers(flags)
+        with open_job(flags["job"], command="review", **where, **effort) as job:
+            yield from review_on(job, records, **effort)
+
+    return reviews()
+
+
+def _of_agents(names: tuple[str, ...], flags: options.Flags) -> Reviews:
+    deal_file = flags["deal_file"]
+    evaluation, methods = options.take_evaluation(flags, dict.fromkeys(names), DEFAULT_DEALS)
+    outputs = {"--html": flags["html"], "--csv": flags["csv"]}
+    check_files(outputs, deal_file, methods, flags["job"], flags["overwrite"])
+    players = [player for method in methods for player in method.players]
+    effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
+
+    def reviews() -> Reviews:
+        where = options.take_workers(flags)
+        with evaluation.open_job(flags["job"], command="review", **where, **effort) as job:
+            for player in players:
+                evaluation.recognise(player, job, flags["allow_changed"])
+            for player in players:
+                records = list(evaluation.records(player, job))
+                if is_mixed(job, player):
+                    name = f"{records[0].agent} ({MIXED})"
+                    records = [dataclasses.replace(record, agent=name) for record in records]
+                yield from review_on(job, records, **effort)
+
+    return reviews()
 
 
 def print_review(
