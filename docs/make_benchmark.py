@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from canfield_agents import TRACKS
-from canfield_agents.tracks.curves import draw_curves
-from canfield_agents.tracks.tables import score_table
+from canfield_agents.tracks.charts import save_curves
+from canfield_agents.tracks.entry import baseline_rows, shipped_entries, standings
 
 PAGE = Path(__file__).with_name("benchmark.md")
 START, END = "<!-- tables -->\n", "<!-- end -->"
-ENTERED = [track for track in TRACKS.values() if track.baselines]
 
 
 def lines() -> Iterator[str]:
-    for track in ENTERED:
-        (_, *headings), rows = score_table(track, track.baselines.values())
+    for track in TRACKS.values():
+        (_, *headings), rows = standings(list(baseline_rows(track).values()))
         rule = ["---", *["---:"] * len(headings)]
         table = [[f"track `{track.name}`", *headings], rule]
         yield ""
@@ -30,5 +29,5 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), "utf-8")
-    trained = [each for each in ENTERED if any(b.seeds for b in each.baselines.values())]
-    draw_curves(trained, PAGE.with_name("curves.png"))
+    trained = [track for track in TRACKS.values() if shipped_entries(track)]
+    save_curves(trained, PAGE.with_name("curves.png"))

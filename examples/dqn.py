@@ -1,6 +1,7 @@
 """A masked double DQN with multi-step returns, as an entry of the benchmark.
 
-Usage: canfield benchmark features examples.dqn:learn --out entries/dqn
+Try it:   canfield benchmark features examples.dqn:learn:rate=3e-3 --trial 2e5
+Enter it: canfield benchmark features examples.dqn:learn --out entries/dqn
 """
 
 import copy

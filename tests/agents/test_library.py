@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -24,7 +25,6 @@ from canfield_agents import (
     review_games,
     write_games,
 )
-from canfield_agents.evaluation import playing
 from canfield_agents.players.weights import Weights
 from canfield_env import CanfieldEnv, Deal, Game, Games
 from tests.helpers import DATA, twin_of
@@ -66,12 +66,38 @@ def test_saved_results_load_as_they_were_and_pair_with_later_ones(tmp_path, agen
     assert loaded.difference(results)["mean_cards"] == 0
 
 
-def test_stored_results_and_job_of_format_2_open(canfield, monkeypatch):
+def test_stored_results_of_each_format_open():
     results = Results.load(STORED / "results.npz")
     assert results.foundation_cards.tolist() == json.loads((STORED / "cards.json").read_text())
-    monkeypatch.setattr(playing, "start_block", None)
-    kept = evaluate("ppo", deals=range(3), out=shutil.copytree(STORED / "job", "job"), games="a")
-    assert [each.foundation_cards for each in read_games("a")] == kept.foundation_cards.tolist()
+    newer = Results.load(DATA / "release-2.0" / "results.npz")
+    assert (newer.failed_seeds, newer.replaced_actions, newer.won.shape) == ((1,), 7, (2, 3))
+
+
+def test_stored_job_of_format_2_gives_its_own_games(canfield):
+    first, second = (
+        evaluate("ppo", deals=range(3), out=shutil.copytree(STORED / "job", name), games="a")
+        for name in ("one", "two")
+    )
+    assert first.seconds == second.seconds  # which no second playing would repeat
+    assert [each.foundation_cards for each in read_games("a")] == first.foundation_cards.tolist()
+
+
+def test_failed_seeds_and_illegal_actions_show_in_the_results_and_are_saved(tmp_path):
+    both = evaluate(["greedy", "random"], deals=DEALS)
+    assert "illegal" not in both._repr_html_()
+    dataclasses.replace(both, failed_seeds=(1,), replaced_actions=268_334).save(tmp_path / "a")
+    loaded = Results.load(tmp_path / "a")
+    assert loaded.summary["failed_seeds"] == [1]
+    assert "(1 of 3 seeds failed)" in repr(loaded)
+    for shown in ("(1 of 3 seeds failed)", "<th>illegal actions</th>", "<td>268,334</td>"):
+        assert shown in loaded._repr_html_()
+
+
+def test_notebook_shows_the_figures_that_the_command_prints(canfield):
+    cells = re.findall("<td>(.*?)</td>", evaluate("greedy", deals=range(50))._repr_html_())
+    row = canfield("evaluate", "greedy", "--deals", 50).out.splitlines()[-1]
+    assert cells[:-1] == re.split("  +", row)[:-1]  # but for the time
+    assert len(cells) == 6
 
 
 def test_results_replace_no_weights_and_bad_files_are_named(tmp_path):

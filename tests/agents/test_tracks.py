@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from canfield_agents import TRACKS, Task, benchmark, evaluate, load
-from canfield_env import Game, Games, Rules, solve
+from canfield_env import VALIDATION_DEALS, Game, Games, Rules, solve
 from examples import recurrent_ppo
 from examples.remembering_agent import Memory, Remembering
 
@@ -25,6 +25,7 @@ def test_released_tracks_never_change():
     assert {name: (dict(t.keywords), t.steps, t.deals) for name, t in TRACKS.items()} == {
         "features": (usual | {"observation": "features"}, 5_000_000, range(10_000)),
         "cards": (usual, 2_000_000, range(10_000)),
+        "moves": (usual | {"actions": "cards"}, 2_000_000, range(10_000)),
         "memory": (usual | forgetful, 10_000_000, range(10_000)),
         "open": (usual | {"rules": Rules(visibility="all")}, 2_000_000, range(10_000)),
     }
@@ -37,7 +38,7 @@ def test_released_tracks_never_change():
 
 @pytest.mark.parametrize("track", TRACKS.values(), ids=TRACKS)
 def test_tasks_env_is_the_one_of_the_tracks_keywords(track):
-    ours, plain = Task(track, 0).make_env(), gymnasium.make("Canfield-v0", **track.keywords)
+    ours, plain = track.task().make_env(), gymnasium.make("Canfield-v0", **track.keywords)
     (seen, info), (theirs, _) = ours.reset(seed=1), plain.reset(seed=1)
     for _ in range(12):
         assert (seen == theirs).all()
@@ -46,7 +47,7 @@ def test_tasks_env_is_the_one_of_the_tracks_keywords(track):
 
 
 def test_all_envs_draw_on_one_budget_and_a_step_past_it_raises():
-    task = Task(dataclasses.replace(FEATURES, steps=10), 0)
+    task = FEATURES.task(steps=10)
     env, envs = task.make_env(), task.make_vec(4, autoreset_mode="same-step", layout="dict")
     legal = env.reset()[1]["action_mask"].argmax()
     envs.reset()
@@ -59,6 +60,34 @@ def test_all_envs_draw_on_one_budget_and_a_step_past_it_raises():
         envs.step(envs.action_masks().argmax(1))
     task.validate("greedy", deals=5)
     assert (task.steps_left, [point["steps"] for point in task.curve]) == (1, [9])
+
+
+def test_task_for_tuning_has_any_budget_and_plays_only_validation_deals():
+    task = FEATURES.task(seed=4, steps=10**9)
+    assert (task.seed, task.steps_left, task.track) == (4, 10**9, FEATURES)
+    assert [deal.number for deal in task.validate("greedy", 5).deals] == [*VALIDATION_DEALS[:5]]
+    assert FEATURES.task().steps_left == FEATURES.steps
+    with pytest.raises(ValueError, match="steps must be an integer"):
+        FEATURES.task(steps=0)
+
+
+def test_track_of_moves_gives_an_agent_the_actions_that_name_a_card():
+    class Last:
+        def act(self, observations, masks):
+            shapes.add((observations.shape[1:], masks.shape[1]))
+            return 208 - masks[:, ::-1].argmax(1)
+
+    shapes, task = set(), TRACKS["moves"].task()
+    assert task.validate(Last(), deals=20).foundation_cards.mean() > 3
+    assert shapes == {(task.make_env().observation_space.shape, 209)} == {((52, 32), 209)}
+
+
+@pytest.mark.parametrize("track", TRACKS.values(), ids=TRACKS)
+def test_random_and_greedy_are_baselines_of_every_track(track):
+    baselines = track.baselines
+    assert list(baselines)[:2] == ["random", "greedy"]
+    assert baselines["greedy"].summary["wins"] == 414
+    assert baselines["greedy"].difference(baselines["random"])["win_rate_ci"][0] > 0
 
 
 def test_envs_are_seeded_by_the_task_and_each_apart():
@@ -79,9 +108,11 @@ OUTSIDE = {
     "games": (lambda task: task.make_vec(2).unwrapped.games, "outside the tracks"),
     "privileged": (lambda task: task.make_env(privileged=True), "must say so"),
     "observation": (lambda task: task.make_vec(2, observation="lookahead"), "has observation="),
+    "actions": (lambda task: task.make_env(actions="cards"), "has actions=piles"),
     "rules": (lambda task: task.make_env(rules=Rules(visibility="all")), "has rules="),
     "copy": (lambda task: copy.deepcopy(task.make_env()), "cannot be copied"),
     "search": (lambda task: task.validate("planner"), "searches"),
+    "shipped": (lambda task: task.validate("ppo"), "trained with observation="),
     "oracle": (lambda task: task.validate("oracle"), "hidden cards"),
 }
 
@@ -103,7 +134,7 @@ def test_forked_envs_cannot_step_uncounted():
 
 
 def test_entry_that_says_so_gets_the_hidden_cards():
-    assert "state" in Task(FEATURES, 0, privileged=True).make_env(privileged=True).reset()[1]
+    assert "state" in FEATURES.task(privileged=True).make_env(privileged=True).reset()[1]
 
 
 def test_track_decides_what_an_agent_is_shown():
@@ -163,7 +194,7 @@ def test_open_track_knows_the_best_play():
 @pytest.mark.slow
 def test_recurrent_baseline_learns_to_recall_the_buried_cards(monkeypatch):
     monkeypatch.setattr(Task, "validate", lambda *_: None)
-    task = Task(dataclasses.replace(TRACKS["memory"], steps=80 * 8 * 48), 0)
+    task = TRACKS["memory"].task(steps=80 * 8 * 48)
     player = recurrent_ppo.learn(task, "tape", rows=8)
     games, memory, buried, recalled = Games(range(32)), Memory(32), 0, 0
     player.reset(range(32))

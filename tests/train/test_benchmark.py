@@ -2,16 +2,20 @@
 
 import dataclasses
 import json
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
+from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from canfield_agents import TRACKS, Entry, Results, benchmark, evaluate, read_games
 from canfield_agents.tracks import entry as stored
 from canfield_agents.tracks import track as tracks
+from canfield_env import VALIDATION_DEALS
 from canfield_train import Settings, baselines, from_sb3, train
 from examples import dqn
 from tests.helpers import DATA
@@ -19,31 +23,31 @@ from tests.train.tiny import TINY
 
 SHIPPED = sorted(tracks.SHIPPED.glob("*/*/entry.json"))
 LEARNER = """
-import os
-def learn(task):
+import json, os
+def learn(task, rows=8):
     print("training")
     if os.path.exists(f"fail-{task.seed}"):
         raise KeyError("on purpose")
     open(f"ran-{task.seed}", "a").write("x")
-    envs = task.make_vec(8)
+    envs = task.make_vec(rows)
     envs.reset()
-    while task.steps_left >= 8:
+    while task.steps_left >= rows:
         envs.step(envs.action_masks().argmax(1))
     task.validate("random", deals=5)
-    return "random"
+    return json.load(open("config.json"))["agent"]
 """
 
 
 @pytest.fixture
-def small(monkeypatch, tmp_path):
-    """40 test deals, 2,048 steps, and `greedy` as the baseline."""
-    for name in ("features", "cards"):
+def small(monkeypatch, tmp_path, request):
+    """40 test deals, 2,048 steps, and the stored entry of 1.2 as the baseline `old`."""
+    for name in ("features", "cards", "moves"):
         small = dataclasses.replace(TRACKS[name], steps=2048, deals=range(40))
         monkeypatch.setitem(TRACKS, name, small)
-    folder = tmp_path / "shipped" / "features" / "greedy"
-    folder.mkdir(parents=True)
-    evaluate("greedy", deals=range(40)).save(folder / "results.npz")
+    shutil.copytree(DATA / "release-1.2" / "entry", tmp_path / "shipped" / "features" / "old")
     monkeypatch.setattr(tracks, "SHIPPED", tmp_path / "shipped")
+    if "curves" not in request.node.name:  # drawing would take most of the time
+        monkeypatch.setattr("canfield_agents.tracks.charts.save_curves", lambda *_: None)
 
 
 @pytest.fixture
@@ -51,60 +55,150 @@ def enter(small, canfield, request):
     """The command, on a module of this test's own."""
     module = f"learner_{abs(hash(request.node.name))}"
     Path(f"{module}.py").write_text(LEARNER)
+    Path("config.json").write_text('{"agent": "random"}')
 
     def run(*flags):
         return canfield("benchmark", "features", f"{module}:learn", "--out", "e", *flags)
 
-    run.file = Path(f"{module}.py")
+    run.module = module
     return run
 
 
-def test_entry_holds_its_games_its_steps_and_its_pairing(enter, canfield):
+def test_entry_holds_its_games_its_steps_its_curves_and_its_pairing(enter, canfield):
     summary = json.loads(enter("--json").out)
     direct = [evaluate("random", deals=range(40), seed=seed) for seed in range(3)]
     entry = Entry.load("e")
     assert entry.results.foundation_cards.tolist() == [d.foundation_cards.tolist() for d in direct]
     assert [(s["seed"], s["steps"]) for s in summary["seeds"]] == [(0, 2048), (1, 2048), (2, 2048)]
-    greedy = TRACKS["features"].baselines["greedy"]
-    assert summary["differences"] == {"greedy": entry.results.difference(greedy)}
+    assert list(summary["differences"]) == ["random", "greedy", "old"]
+    greedy = evaluate("greedy", deals=range(40))
+    assert summary["differences"]["greedy"] == entry.results.difference(greedy)
     assert summary["command"].endswith(":learn --seeds 3 --out again")
     assert len(list(read_games("e/seed-2.jsonl"))) == 40
     assert Path("e/curves.png").stat().st_size > 1000
-    checked = canfield("benchmark", "--check", "e")
-    assert (checked.status, "after 2,048 steps" in checked.out) == (0, True)
+    assert canfield("benchmark", "--check", "e").status == 0
+    assert "<td>greedy</td>" in entry._repr_html_()
 
 
-def test_stopped_benchmark_keeps_its_seeds_and_notices_changed_code(enter):
-    Path("fail-1").touch()
-    assert "seed 1, raised KeyError" in enter().err
-    Path("fail-1").unlink()
-    assert enter().status == enter("--seeds", 4).status == 0
-    assert [Path(f"ran-{seed}").read_text() for seed in range(4)] == ["x"] * 4
+def rows_of(printed):
+    """The cells of the first table, by its rows' names."""
+    table = printed.split("\n\n")[1].splitlines()[2:]
+    return {name: cells for name, *cells in (re.split("  +", line) for line in table)}
+
+
+def runs_of_seeds():
+    return [len(file.read_text()) for file in sorted(Path().glob("ran-*"))]
+
+
+def test_each_row_has_its_own_steps_beside_random_and_greedy(enter, canfield):
+    out = canfield("benchmark", "features", f"{enter.module}:learn:rows=1000", "--out", "e").out
+    assert {name: cells[0] for name, cells in rows_of(out).items()} == {
+        f"{enter.module}:rows=1000": "2,000",
+        "random": "-",
+        "greedy": "-",
+        "old, steps declared": "2,048",
+    }
+    assert ":learn:rows=1000 --seeds 3" in Entry.load("e").about["command"]
+
+
+def test_trial_has_its_own_budget_plays_validation_deals_and_writes_nothing(enter, canfield):
+    Path("config.json").write_text('{"agent": "greedy"}')
+    command = "benchmark", "features", f"{enter.module}:learn:rows=3000", "--trial", "1e4"
+    summary = json.loads(canfield(*command, "--json").out)
+    direct = evaluate("greedy", deals=VALIDATION_DEALS[:40]).summary
+    assert summary["figures"]["mean_cards"] == direct["mean_cards"]
+    assert summary["differences"]["greedy"]["mean_cards"] == 0
+    assert [seed["steps"] for seed in summary["seeds"]] == [9000]
+    assert "40 validation deals" in canfield(*command, "--seeds", 2).out
+    assert runs_of_seeds() == [2, 1]
+    assert list(Path().rglob("entry.json")) == [Path("shipped/features/old/entry.json")]
+
+
+def test_stopped_benchmark_keeps_its_seeds_and_repeats_only_the_first(enter):
+    Path("fail-2").touch()
+    assert "seed 2, raised KeyError" in enter().err
+    Path("fail-2").unlink()
+    Path(f"{enter.module}.py").write_text(LEARNER + "# which changes no game")
+    assert enter("--seeds", 4).status == 0
+    assert runs_of_seeds() == [2, 1, 1, 1]
+    assert not Entry.load("e").results.mixed
     assert "holds 4 seeds" in enter().err
-    enter.file.write_text(LEARNER + "# changed")
-    assert "holds seeds of other code" in enter("--seeds", 4).err
-    assert "changed during the job" in enter("--seeds", 4, "--allow-changed").out
+
+
+@pytest.mark.parametrize("seeds", [3, 4])
+def test_seeds_are_not_joined_across_a_changed_config(enter, seeds):
+    enter()
+    before = {file: file.read_bytes() for file in Path("e").iterdir()}
+    Path("config.json").write_text('{"agent": "greedy"}')
+    assert "holds seeds of other code" in enter("--seeds", seeds).err
+    assert {file: file.read_bytes() for file in Path("e").iterdir()} == before
+    assert "changed during the job" in enter("--seeds", seeds, "--allow-changed").out
+    assert Entry.load("e").results.mixed
+
+
+class Liking:
+    def __init__(self, liking):
+        self.liking = liking
+
+    def act(self, observations, masks):
+        return (masks * self.liking).argmax(1)
+
+
+def test_each_declared_agent_is_judged_by_its_play(small, tmp_path):
+    agents = [Liking(np.arange(1, 28)) for _ in range(3)]
+    for steps in (5, 6):
+        entry = benchmark("features", agents=agents, steps=steps, out=tmp_path / "e")
+        assert [seed["steps"] for seed in entry.about["seeds"]] == [steps] * 3
+    agents[2].liking = agents[2].liking[::-1]
+    with pytest.raises(ValueError, match="seed 2 now plays the test deals differently"):
+        benchmark("features", agents=agents, steps=6, out=tmp_path / "e")
+
+
+def test_method_that_seeds_nothing_can_go_on(small, tmp_path):
+    def learn(task):
+        return Liking(1 + np.random.random(27))
+
+    first, later = (benchmark("features", learn, seeds, tmp_path / "e") for seeds in (3, 4))
+    assert later.results.foundation_cards[:3].tolist() == first.results.foundation_cards.tolist()
+    assert len({each.foundation_cards.sum() for each in later.results.seeds}) > 2
+
+
+@pytest.mark.parametrize("kept", [0, 1000, None])
+def test_seed_whose_file_was_cut_off_or_lost_runs_again(enter, kept):
+    enter()
+    file = Path("e/seed-1.jsonl")
+    whole = file.read_bytes()
+    file.unlink()
+    if kept is not None:
+        file.write_bytes(whole[:kept])
+    assert "Seed 1 will run again" in enter().err
+    assert (file.read_bytes(), runs_of_seeds()) == (whole, [2, 2, 1])
+
+
+def test_entry_of_1_2_goes_on_whatever_its_checksums(small, canfield):
+    shutil.copytree(DATA / "release-1.2" / "entry", "e")
+    edit_about(lambda about: about.update(checksums=None))(Path("e"))
+    benchmark("features", agents=["random"] * 4, steps=2048, out="e")
+    assert Entry.load("e").results.won.shape == (4, 40)
 
 
 def test_workers_give_the_same_entry_and_a_failed_seed_spoils_no_other(enter):
     Path("fail-0").touch()
     assert "on purpose" in enter("--workers", 2, "--seeds", 2).err
     Path("fail-0").unlink()
+    assert [each.name for each in Path("e").glob("seed-*")] == ["seed-1.jsonl"]
     assert enter().status == 0
-    assert Path("ran-1").read_text() == "x"
     cards = Entry.load("e").results.foundation_cards[1]
     assert cards.tolist() == evaluate("random", deals=range(40), seed=1).foundation_cards.tolist()
 
 
 def test_function_of_a_notebook_is_the_same_until_its_settings_change(small, tmp_path):
     def learn(task):
-        calls.append(task.seed)
         return agent
 
-    calls, agent = [], "greedy"
+    agent = "greedy"
     for seeds in (3, 4):
         benchmark("features", learn, seeds, tmp_path / "e")
-    assert calls == [0, 1, 2, 3]
     agent = "random"
     with pytest.raises(ValueError, match="other code"):
         benchmark("features", learn, 5, tmp_path / "e")
@@ -142,7 +236,8 @@ FORGERIES = {
     "seed's figure": (edit_about(lambda a: a["figures"]["seeds"][2].update(mean_cards=1)), "[2]"),
     "steps": (edit_about(lambda a: a["seeds"][0].update(steps=2049)), "the steps of seed 0"),
     "dropped seed": (edit_about(lambda a: a["seeds"].pop(0)), "none may be left out"),
-    "newer": (edit_about(lambda a: a.update(format_version=2)), "newer"),
+    "newer": (edit_about(lambda a: a.update(format_version=99)), "newer"),
+    "null": (edit_about(lambda a: a.update(seeds=None)), "got `null` - at `$.seeds`"),
     "missing deal": (edit_games(lambda lines: lines[:-1]), "from 39 on are missing"),
     "repeated deal": (edit_games(lambda lines: lines[:1] * 40), "game 2 is not test deal 1"),
     "added deal": (edit_games(lambda lines: lines + lines[:1]), "game 41 is one too many"),
@@ -153,9 +248,10 @@ FORGERIES = {
 }
 
 
+@pytest.mark.parametrize("release", ["release-1.2", "release-2.0"])
 @pytest.mark.parametrize(("forge", "cause"), FORGERIES.values(), ids=FORGERIES)
-def test_check_finds_what_was_changed(small, canfield, forge, cause):
-    shutil.copytree(DATA / "release-1.2" / "entry", "e")
+def test_check_finds_what_was_changed(small, canfield, forge, cause, release):
+    shutil.copytree(DATA / release / "entry", "e")
     assert canfield("benchmark", "--check", "e").status == 0
     forge(Path("e"))
     answer = canfield("benchmark", "--check", "e")
@@ -163,13 +259,59 @@ def test_check_finds_what_was_changed(small, canfield, forge, cause):
     assert cause in answer.err
 
 
-def test_agents_from_elsewhere_are_declared_and_their_weights_believed(small, canfield):
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Runs of 200 steps, rounded up to 256. An heir starts from the weights of another run."""
+    home = tmp_path_factory.mktemp("runs")
+    changes = {
+        "plain": {},
+        "taught": {"teacher": "planner"},
+        "critic": {"privileged": True},
+        "piles": {"observation": "piles"},
+        **{
+            f"heir-of-{run}": {"init_from": str(home / run)}
+            for run in ("plain", "taught", "critic")
+        },
+    }
+    for name, keys in changes.items():
+        train(Settings(**TINY | keys, steps=200), home / name)
+    return home
+
+
+@pytest.fixture
+def runs(trained, small, canfield):
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
+
+
+def test_weights_that_learn_returns_are_believed(runs, monkeypatch):
+    def enter(agent, **keywords):
+        entry = benchmark("features", lambda task: agent, name="it", **keywords)
+        return entry.results.name, entry.about["counted"], entry.about["seeds"][0]["steps"]
+
+    assert enter("plain") == ("it, steps declared", False, 200)
+    assert enter("heir-of-plain") == ("it, steps declared", False, 256 + 200)
+    assert enter("critic", privileged=True) == ("it, steps declared, privileged", False, 200)
+    assert enter(Liking(np.arange(1, 28))) == ("it, steps unknown", False, None)
+    assert enter("greedy") == ("it", True, 0)
+    monkeypatch.setitem(TRACKS, "features", dataclasses.replace(TRACKS["features"], steps=300))
+    for run, cause in {
+        "taught": "was taught",
+        "heir-of-taught": "was taught",
+        "critic": "--privileged",
+        "heir-of-critic": "--privileged",
+        "piles": "observation='piles'",
+        "heir-of-plain": "trained for 456 steps, but the track features allows 300",
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            enter(run)
+
+
+def test_agents_from_elsewhere_are_declared_and_their_weights_believed(runs, canfield):
     def enter(run, *flags):
         return canfield("benchmark", "features", "--agents", run, *flags, "--out", f"{run}-entry")
 
-    changes = {"plain": {}, "taught": {"teacher": "planner"}, "critic": {"privileged": True}}
-    for name, keys in (changes | {"piles": {"observation": "piles"}}).items():
-        train(Settings(**TINY | keys, steps=200), name)
+    assert "was trained for 456 steps" in enter("heir-of-plain", "--steps", 200).err
+    assert "was taught" in enter("heir-of-taught", "--steps", 500).err
     assert "was trained for 200 steps" in enter("plain", "--steps", 199).err
     assert "0 to 2,048" in enter("plain", "--steps", 2049).err
     assert "was taught" in enter("taught", "--steps", 200).err
@@ -190,6 +332,10 @@ def test_agents_from_elsewhere_are_declared_and_their_weights_believed(small, ca
         ("nothing", "track must be"),
         ("features m:f", "and --out"),
         ("features --agents greedy --out e", "agents and their steps"),
+        ("features m:f --trial 9 --out e", "never an entry, so leave out --out"),
+        ("features --agents greedy --trial 9", "leave out --agents"),
+        ("features --trial 9", "one MODULE:FUNCTION to try"),
+        ("features examples.dqn:learn:rat=1 --out e", "its options: rows, batch, rate"),
         ("features --check e", "takes only"),
         ("--check .", "not an entry's folder"),
         ("features greedy --out e", "module:function"),
@@ -216,28 +362,52 @@ def stock(task):
         ("features", lambda task: dqn.learn(task, rows=16, batch=16)),
         ("cards", lambda task: baselines.fit(task, num_envs=64, policy="cards")),
         ("features", stock),
+        ("moves", stock),
     ],
-    ids=["dqn", "ppo", "stock"],
+    ids=["dqn", "ppo", "stock", "stock on moves"],
 )
 def test_learners_spend_their_budget_through_the_kit(small, track, learn):
     (seed,) = benchmark(track, learn, seeds=1).about["seeds"]
     assert seed["steps"] == seed["curve"][-1]["steps"] == 2048
+    assert seed["counted"]
+
+
+@pytest.mark.filterwarnings("ignore:an entry needs")
+@pytest.mark.parametrize("track", ["features", "moves"])
+def test_entry_shows_a_models_illegal_actions(small, canfield, track):
+    def learn(task):
+        return PPO("MlpPolicy", task.make_env(), n_steps=8, batch_size=8, n_epochs=1).learn(8)
+
+    count = benchmark(track, learn, 1, "e").results.replaced_actions
+    assert count > 20
+    checked = canfield("benchmark", "--check", "e").out
+    assert "illegal actions" in checked
+    assert rows_of(checked)["learn"][-1] == f"{count:,}"
+
+
+@pytest.mark.slow
+def test_optuna_tunes_a_users_own_algorithm():
+    from examples.tune_dqn import tune
+
+    first, second = tune(trials=2, steps=512 * 40).trials
+    assert first.params != second.params
+    assert 1 < first.value != second.value > 1
 
 
 @pytest.mark.parametrize("file", SHIPPED, ids=lambda file: "/".join(file.parts[-3:-1]))
 def test_shipped_figures_are_those_of_the_shipped_results(file):
     about, results = stored.read_about(file.parent), Results.load(file.with_name("results.npz"))
     track = TRACKS[about["track"]]
-    found = stored.figures_of(track, results)
     assert [about["track"], about["name"]] == [*file.parts[-3:-1]]
     assert results.won.shape == (3, len(track.deals))
-    assert list(stored._differences("figures", about["figures"], found)) == []
+    stored.check_figures(about, results)
 
 
 def test_command_lists_the_tracks_with_their_baselines(canfield):
     listed = json.loads(canfield("benchmark", "--json").out)
     assert list(listed) == list(TRACKS)
     assert listed["features"]["baselines"]["ppo"]["win_rate"] > 0.11
+    assert listed["features"]["baselines"]["ppo"]["steps"] == 4_997_120
     assert "share of the best" in canfield("benchmark", "open").out
 
 

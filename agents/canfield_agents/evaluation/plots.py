@@ -162,9 +162,3 @@ def _draw_cards(panel: Any, all_results: Sequence[Results]) -> None:
     panel.set(title="Foundation cards at the end", ylabel="share of games")
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="y", alpha=0.3)
-
-
-# OLD: goes once the command calls `plot_results`.
-def plot_evaluation(all_results: Any, ceiling: Any, file: Any, file_format: str) -> None:
-    winnable = ceiling and ceiling.summary["winnable_ci"]
-    plot_results(all_results, winnable).savefig(file, format=file_format)

@@ -62,11 +62,9 @@ def share(rate: float | None, interval: Sequence[float]) -> str:
     return "-" if rate is None else f"{rate:.2%} ({100 * interval[0]:.2f}-{100 * interval[1]:.2f})"
 
 
-def _share(summary: Summary, key: str) -> str:
-    return share(summary[key], summary[f"{key}_ci"])
-
-
-def _count(summary: Summary, key: str) -> str:
+def _count_or_share(summary: Summary, key: str) -> str:
+    if f"{key}_ci" in summary:
+        return share(summary[key], summary[f"{key}_ci"])
     return "unknown" if summary[key] is None else f"{summary[key]:,}"
 
 
@@ -86,9 +84,8 @@ _TALK = (
     *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
     *("prompt_tokens", "reply_tokens"),
 )
-# What writes the cell for each key of a summary. Any other key is a count.
+# What writes the cell for each key of a summary. Any other key is a count or a share.
 _CELLS: dict[str, Callable[[Summary, str], str]] = {
-    **dict.fromkeys(("win_rate", "winnable_won", "share_of_best", "solved"), _share),
     **{key: partial(plus_minus, form=form) for key, form in _MEAN_FORMATS.items()},
     "mean_cost": partial(plus_minus, form=".2f"),
     "seeds": _wins_by_seed,
@@ -112,24 +109,26 @@ def _heading(key: str) -> str:
     return _HEADINGS.get(key, key.replace("_", " "))
 
 
-def score_table(summaries: Sequence[Summary], keys: Any, first: str = "agent") -> Table:
+def _cell(summary: Summary, key: str) -> str:
+    return _CELLS.get(key, _count_or_share)(summary, key) if key in summary else "-"
+
+
+def score_table(summaries: Sequence[Summary], keys: Sequence[str], first: str = "agent") -> Table:
     """A row for each summary, and a column for each of these keys that one of them has.
 
     The illegal actions that were replaced always get a column, if there were any.
     """
-    if isinstance(keys, int):  # OLD
-        keys = ("win_rate", *_MEAN_FORMATS, "seconds")  # OLD
     shown = [key for key in keys if any(key in each for each in summaries)]
-    if "win_rate" in shown and any(each.get("replaced_actions") for each in summaries):
+    is_main_table = "win_rate" in shown or "solved" in shown
+    if is_main_table and any(each.get("replaced_actions") for each in summaries):
         shown.append("replaced_actions")
-    rows: list[Sequence[str]] = []
-    for each in summaries:
-        cells = [_CELLS.get(key, _count)(each, key) if key in each else "-" for key in shown]
-        rows.append((label_of(each), *cells))
+    rows: list[Sequence[str]] = [
+        (label_of(each), *(_cell(each, key) for key in shown)) for each in summaries
+    ]
     return (first, *map(_heading, shown)), rows
 
 
-def gap_table(first: str, differences: Iterable[tuple[str, Summary]]) -> Table:
+def difference_table(first: str, differences: Iterable[tuple[str, Summary]]) -> Table:
     """A row for each label, with what `Results.difference` gave. `first` heads the labels."""
     pairs = list(differences)
     formats = {"win_rate": ".2%"} | _MEAN_FORMATS
@@ -196,7 +195,7 @@ def results_report(rules: object, summaries: Sequence[Summary], ceiling: str = "
     return Report(
         f"{rules}, {summaries[0]['deals']:,} deals, with 95% intervals",
         score_table(summaries, ("win_rate", "seeds", *_MEAN_FORMATS, "seconds")),
-        gap_table(f"difference from {first}", gaps),
+        difference_table(f"difference from {first}", gaps),
         "\n".join(verdict(name, first, gap) for name, gap in gaps),
         _talk_table(summaries),
         score_table([each for each in summaries if "winnable_won" in each], ["winnable_won"]),
@@ -206,14 +205,14 @@ def results_report(rules: object, summaries: Sequence[Summary], ceiling: str = "
 
 def puzzles_report(rules: object, summaries: Sequence[Summary]) -> Report:
     """What `canfield evaluate --puzzles` prints, from the `agents` of its JSON."""
-    headings, rows = score_table(summaries, ["solved"])
-    rows = [
-        (*row, *(_share(level, "solved") for level in each["levels"].values()))
-        for row, each in zip(rows, summaries, strict=True)
-    ]
+    levels = list(summaries[0]["levels"])
+    rows = [each.copy() for each in summaries]
+    for row in rows:
+        for level, scores in row["levels"].items():
+            row |= {level: scores["solved"], f"{level}_ci": scores["solved_ci"]}
     return Report(
         f"{rules}, {summaries[0]['puzzles']:,} puzzles, with 95% intervals",
-        ((*headings, *summaries[0]["levels"]), rows),
+        score_table(rows, ["solved", *levels]),
         _talk_table(summaries),
     )
 
@@ -275,25 +274,3 @@ def _csv_cells(column: Any) -> Any:
     if isinstance(column, np.ndarray):
         return (column.view(np.uint8) if column.dtype == np.bool_ else column).tolist()
     return column
-
-
-# OLD: what follows goes once its callers use `Report`.
-talk_table = _talk_table
-
-
-def difference_table(summaries: Sequence[Summary]) -> Table:
-    gaps = [(label_of(each), each["difference"]) for each in summaries[1:]]
-    return gap_table(f"difference from {label_of(summaries[0])}", gaps)
-
-
-def unsettled(summaries: Sequence[Summary]) -> list[str]:
-    first = label_of(summaries[0])
-    return [verdict(label_of(each), first, each["difference"]) for each in summaries[1:]]
-
-
-def ceiling_table(summaries: Sequence[Summary]) -> Table:
-    return score_table(summaries, ["winnable_won"])
-
-
-def as_html(caption: str, *tables: Table) -> str:
-    return Report(caption, *tables)._repr_html_()

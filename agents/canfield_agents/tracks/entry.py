@@ -1,43 +1,82 @@
 """An entry: its folder, its figures, and the check that they follow from its games."""
 
+import contextlib
 import json
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 
 from canfield_agents.evaluation import tables
-from canfield_agents.evaluation.intervals import share_entries
-from canfield_agents.evaluation.records import read_games
+from canfield_agents.evaluation.intervals import mean_entries, share_entries
+from canfield_agents.evaluation.records import Record, read_games
 from canfield_agents.evaluation.results import Results, together
+from canfield_agents.evaluation.tables import Report, Summary, Table
 from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track
-from canfield_env import Outcome
+from canfield_env import Deal, Outcome
+from canfield_env.constants import DECK
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import checks, progress
 from canfield_env.support.files import atomic
 from canfield_env.support.text_files import read_lines
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ENTRY_FILE = "entry.json"
 ENOUGH_SEEDS = 3
-About = dict[str, Any]
 
-_FIGURES = ("win_rate", "win_rate_ci", "mean_cards", "mean_cards_ci")
-_KEYS = {"track": str, "name": str, "counted": bool, "privileged": bool, "mixed": bool}
-_KEYS |= {"seeds": list}
-_SEED_KEYS = {"seed": int, "steps": int, "curve": list}
+_COLUMNS = ("steps", "win_rate", "share_of_best", "seeds", "mean_cards")
+
+
+class Point(TypedDict):
+    steps: int
+    win_rate: float
+    mean_cards: float
+
+
+class AboutSeed(TypedDict):
+    seed: int
+    steps: int | None  # None if nothing says how long the agent was trained
+    counted: NotRequired[bool]  # whether the task counted those steps; since format 2
+    replaced_actions: NotRequired[int]  # since format 2
+    curve: list[Point]
+    agent: NotRequired[str]
+    seconds: NotRequired[float]
+    test_seconds: float
+    processor: str
+    versions: dict[str, str]
+
+
+class About(TypedDict):
+    """What `entry.json` holds."""
+
+    format_version: int
+    track: str
+    name: str
+    command: str | None
+    counted: bool
+    privileged: bool
+    mixed: bool
+    failed_seeds: NotRequired[list[int]]  # since format 2
+    seeds: list[AboutSeed]
+    figures: NotRequired[dict[str, Any]]  # once a seed has finished
+
+
+class _Versioned(TypedDict):
+    format_version: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Entry:
-    """One method's result on a track.
+    """One method's result on a track. A notebook shows it beside the track's baselines.
 
     Attributes:
+        track: the `Track`.
         results: with a row for each seed.
         about: what `entry.json` holds.
     """
@@ -54,31 +93,35 @@ class Entry:
             ValueError: for a missing or foreign deal, a game that fails, or a figure that differs.
         """
         about = read_about(folder := Path(folder))
-        if not about["seeds"]:
+        seeds = [each["seed"] for each in about["seeds"]]
+        if not seeds:
             raise ValueError(f"{folder} has no finished seed")
-        if (seeds := [each["seed"] for each in about["seeds"]]) != list(range(len(seeds))):
+        if seeds != list(range(len(seeds))):
             raise ValueError(f"{folder} has the seeds {seeds}, but none may be left out from 0 on")
         entry = entry_of(about, [replayed(folder, about, each) for each in about["seeds"]])
-        for difference in _differences("figures", about.get("figures"), entry.about["figures"]):
-            raise ValueError(f"{folder / ENTRY_FILE}: {difference}")
-        kept, ours = Results.load(folder / RESULTS_FILE), entry.results
-        same = (
-            np.array_equal(vars(kept)[k], vars(ours)[k]) for k in ("foundation_cards", "outcome")
-        )
-        if not all(same) or (kept.rules, kept.deals) != (ours.rules, ours.deals):
+        with checks.located(folder / ENTRY_FILE):
+            check_figures(about, entry.results)
+        if not are_same_games(Results.load(folder / RESULTS_FILE), entry.results):
             raise ValueError(f"{folder / RESULTS_FILE} does not hold the results of these games")
         return with_enough_seeds(entry)
 
     @property
-    def summary(self) -> About:
-        """`about`, and under `differences` the paired difference from each baseline."""
-        baselines = self.track.baselines.items()
-        return self.about | {"differences": {k: self.results.difference(b) for k, b in baselines}}
+    def summary(self) -> dict[str, Any]:
+        """`about`, with `replaced_actions`, and the paired `differences` from each baseline."""
+        baselines = self.track.baselines
+        return {
+            **self.about,
+            "replaced_actions": self.results.replaced_actions,
+            "differences": {key: self.results.difference(each) for key, each in baselines.items()},
+        }
 
     def __repr__(self) -> str:
         figures = self.about["figures"]
         won = tables.share(figures["win_rate"], figures["win_rate_ci"])
         return f"<Entry {self.results.name!r} on the track {self.track.name}: {won} won>"
+
+    def _repr_html_(self) -> str:
+        return entry_report(self)._repr_html_()
 
 
 def with_enough_seeds(entry: Entry) -> Entry:
@@ -87,21 +130,51 @@ def with_enough_seeds(entry: Entry) -> Entry:
     return entry
 
 
-def figures_of(track: Track, results: Results) -> About:
+def entry_of(about: About, seeds: Sequence[Results]) -> Entry:
+    track, about = as_track(about["track"]), about.copy()
+    about["counted"] = all(each["counted"] for each in about["seeds"])
+    name = marked(about["name"], about["seeds"], about["privileged"])
+    results = replace(together(name, seeds, about["failed_seeds"]), mixed=about["mixed"])
+    about["figures"] = figures_of(track, results)
+    return Entry(track, results, about)
+
+
+def marked(name: str, seeds: Sequence[AboutSeed], privileged: bool) -> str:
+    """A method's name, with what sets it apart from a plain entry."""
+    if steps_of(seeds) is None:
+        name += ", steps unknown"
+    elif not all(each["counted"] for each in seeds):
+        name += ", steps declared"
+    return f"{name}, privileged" if privileged else name
+
+
+def steps_of(seeds: Sequence[AboutSeed]) -> int | None:
+    """The most that any seed took; None if that is not known."""
+    known = [each["steps"] for each in seeds if each["steps"] is not None]
+    return max(known) if len(known) == len(seeds) else None
+
+
+def figures_of(track: Track, results: Results) -> dict[str, Any]:
     """The scores. Where the best play is known, `share_of_best` is of the deals that it wins."""
     summary, winnable = results.summary, track.winnable
-    figures = {key: summary[key] for key in _FIGURES}
-    if winnable is not None:
+    keys = ("win_rate", "win_rate_ci", "mean_cards", "mean_cards_ci")
+    figures = {key: summary[key] for key in keys}
+    if winnable is not None and results.deals == DealList.of(track.deals):
         figures |= share_entries("share_of_best", results.won[..., winnable])
-    seeds = [{key: each[key] for key in _FIGURES[::2]} for each in summary.get("seeds", ())]
-    return figures | {"seeds": seeds}
+    figures["seeds"] = [
+        {"win_rate": each["win_rate"], "mean_cards": each["mean_cards"]}
+        for each in summary.get("seeds", ())
+    ]
+    return figures
 
 
-def entry_of(about: About, seeds: list[Results]) -> Entry:
-    track = as_track(about["track"])
-    marks = ", steps declared" * (not about["counted"]) + ", privileged" * about["privileged"]
-    results = replace(together(about["name"] + marks, seeds), mixed=about["mixed"])
-    return Entry(track, results, about | {"figures": figures_of(track, results)})
+def are_same_games(ours: Results, theirs: Results) -> bool:
+    """Whether every game ended alike."""
+    return (
+        (ours.rules, ours.deals) == (theirs.rules, theirs.deals)
+        and np.array_equal(ours.foundation_cards, theirs.foundation_cards)
+        and np.array_equal(ours.outcome, theirs.outcome)
+    )
 
 
 def games_file(folder: Path, seed: int) -> Path:
@@ -114,62 +187,141 @@ def write_about(folder: Path, about: About) -> None:
 
 
 def read_about(folder: Path) -> About:
+    """What `entry.json` holds, with what format 1 lacks filled in."""
     path = folder / ENTRY_FILE
     if not path.is_file():
         raise ValueError(f"{folder} is not an entry's folder: {ENTRY_FILE} is missing")
     text = "".join(read_lines(path))
     with checks.located(path):
-        about: About = json.loads(text)
-        _require(about, {"format_version": int})
-        checks.format_version(about["format_version"], FORMAT_VERSION)
-        _require(about, _KEYS)
+        try:
+            version = msgspec.json.decode(text, type=_Versioned)["format_version"]
+            checks.format_version(version, FORMAT_VERSION)
+            about = msgspec.json.decode(text, type=About)
+        except msgspec.MsgspecError as error:
+            raise ValueError(error) from None
         budget = as_track(about["track"]).steps
+        about.setdefault("failed_seeds", [])
         for seed in about["seeds"]:
-            _require(seed, _SEED_KEYS)
-            checks.integer(f"the steps of seed {seed['seed']}", seed["steps"], 0, budget)
+            checks.integer(f"the steps of seed {seed['seed']}", seed["steps"] or 0, 0, budget)
+            seed.setdefault("counted", about["counted"])
+            seed.setdefault("replaced_actions", 0)
+    if version == 1:  # which kept this count in the results alone
+        with contextlib.suppress(OSError, ValueError):
+            kept = Results.load(folder / RESULTS_FILE).seeds
+            for seed, results in zip(about["seeds"], kept, strict=False):
+                seed["replaced_actions"] = results.replaced_actions
     return about
 
 
-def _require(fields: Any, kinds: dict[str, Any]) -> None:
-    for key, kind in kinds.items():
-        if not isinstance(fields, dict) or not isinstance(fields.get(key), kind):
-            raise ValueError(f"{key} is missing, or is not a {kind.__name__}")
+def shipped_entries(track: Track) -> dict[str, About]:
+    files = sorted(track.shipped.glob(f"*/{ENTRY_FILE}"))
+    return {file.parent.name: read_about(file.parent) for file in files}
 
 
-def replayed(folder: Path, about: About, seed: About) -> Results:
+def replayed(folder: Path, about: About, seed: AboutSeed) -> Results:
     """One seed's results, from its games alone."""
     track, path = as_track(about["track"]), games_file(folder, seed["seed"])
-    deals, rules = DealList.of(track.deals), track.rules
+    deals = DealList.of(track.deals)
     cards, outcome = np.zeros(len(deals), np.int16), np.zeros(len(deals), np.int8)
     with progress.bar(f"Replaying {path.name}", len(deals)) as show:
         for at, record in enumerate(read_games(path)):
-            faults = {
-                "is one too many": at >= len(deals),
-                f"is not test deal {at}": at < len(deals) and record.deal.cards != deals[at].cards,
-                "has other rules than the track": record.rules != rules,
-                "was not played to its end": record.outcome in (Outcome.PLAYING, Outcome.FORFEIT),
-                "was played with all cards known": not record.fair,
-            }
-            for fault in filter(faults.get, faults):
+            fault = "is one too many" if at >= len(deals) else _fault_of(record, track, deals[at])
+            if fault:
                 raise ValueError(f"{path}: game {at + 1:,} {fault}")
             cards[at], outcome[at] = record.foundation_cards, record.outcome
             show(at + 1)
     if not outcome.all():
         raise ValueError(f"{path}: the test deals from {np.count_nonzero(outcome)} on are missing")
-    name = f"{about['name']}, seed {seed['seed']}"
-    return Results(name, True, rules, deals, cards, outcome, seed.get("test_seconds", 0.0))
+    return Results(
+        name=f"{about['name']}, seed {seed['seed']}",
+        fair=True,
+        rules=track.rules,
+        deals=deals,
+        foundation_cards=cards,
+        outcome=outcome,
+        seconds=seed["test_seconds"],
+        replaced_actions=seed["replaced_actions"],
+    )
 
 
-def _differences(where: str, said: Any, found: Any) -> Iterator[str]:
-    if isinstance(found, dict) and isinstance(said, dict) and said.keys() == found.keys():
+def _fault_of(record: Record, track: Track, deal: Deal) -> str | None:
+    if record.deal.cards != deal.cards:
+        return f"is not test deal {deal.number}"
+    if record.rules != track.rules:
+        return "has other rules than the track"
+    if not record.fair:
+        return "was played with all cards known"
+    can_forfeit = track.interface["actions"] == "cards"  # by a masked action
+    if record.outcome == Outcome.PLAYING or (record.outcome == Outcome.FORFEIT and not can_forfeit):
+        return "was not played to its end"
+    return None
+
+
+def check_figures(about: About, results: Results) -> None:
+    """Raise ValueError unless the figures that an entry states are those of these results."""
+    found, tolerance = figures_of(as_track(about["track"]), results), 1e-9
+    if about["format_version"] == 1:  # with Student's plain interval, from rounded quantiles
+        found |= mean_entries("mean_cards", results.foundation_cards, (1, DECK))
+    stated = about.get("figures", {})
+    for key in sorted(found.keys() | stated.keys()):
+        allowed = tolerance
+        if about["format_version"] == 1 and key.endswith("_ci") and key in found:
+            allowed = 1e-3 * (found[key][1] - found[key][0])
+        for difference in _differences(f"figures.{key}", stated.get(key), found.get(key), allowed):
+            raise ValueError(difference)
+
+
+def _differences(where: str, stated: Any, found: Any, allowed: float) -> Iterator[str]:
+    if isinstance(found, dict) and isinstance(stated, dict) and stated.keys() == found.keys():
         for key in found:
-            yield from _differences(f"{where}.{key}", said[key], found[key])
-    elif isinstance(found, list) and isinstance(said, list) and len(said) == len(found):
-        for index, pair in enumerate(zip(said, found, strict=True)):
-            yield from _differences(f"{where}[{index}]", *pair)
-    elif not (
-        isinstance(found, float)
-        and isinstance(said, int | float)
-        and math.isclose(said, found, abs_tol=1e-9)
-    ):
-        yield f"{where} is {checks.brief(said)}, but the games give {checks.brief(found)}"
+            yield from _differences(f"{where}.{key}", stated[key], found[key], allowed)
+    elif isinstance(found, list) and isinstance(stated, list) and len(stated) == len(found):
+        for index, each in enumerate(found):
+            yield from _differences(f"{where}[{index}]", stated[index], each, allowed)
+    else:
+        are_numbers = isinstance(found, float) and isinstance(stated, int | float)
+        if not (are_numbers and math.isclose(stated, found, abs_tol=allowed)):
+            yield f"{where} is {checks.brief(stated)}, but the games give {checks.brief(found)}"
+
+
+def row_of(track: Track, results: Results, seeds: Sequence[AboutSeed] = ()) -> Summary:
+    """A method's row in a track's table. One that did not learn has no seeds, and so no steps."""
+    row = results.summary | figures_of(track, results)
+    if seeds:
+        row["steps"] = steps_of(seeds)
+    return row
+
+
+def baseline_rows(track: Track) -> dict[str, Summary]:
+    rows = {name: row_of(track, results) for name, results in track.baselines.items()}
+    for name, about in shipped_entries(track).items():
+        rows[name]["name"] = marked(name, about["seeds"], about["privileged"])
+        rows[name]["steps"] = steps_of(about["seeds"])
+    return rows
+
+
+def standings(rows: Sequence[Summary]) -> Table:
+    return tables.score_table(rows, _COLUMNS, "method")
+
+
+def method_report(
+    caption: str, row: Summary, others: Mapping[str, Summary], differences: Mapping[str, Summary]
+) -> Report:
+    """A method beside others on the same deals, with its difference from each."""
+    name = tables.label_of(row)
+    return Report(
+        f"{caption}, with 95% intervals",
+        standings([row, *others.values()]),
+        tables.difference_table(f"{name} less", differences.items()),
+        "\n".join(tables.verdict(name, other, gap) for other, gap in differences.items()),
+    )
+
+
+def entry_report(entry: Entry) -> Report:
+    track = entry.track
+    return method_report(
+        caption=f"{track.name}, {len(track.deals):,} test deals",
+        row=row_of(track, entry.results, entry.about["seeds"]),
+        others=baseline_rows(track),
+        differences=entry.summary["differences"],
+    )

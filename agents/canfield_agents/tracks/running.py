@@ -1,44 +1,33 @@
-"""`benchmark`: the seeds of one method, on workers, and kept as they finish."""
+"""`benchmark`, which keeps a method's seeds as they finish; and a trial, which keeps nothing."""
 
-import contextlib
 import functools
-import hashlib
-import json
 import logging
 import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from canfield_agents.errors import call_agent, unwrapped
-from canfield_agents.loading import AgentLike, find_entrant
-from canfield_agents.sources import module_digests, state_digest
-from canfield_agents.tracks import entry as stored
-from canfield_agents.tracks.entry import ENOUGH_SEEDS, About, Entry
-from canfield_agents.tracks.seeds import Learn, Seed, check_declared, declared_seed, learnt_seed
-from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track
-from canfield_agents.user_code import import_named
-from canfield_agents.workers.pool import Pool, open_pool, result_of
+from canfield_agents.errors import unwrapped
+from canfield_agents.evaluation.results import Results, together
+from canfield_agents.evaluation.tables import Report
+from canfield_agents.jobs.pool import Pool, open_pool
+from canfield_agents.loading import AgentLike
+from canfield_agents.tracks import entry as entries
+from canfield_agents.tracks.entry import ENOUGH_SEEDS, About, AboutSeed, Entry
+from canfield_agents.tracks.seeds import Learn, Plan, Seed, Terms, plan_declared, plan_learning
+from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track, untrained_results
+from canfield_env import VALIDATION_DEALS
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, own_folder
 
-MAX_SEEDS = 1000
 CURVES_FILE = "curves.png"
 
 _log = logging.getLogger(__name__)
-
-
-class _Method(NamedTuple):
-    name: str
-    seeds: int
-    run: Callable[[int], Seed]
-    arguments: list[str] | None  # of `canfield benchmark TRACK`, if the command can find it
-    checksum: Callable[[], str]
 
 
 def benchmark(
@@ -57,170 +46,208 @@ def benchmark(
 ) -> Entry:
     """Train each seed within a track's budget, and play the track's test deals.
 
+    To try or tune a method, use `Track.task`, which plays only validation deals.
+
     Args:
-        learn: a function that takes a `Task` and gives an agent; or `"module:function"`.
+        track: a `Track`, or its name.
+        learn: a function that takes a `Task` and gives an agent; or `"module:function"`, which
+            options may follow: `"mine:learn:rate=3e-4"`. Before each call, the global generators
+            of Python, NumPy and an imported torch are given the task's seed.
         seeds: how many, counted from 0.
-        out: the entry's folder. A later call keeps its finished seeds, and may add more.
-        workers, ray: as in `evaluate`. Each seed takes one core.
+        out: the entry's folder. A later call keeps its finished seeds, and may add more. It trains
+            the first of them again, and goes on only if that plays the test deals as before.
+        workers: local processes to use. Each seed takes one core.
+        ray: the address of a Ray cluster to use instead.
         name: what to call the method.
         privileged: say that the training reads the hidden cards, which the envs then allow.
-        agents, steps: in place of `learn`, agents that were trained elsewhere, one for each
-            seed, and the steps that each took. These are declared, and not counted.
-        allow_changed: keep the seeds in `out` although the code has changed, and mark the entry.
+        agents: in place of `learn`, agents that were trained elsewhere, one for each seed.
+        steps: the steps that each of `agents` took. These are declared, and not counted.
+        allow_changed: keep the seeds in `out` although the method has changed, and mark the entry.
     """
-    track, privileged = as_track(track), checks.flag("privileged", privileged)
+    track = as_track(track)
+    terms = Terms(track, track.steps, track.deals, checks.flag("privileged", privileged))
     if (learn is None) == (agents is None) or (agents is None) != (steps is None):
         raise ValueError("give either a function that learns, or agents and their steps")
     with unwrapped():
         if learn is None:
-            method = _declared(track, agents, steps, name, privileged)
+            plan = plan_declared(terms, agents, steps, name)
         else:
-            method = _learning(track, learn, seeds, name, privileged)
-        about = {
-            "format_version": stored.FORMAT_VERSION,
-            "track": track.name,
-            "name": method.name,
-            "command": _command(track, method, name, privileged),
-            "counted": learn is not None,
-            "privileged": privileged,
-            "mixed": False,
-            "checksums": [],
-            "seeds": [],
-        }
+            plan = plan_learning(terms, learn, seeds, name)
+        about = About(
+            format_version=entries.FORMAT_VERSION,
+            track=track.name,
+            name=plan.name,
+            command=_command(terms, plan, name),
+            counted=learn is not None,
+            privileged=terms.privileged,
+            mixed=False,
+            failed_seeds=list(plan.failed_seeds),
+            seeds=[],
+        )
         with open_pool(workers, ray) as pool, tempfile.TemporaryDirectory() as spare:
-            folder = Path(spare if out is None else out)
-            fill = functools.partial(stored.write_about, about=about)
-            with own_folder(folder, stored.ENTRY_FILE, "benchmark", fill):
-                about = _going_on(folder, about, method, allow_changed)
-                entry = _complete(folder, about, method, pool)
+            path = Path(spare if out is None else out)
+            fill = functools.partial(entries.write_about, about=about)
+            with own_folder(path, entries.ENTRY_FILE, "benchmark", fill):
+                entry = _EntryFolder(path, about, plan).complete(pool, allow_changed)
                 if out is not None and find_spec("matplotlib"):
-                    from canfield_agents.tracks.curves import draw_curves
+                    from canfield_agents.tracks.charts import save_curves
 
-                    draw_curves([track], folder / CURVES_FILE, entry.about)
-    return stored.with_enough_seeds(entry)
-
-
-def _learning(track: Track, learn: Any, seeds: int, name: str | None, privileged: bool) -> _Method:
-    seeds = checks.integer("seeds", seeds, 1, MAX_SEEDS)
-    is_found = isinstance(learn, str) and ":" in learn
-    if is_found:
-        module, _, function = learn.partition(":")
-        learn = import_named(module, function, functools.partial(call_agent, learn))
-        module = module.removesuffix(".py")
-    elif callable(learn):
-        module = getattr(learn, "__module__", None) or "__main__"
-        function = getattr(learn, "__name__", "learn")
-        is_found = module != "__main__" and getattr(sys.modules.get(module), function, 0) is learn
-    else:
-        raise ValueError(f"learn must be a function, or module:function; not {checks.brief(learn)}")
-    path = f"{module}:{function}"
-    name = name or (module.rpartition(".")[2] if is_found and function == "learn" else function)
-
-    def checksum() -> str:
-        return _checksum(module_digests([module]), path if is_found else state_digest(learn))
-
-    run = functools.partial(learnt_seed, track, name, learn, privileged)
-    return _Method(name, seeds, run, [path, "--seeds", str(seeds)] if is_found else None, checksum)
+                    save_curves([track], path / CURVES_FILE, entry.about)
+    return entries.with_enough_seeds(entry)
 
 
-def _declared(track: Track, agents: Any, steps: Any, name: str | None, privileged: bool) -> _Method:
-    steps = checks.integer(f"steps, on the track {track.name},", steps, 0, track.steps)
-    entrants = [
-        find_entrant(each, track.rules)
-        for each in (agents if isinstance(agents, list | tuple) else [agents])
-    ]
-    found = [seed for entrant in entrants for seed in entrant.seeds]
-    checks.integer("the number of agents", len(found), 1, MAX_SEEDS)
-    for each in found:
-        check_declared(each, track, steps, privileged)
-
-    def checksum() -> str:
-        made = [each.given or state_digest(each.agent) for each in found]
-        sources = [(each.fingerprint(), module_digests(each.modules)) for each in found]
-        return _checksum(made, sources, steps)
-
-    given, name = [each.given or "" for each in found], name or entrants[0].name
-    run = functools.partial(declared_seed, track, name, found, steps)
-    arguments = ["--agents", *given, "--steps", str(steps)] if all(given) else None
-    return _Method(name, len(found), run, arguments, checksum)
-
-
-def _checksum(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _command(track: Track, method: _Method, name: str | None, privileged: bool) -> str | None:
+def _command(terms: Terms, plan: Plan, name: str | None) -> str | None:
     """What makes the entry again. A notebook has no such command."""
-    if method.arguments is None:
+    if plan.arguments is None:
         script = getattr(sys.modules["__main__"], "__file__", None)
         return script and shlex.join(["python", os.path.basename(script), *sys.argv[1:]])
-    flags = ["--privileged"] * privileged + (["--name", name] if name else []) + ["--out", "again"]
-    return shlex.join(["canfield", "benchmark", track.name, *method.arguments, *flags])
+    words = ["canfield", "benchmark", terms.track.name, *plan.arguments]
+    if terms.privileged:
+        words.append("--privileged")
+    if name:
+        words += ["--name", name]
+    return shlex.join([*words, "--out", "again"])
 
 
-def _going_on(folder: Path, new: About, method: _Method, allow_changed: bool) -> About:
-    """The new entry, with the seeds that the folder holds if they may join it."""
-    old, checksum = stored.read_about(folder), method.checksum()
-    is_changed = checksum not in old.get("checksums", ())
-    if old["seeds"]:
-        for key in ("track", "counted", "privileged"):
-            if old[key] != new[key]:
-                raise ValueError(f"{folder} holds an entry with {key} {old[key]}: choose another")
-        if is_changed and not allow_changed:
+class _EntryFolder:
+    """An entry in the making: the seeds that its folder holds, and those that join them."""
+
+    def __init__(self, path: Path, about: About, plan: Plan) -> None:
+        self.path, self.about, self.plan = path, about, plan
+        self.seeds: dict[int, AboutSeed] = {}
+        self.results: dict[int, Results] = {}
+        old = entries.read_about(path)
+        if old["seeds"]:
+            self._take_over(old)
+
+    def _take_over(self, old: About) -> None:
+        for key in ("track", "privileged"):
+            if old[key] != self.about[key]:
+                raise ValueError(
+                    f"{self.path} holds an entry with {key} {old[key]}: choose another"
+                )
+        held = 1 + max(each["seed"] for each in old["seeds"])
+        if held > self.plan.seeds:
+            raise ValueError(f"{self.path} holds {held} seeds: ask for at least so many")
+        self.about["mixed"] = old["mixed"]
+        for seed in old["seeds"]:
+            try:
+                self.results[seed["seed"]] = entries.replayed(self.path, self.about, seed)
+            except (ValueError, FileNotFoundError) as error:
+                _log.info("Seed %d will run again, as its games are lost: %s", seed["seed"], error)
+            else:
+                self.seeds[seed["seed"]] = seed
+
+    def complete(self, pool: Pool, allow_changed: bool) -> Entry:
+        """Run the missing seeds. They join the kept ones once the method is seen to be the same."""
+        missing = [number for number in range(self.plan.seeds) if number not in self.seeds]
+        to_repeat = [] if allow_changed and self.about["mixed"] else self._seeds_to_repeat()
+        if to_repeat:
+            numbers = ", ".join(map(str, to_repeat))
+            _log.info("Running seed %s again, to see whether the method has changed.", numbers)
+        unconfirmed, arrived = set(to_repeat), []
+        for number, seed in pool.as_completed(self.plan.run, [*to_repeat, *missing]):
+            if number in unconfirmed:
+                self._confirm(seed, allow_changed)
+                unconfirmed.remove(number)
+            else:
+                arrived.append(seed)
+            while arrived and not unconfirmed:
+                self._add(arrived.pop(0))
+        return self._save()
+
+    def _seeds_to_repeat(self) -> list[int]:
+        """One seed stands for a training. Agents from elsewhere may each have changed alone."""
+        trained = [n for n, seed in self.seeds.items() if seed["counted"] and seed["steps"]]
+        return [number for number in self.seeds if number not in trained[1:]]
+
+    def _confirm(self, again: Seed, allow_changed: bool) -> None:
+        number = again.about["seed"]
+        if entries.are_same_games(again.results, self.results[number]):
+            kept = self.seeds[number]  # whose steps may have been declared otherwise
+            kept["steps"], kept["counted"] = again.about["steps"], again.about["counted"]
+        elif allow_changed:
+            self.about["mixed"] = True
+        else:
             raise ValueError(
-                f"{folder} holds seeds of other code or agents: choose another folder, or pass "
-                "--allow-changed to keep them and mark the entry"
+                f"{self.path} holds seeds of other code or agents: seed {number} now plays the "
+                "test deals differently. The method has changed, or does not repeat for a seed. "
+                "Choose another folder, or pass --allow-changed to keep them and mark the entry"
             )
-        if (held := 1 + max(each["seed"] for each in old["seeds"])) > method.seeds:
-            raise ValueError(f"{folder} holds {held} seeds: ask for at least so many")
-        new = new | {"mixed": old["mixed"] or is_changed}
-    return new | {"checksums": [checksum], "seeds": old["seeds"]}
 
+    def _add(self, seed: Seed) -> None:
+        number = seed.about["seed"]
+        with atomic(entries.games_file(self.path, number), "w") as file:
+            file.write(seed.games)
+        self.seeds[number], self.results[number] = seed.about, seed.results
+        self._save()
+        _log.info("Seed %d won %.1f%%.", number, 100 * seed.results.won.mean())
 
-def _complete(folder: Path, new: About, method: _Method, pool: Pool) -> Entry:
-    """Run the seeds that the entry lacks."""
-    finished = {each["seed"]: each for each in new["seeds"]}
-    results = {seed: stored.replayed(folder, new, each) for seed, each in finished.items()}
-
-    def keep() -> Entry:
-        # A function that is no module's may change its own state as it runs, and stay the same.
-        later = [method.checksum()] if is_live else []
-        about = new | {"checksums": sorted({*new["checksums"], *later})}
-        about["seeds"] = [finished[seed] for seed in sorted(finished)]
-        entry = stored.entry_of(about, [results[seed] for seed in sorted(finished)])
-        entry.results.save(folder / RESULTS_FILE)
-        stored.write_about(folder, entry.about)
+    def _save(self) -> Entry:
+        numbers = sorted(self.seeds)
+        self.about["seeds"] = [self.seeds[number] for number in numbers]
+        entry = entries.entry_of(self.about, [self.results[number] for number in numbers])
+        entry.results.save(self.path / RESULTS_FILE, overwrite=True)
+        entries.write_about(self.path, entry.about)
         return entry
 
-    is_live, waiting = not method.arguments, [s for s in range(method.seeds) if s not in finished]
-    try:
-        for seed in _as_finished(pool, method.run, waiting):
-            number = seed.about["seed"]
-            with atomic(stored.games_file(folder, number), "w") as file:
-                file.write(seed.games)
-            finished[number], results[number] = seed.about, seed.results
-            keep()
-            _log.info("Seed %d won %.1f%%.", number, 100 * seed.results.summary["win_rate"])
-    except BaseException:
-        if finished:
-            with contextlib.suppress(OSError):  # which must not hide the error
-                keep()
-        raise
-    return keep()
+
+@dataclass(frozen=True)
+class Trial:
+    """A method's result on validation deals, after any budget. It is never an entry."""
+
+    track: Track
+    steps: int
+    seeds: list[AboutSeed]
+    results: Results
+    untrained: dict[str, Results]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The JSON of `canfield benchmark --trial`."""
+        results = self.results
+        return {
+            "track": self.track.name,
+            "name": results.name,
+            "trial": self.steps,
+            "validation_deals": len(results.deals),
+            "seeds": self.seeds,
+            "figures": entries.figures_of(self.track, results),
+            "replaced_actions": results.replaced_actions,
+            "differences": {key: results.difference(each) for key, each in self.untrained.items()},
+        }
+
+    @property
+    def report(self) -> Report:
+        track = self.track
+        return entries.method_report(
+            caption=f"A trial on {track.name}, {len(self.results.deals):,} validation deals",
+            row=entries.row_of(track, self.results, self.seeds),
+            others={name: entries.row_of(track, each) for name, each in self.untrained.items()},
+            differences=self.summary["differences"],
+        )
 
 
-def _as_finished(pool: Pool, run: Callable[[int], Seed], waiting: list[int]) -> Iterator[Seed]:
-    """If a seed fails, those that are running finish before its error is raised."""
-    running: set[Future[Seed]] = set()
-    failed: list[Future[Seed]] = []
-    while running or (waiting and not failed):
-        while waiting and not failed and len(running) < max(pool.size, 1):
-            running.add(pool.submit(run, waiting.pop(0)))
-        for future in pool.wait(running):
-            running.remove(future)
-            if future.exception():
-                failed.append(future)
-            else:
-                yield future.result()
-    for future in failed:
-        result_of(future)
+def run_trial(
+    track: Track | str,
+    learn: Learn | str,
+    steps: int,
+    seeds: int = 1,
+    *,
+    workers: int = 1,
+    ray: str | None = None,
+    name: str | None = None,
+    privileged: bool = False,
+) -> Trial:
+    """Train as `benchmark` does, for so many steps, and play as many validation deals."""
+    track = as_track(track)
+    terms = Terms(track, steps, VALIDATION_DEALS[: len(track.deals)], privileged)
+    with unwrapped():
+        plan = plan_learning(terms, learn, seeds, name)
+        with open_pool(workers, ray) as pool:
+            finished = dict(pool.as_completed(plan.run, range(plan.seeds)))
+    in_order = [finished[number] for number in range(plan.seeds)]
+    abouts = [seed.about for seed in in_order]
+    label = entries.marked(plan.name, abouts, privileged)
+    results = together(label, [seed.results for seed in in_order])
+    return Trial(track, steps, abouts, results, untrained_results(track, terms.deals))
