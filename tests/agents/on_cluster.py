@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ray.cluster_utils import Cluster
 
-from canfield_agents.workers.pool import open_pool
+from canfield_agents.jobs.pool import open_pool
 from canfield_train.cli import main
 from tests.helpers import CANFIELD
 from tests.train.test_jobs import blocks_kept

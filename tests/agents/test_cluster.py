@@ -31,7 +31,7 @@ WITH_LOOPBACK = (
 
 
 def test_address_that_does_not_answer_is_refused(monkeypatch):
-    monkeypatch.setattr("canfield_agents.workers.cluster._PATIENCE_AT_START", 0.3)
+    monkeypatch.setattr("canfield_agents.jobs.cluster._PATIENCE_AT_START", 0.3)
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
         closed.bind(("127.0.0.1", 0))
         for each in (closed, silent):

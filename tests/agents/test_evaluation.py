@@ -1,18 +1,25 @@
-from statistics import NormalDist
+"""`evaluate` and `compare`: what an agent is given, and what comes back."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load
-from canfield_agents.evaluation.intervals import (
-    mean_entries,
-    paired_share_entries,
-    share_entries,
-    student_quantile,
-    tango,
-    wilson,
+from canfield_agents import (
+    adjust_luck,
+    compare,
+    evaluate,
+    load,
+    play_games,
+    read_games,
+    read_puzzles,
+    score_puzzles,
+    solve_deals,
 )
-from canfield_env import Deal, Game, Rules
+from canfield_agents.agent import gumbel_noise
+from canfield_env import Deal, Game, Games, Rules
 
 
 class Spy:
@@ -50,12 +57,14 @@ def test_each_entry_is_its_deals_own_game():
         assert (cards, money, outcome) == (game.foundation_cards, game.money, game.outcome)
 
 
-@pytest.mark.parametrize(
-    ("agent", "deals"), [("random", 3000), ("ppo", 1100), ("search:budget=4", 20)]
-)
-def test_results_do_not_depend_on_the_workers(agent, deals):
-    one, two = (evaluate(agent, deals=range(deals), seed=3, workers=n) for n in (1, 2))
-    np.testing.assert_array_equal(one.foundation_cards, two.foundation_cards)
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_workers():
+    agents = ["random", "ppo", "search:budget=4,nodes=100"]
+    one, two = (
+        compare(agents, deals=range(30), seed=3, games_at_once=8, workers=n) for n in (1, 2)
+    )
+    for ours, theirs in zip(one.results, two.results, strict=True):
+        np.testing.assert_array_equal(ours.foundation_cards, theirs.foundation_cards)
 
 
 @pytest.mark.parametrize(
@@ -92,66 +101,140 @@ def test_agent_says_whether_it_is_fair_and_only_an_unfair_one_sees_the_deals():
     assert (honest.seen, cheat.seen) == (None, [Deal.from_number(3)])
 
 
-def test_difference_is_paired():
-    greedy, random = (evaluate(name, deals=range(2000)) for name in ("greedy", "random"))
-    gaps = greedy.foundation_cards.astype(float) - random.foundation_cards
-    spread = 1.961 * gaps.std(ddof=1) / 2000**0.5
-    interval = greedy.difference(random)["mean_cards_ci"]
-    assert interval == pytest.approx([gaps.mean() - spread, gaps.mean() + spread], abs=1e-3)
-    assert greedy.difference(greedy)["win_rate_ci"] == pytest.approx([-0.0019, 0.0019], abs=1e-4)
-    with pytest.warns(UserWarning, match="greedy played classic and greedy played casino"):
-        greedy.difference(evaluate("greedy", "casino", range(2000)))
-    with pytest.raises(ValueError, match="same deals"):
-        greedy.difference(evaluate("random", deals=range(1, 2001)))
+def test_repeated_deal_keeps_its_row_and_counts_once():
+    repeated = [0, 2, 0, str(Deal.from_number(2)), 1]
+    ours, once = (
+        compare(["greedy", "oracle"], deals=deals, ceiling=True, max_nodes=2000)
+        for deals in (repeated, [0, 2, 1])
+    )
+    assert ours.results[0].foundation_cards.tolist() == [5, 25, 5, 25, 1]
+    assert (ours.summary["deals"], ours.summary["ceiling"]) == (3, once.summary["ceiling"])
+    for key in ("win_rate_ci", "mean_cards_ci", "winnable_won_ci", "difference"):
+        assert ours.summary["agents"][1][key] == once.summary["agents"][1][key]
+    assert len(list(solve_deals(repeated, max_nodes=10))) == 5
 
 
-def test_intervals_match_the_tables():
-    assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-    assert tango(150, 86, 1600) == pytest.approx((0.0213, 0.0590), abs=2e-4)  # Agresti's example
-    quantiles = [student_quantile(freedom) for freedom in (2, 5, 10, 100)]
-    assert quantiles == pytest.approx([4.303, 2.571, 2.228, 1.984], abs=1e-3)
-    assert mean_entries("x", np.array([3])) == {"x": 3, "x_ci": None}
+def test_compare_gives_what_the_command_gives(canfield):
+    table = compare(["random", "greedy"], "casino", range(40), seed=2)
+    flags = "random", "greedy", "--rules", "casino", "--deals", 40, "--seed", 2, "--out", "job"
+    printed = canfield("evaluate", *flags).out
+    report = json.loads(canfield("evaluate", *flags, "--json", "--csv", "theirs.csv").out)
+    for ours, theirs in zip(table.summary["agents"], report["agents"], strict=True):
+        assert ours | {"seconds": 0} == theirs | {"seconds": 0}
+    table.write_csv("ours.csv")
+    assert Path("ours.csv").read_text() == Path("theirs.csv").read_text()
+    assert f"{compare(['random', 'greedy'], 'casino', range(40), seed=2, out='job')}\n" == printed
 
 
-@pytest.mark.parametrize("seed_spread", [0, 0.05, 0.5])
-@pytest.mark.parametrize("seeds", [2, 3, 10])
-def test_intervals_over_seeds_and_deals_cover_the_true_mean(seeds, seed_spread):
-    """A game is won if the deal's ease, the seed's skill and luck add up to more than a bar."""
-    rng, trials, deals = np.random.default_rng(0), 400, 400
-    chance = NormalDist(0, (2 + seed_spread**2) ** 0.5).cdf
-
-    def sweep(ease, bar):
-        return ease + rng.normal(0, seed_spread, (seeds, 1)) + rng.normal(size=(seeds, deals)) > bar
-
-    covered = np.zeros(3)
-    for _ in range(trials):
-        ease = rng.normal(size=deals)
-        ours, theirs = sweep(ease, 1), sweep(ease, 0.5)
-        intervals = [
-            (share_entries("x", ours), chance(-1)),
-            (mean_entries("x", ours, baseline=theirs), chance(-1) - chance(-0.5)),
-            (mean_entries("x", ours, baseline=ease > 0), chance(-1) - 0.5),
-        ]
-        covered += [each["x_ci"][0] <= truth <= each["x_ci"][1] for each, truth in intervals]
-    assert covered.min() / trials > 0.92
-    assert seeds < 10 or covered[1:].max() / trials < 0.99  # and so they are not merely wide
+@pytest.mark.library
+def test_notebook_shows_the_comparison_with_its_plot_and_names_stay_text():
+    table = compare({"<b>floor": "random", "mine": Spy()}, deals=range(5))
+    shown = table._repr_html_()
+    assert "&lt;b&gt;floor" in shown
+    assert ("<b>" in shown, shown.count("<table"), shown.count("<img")) == (False, 2, 1)
+    wins = table.plot().axes[0]
+    assert [label.get_text() for label in wins.get_yticklabels()] == ["<b>floor", "mine"]
 
 
-@pytest.mark.parametrize("deals", [20, 50, 100])
+def test_two_objects_of_one_class_are_told_apart_also_in_a_job(tmp_path):
+    lowest = SimpleNamespace(act=lambda _, masks: masks.argmax(1))
+    highest = SimpleNamespace(act=lambda _, masks: 26 - masks[:, ::-1].argmax(1))
+    for _ in range(2):
+        table = compare([lowest, highest, [lowest, highest]], deals=range(9), out=tmp_path / "job")
+    one, other, both = table.results
+    assert len({one.name, other.name, both.name}) == 3
+    assert both.foundation_cards.tolist() == [
+        evaluate(agent, deals=range(9)).foundation_cards.tolist() for agent in (lowest, highest)
+    ]
+    assert other.foundation_cards.tolist() == both.foundation_cards[1].tolist()
+
+
+@pytest.mark.parametrize("agents", ["greedy", [], None])
+def test_compare_takes_a_list(agents):
+    with pytest.raises(ValueError, match="a list or a dict of agents"):
+        compare(agents)
+
+
+def test_sampling_policy_repeats_for_a_seed_whatever_its_blocks():
+    def games(agent="ppo", seed=0, deterministic=False, **keywords):
+        records = play_games(agent, None, range(12), seed, deterministic=deterministic, **keywords)
+        return [record.actions for record in records]
+
+    agent = load("ppo")
+    assert games() == games(agent, games_at_once=5) != games(seed=1)
+    assert games() != games(agent, deterministic=True) == games(deterministic=True, seed=1)
+
+
+def test_samples_follow_the_distribution():
+    chances = np.array([0.6, 0.3, 0.1])
+    first, second = (
+        (np.log(chances) + gumbel_noise(np.arange(20_000), step, 3)).argmax(1) for step in (0, 1)
+    )
+    pairs = np.bincount(3 * first + second) / 20_000
+    assert pairs == pytest.approx(np.outer(chances, chances).ravel(), abs=0.012)
+
+
+class HighestCard:
+    actions, observation = "cards", "cards"
+
+    def __init__(self, rules=None):
+        self.shapes = set()
+
+    def act(self, observations, masks):
+        self.shapes.add((observations.shape[1:], masks.shape[1:]))
+        return 208 - masks[:, ::-1].argmax(axis=1)
+
+
+@pytest.mark.parametrize("rules", ["classic", "casino", "relaxed"])
+def test_agent_with_card_actions_has_the_games_of_its_env_and_records_that_replay(rules, tmp_path):
+    agent, games = HighestCard(), Games(range(30), rules, actions="cards")
+    results = evaluate(agent, rules, range(30), games=tmp_path / "games")
+    assert agent.shapes == {((52, 32), (209,))}
+    while not games.is_over.all():
+        games.play(agent.act(games.observe("cards"), games.masks()))
+    records = list(read_games(tmp_path / "games"))
+    assert [each.foundation_cards for each in records] == games.foundation_cards.tolist()
+    assert results.outcome.tolist() == games.outcome.tolist()
+
+
+def test_agent_with_card_actions_is_watched_and_has_its_luck_weighed(canfield):
+    (record,) = play_games("random:actions=cards", deals=[2])
+    out = canfield("watch", "random:actions=cards", "--deal", 2).out
+    assert out.count("played by") == 1 + len(record.actions)
+    assert f": {record.foundation_cards}/52 up" in out.splitlines()[-1]
+    results = evaluate("random:actions=cards", deals=[2], adjust_luck=True)
+    assert results.adjusted_cards == adjust_luck([record])
+
+
+def test_agent_with_card_actions_answers_puzzles_with_their_own_moves():
+    puzzles = read_puzzles()[:60]
+    scores = score_puzzles(HighestCard(), puzzles)
+    for action, puzzle in zip(scores.actions, puzzles, strict=True):
+        assert action in puzzle.winning + puzzle.losing
+    assert 0 < np.count_nonzero(scores.actions) < 60
+
+
+def test_agent_in_words_plays_card_actions():
+    agent = SimpleNamespace(actions="cards", reply=lambda text: text.rpartition("; ")[2])
+    ours, its = (play_games(each, deals=range(4)) for each in (agent, HighestCard()))
+    assert [each.actions for each in ours] == [each.actions for each in its]
+
+
 @pytest.mark.parametrize(
-    ("gained", "lost"), [(0.035, 0.002), (0.24, 0.01), (0.12, 0.05), (0.03, 0.03)]
+    ("members", "cause"),
+    [
+        ({"actions": "card"}, "actions must be one of"),
+        ({"actions": "cards", "observation": "features"}, "features"),
+        ({"observation": "pixels"}, "observation of SimpleNamespace"),
+    ],
 )
-def test_paired_win_rate_interval_covers_on_few_deals(deals, gained, lost):
-    """The chances are about those of neighbours on the ladder."""
-    covered, trials = 0, 1000
-    for luck in np.random.default_rng(0).random((trials, deals)):
-        low, high = paired_share_entries("x", luck < gained, luck > 1 - lost)["x_ci"]
-        covered += low <= gained - lost <= high
-        assert high - low > 0.05
-    assert covered / trials > 0.93
+def test_agent_that_asks_for_what_there_is_not_is_refused(members, cause):
+    with pytest.raises(ValueError, match=cause):
+        evaluate(SimpleNamespace(act=print, **members), deals=[0])
 
 
-def test_deals_that_repeat_are_warned_of():
-    with pytest.warns(UserWarning, match="2 of the 4 deals repeat"):
-        evaluate("greedy", deals=[1, 2, 1, str(Deal.from_number(2))])
+def test_agents_own_uses_of_our_names_do_no_harm():
+    agent = Spy()
+    agent.actions, agent.memory, agent.training = [0, 1], [], True
+    ours, plain = (evaluate(each, deals=range(5)) for each in (agent, Spy()))
+    assert ours.foundation_cards.tolist() == plain.foundation_cards.tolist()

@@ -1,14 +1,21 @@
+"""Agents by name and by path: the rules that they play, and what loading them may run."""
+
 import dataclasses
+import json
 import pickle
+import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load
+from canfield_agents import compare, evaluate, load, play_games
 from canfield_agents.players import weights
 from canfield_agents.players.weights import Weights
-from canfield_env import Rules
+from canfield_env import Payout, Rules
+from tests.helpers import DATA
 
 WEIGHTS = Weights(
     {"weight0": np.zeros((27, 328), "f"), "bias0": np.arange(27, dtype="f")}, "features", Rules()
@@ -26,13 +33,109 @@ def test_weights_load_from_their_file_or_its_folder(path):
     assert [load(each).act(np.zeros((1, 328)), masks)[0] for each in (path, path.parent)] == [9, 9]
 
 
-def test_run_folder_with_a_built_in_name_is_pointed_out(tmp_path, monkeypatch):
+def test_built_in_agent_comes_before_a_run_folder_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "greedy").mkdir()
     WEIGHTS.save("greedy/weights.npz")
     with pytest.warns(UserWarning, match=r"the run folder is \./greedy"):
         assert load("greedy").observation == "piles"
     assert load("./greedy").observation == "features"
+
+
+OWN_RULES = Rules.preset("casino", draw=1, payout=Payout(10, 3))
+
+
+@pytest.fixture
+def runs(canfield):
+    for name, rules in {"own": OWN_RULES, "plain": Rules()}.items():
+        Path(name).mkdir()
+        dataclasses.replace(WEIGHTS, rules=rules).save(Path(name, "weights.npz"))
+
+
+@pytest.mark.filterwarnings("error:own was trained")
+def test_agent_plays_the_rules_of_its_training_with_their_payout(runs):
+    assert load("own").rules == OWN_RULES
+    for agent in ("own", Path("own/weights.npz"), load("own"), ["greedy", "own"]):
+        assert evaluate(agent, deals=[0]).rules == OWN_RULES
+    assert next(play_games("own", deals=[0])).rules == OWN_RULES
+    table = compare(["random", load("greedy"), "own"], deals=[0])
+    assert [each.rules for each in table.results] == [OWN_RULES] * 3
+
+
+@pytest.mark.filterwarnings("ignore:.*trained under other rules")
+def test_commands_play_the_rules_of_the_training_unless_told(runs, canfield):
+    def rules(*arguments):
+        report = json.loads(canfield("evaluate", *arguments, "--deals", 1, "--json").out)
+        return Rules.from_dict(report["rules"])
+
+    assert rules("ppo", "own") == OWN_RULES
+    assert rules("own", "--passes", 2) == dataclasses.replace(OWN_RULES, passes=2)
+    assert rules("own", "plain", "--rules", "classic") == rules("ppo") == Rules()
+    assert f"Deal 1, {OWN_RULES}, played by own" in canfield("watch", "own", "--deal", 1).out
+
+
+def test_planners_run_and_a_sweep_carry_their_rules(canfield):
+    shipped = Path(weights.__file__).parent.parent / "weights"
+    assert load(shipped / "planner-casino.npz").rules == Rules.preset("casino")
+    for seed in shutil.copytree(DATA / "format-1" / "sweep", Path("sweep")).glob("*/weights.npz"):
+        dataclasses.replace(Weights.load(seed), rules=OWN_RULES).save(seed)
+    assert evaluate("sweep", deals=[0]).rules == OWN_RULES
+
+
+@pytest.mark.filterwarnings("ignore:.*trained under other rules")
+def test_agents_that_were_trained_under_different_rules_need_them_said(runs, canfield, module):
+    dataclasses.replace(WEIGHTS, rules=Rules(payout=Payout(10, 3))).save("cheap.npz")
+    for agents in (["own", "plain"], ["plain", "cheap.npz"], ["my_agents:trained"]):
+        status, out, err = canfield("evaluate", *agents, "--deals", 1)
+        assert (status, out, "with --rules" in err) == (2, "", True)
+    with pytest.raises(ValueError, match="own is for casino.*plain for classic"):
+        compare([load("own"), "plain"], deals=[0])
+
+
+def test_rules_that_a_live_agent_was_made_for_are_played(path):
+    assert evaluate(load("greedy", "relaxed"), deals=[0]).rules == Rules.preset("relaxed")
+    with pytest.warns(UserWarning, match="other rules"):
+        assert evaluate(load(path, "casino"), deals=[0]).rules == Rules.preset("casino")
+
+
+@pytest.mark.parametrize("name", ["weights.npz", "model", "run/weights.npz"])
+def test_zip_under_another_name_is_never_unpickled(canfield, monkeypatch, name):
+    Path("run").mkdir()
+    shutil.copy(DATA / "release-1.2" / "zips" / "mlp.zip", name)
+    assert "policy.pth" in zipfile.ZipFile(name).namelist()
+    monkeypatch.setattr("cloudpickle.loads", lambda *_: pytest.fail("it was unpickled"))
+    assert "is not a weights file" in canfield("evaluate", name.removesuffix("/weights.npz")).err
+    assert canfield("evaluate", f"{name}:env=Canfield-v0").status == 2
+
+
+NETWORK = """
+import pathlib, torch
+pathlib.Path("imported").touch()
+class Net(torch.nn.Linear):
+    def __init__(self, space, actions):
+        super().__init__(space.shape[0], actions.n)
+    def forward(self, seen):
+        return super().forward(seen), seen[:, 0]
+"""
+
+
+@pytest.mark.library
+def test_weights_import_nothing_and_the_flag_imports_their_network(canfield):
+    Path("their_net.py").write_text(NETWORK)
+    arrays = {"weight": WEIGHTS.arrays["weight0"], "bias": WEIGHTS.arrays["bias0"]}
+    dataclasses.replace(WEIGHTS, arrays=arrays, policy="their_net:Net").save("theirs.npz")
+    status, _, err = canfield("evaluate", "theirs.npz", "--deals", 2)
+    assert (status, "--import their_net" in err, Path("imported").exists()) == (2, True, False)
+    assert canfield("evaluate", "theirs.npz", "--deals", 2, "--import", "their_net").status == 0
+    flags = "--import", "their_net", "--gif", "their_net.py"
+    assert "which is an input" in canfield("watch", "theirs.npz", *flags).err
+    del sys.modules["their_net"]
+
+
+@pytest.mark.parametrize("name", ["absent", "../other", ""])
+def test_module_that_cannot_be_imported_is_named(canfield, name):
+    status, _, err = canfield("evaluate", "--import", name)
+    assert (status, "cannot import" in err, name in err) == (2, True, True)
 
 
 def test_weights_refuse_rules_that_they_cannot_play_and_warn_of_others(path):
@@ -82,6 +185,9 @@ class Lowest:
         return masks.argmax(axis=1)
 def nothing(rules):
     pass
+def trained(rules):
+    import canfield_agents
+    return canfield_agents.load("own", rules)
 """
 
 
@@ -94,6 +200,7 @@ def module(tmp_path, monkeypatch):
     sys.modules.pop("my_agents", None)
 
 
+@pytest.mark.slow
 def test_factory_comes_from_the_current_folder_and_goes_to_workers(module):
     assert load("my_agents:Lowest:word=hello").word == "hello"
     one, two = (evaluate("my_agents:Lowest", deals=range(9), workers=n) for n in (1, 2))
@@ -111,7 +218,7 @@ def test_factory_comes_from_the_current_folder_and_goes_to_workers(module):
         ("search:budget=0", "budget must be an integer from 1"),
         ("search:budget=many", "budget must be an integer from 1"),
         ("search:budget=1e5", "at most 4,000,000"),
-        ("random:seed=1", "its options: none"),
+        ("greedy:seed=1", "its options: none"),
         ("absent:make", "cannot import absent"),
         ("my_agents:absent", "no function or class 'absent'"),
         ("my_agents:nothing", "no act method"),
@@ -122,17 +229,7 @@ def test_wrong_name_says_what_is_wrong(module, name, cause):
         load(name)
 
 
-def test_users_own_planner_comes_before_the_built_in_one(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "planner.py").write_text("from canfield_agents.loading import GreedyAgent as make")
-    assert type(load("planner:make")) is type(load("greedy"))
-    del sys.modules["planner"]
-    (tmp_path / "planner").mkdir()
-    (tmp_path / "planner/planner.npz").touch()
-    with pytest.warns(UserWarning, match=r"the run folder is \./planner"):
-        assert load("planner").observation == "piles"
-    WEIGHTS.save("planner/weights.npz")
-    (tmp_path / "planner/planner.npz").unlink()
-    with pytest.warns(UserWarning, match="not the built-in agent"):
-        assert load("planner").observation == "features"
+def test_built_in_agent_comes_before_a_module_of_its_name(module):
+    Path("planner.py").write_text("raise SystemExit")
+    with pytest.raises(ValueError, match="name=value, not 'make'"):
+        load("planner:make")

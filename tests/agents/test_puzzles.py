@@ -10,8 +10,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from canfield_agents import make_puzzles, puzzle_reward, puzzle_rows, read_puzzles, score_puzzles
-from canfield_agents.puzzles import scoring
+from canfield_agents import (
+    load,
+    make_puzzles,
+    puzzle_reward,
+    puzzle_rows,
+    read_puzzles,
+    score_puzzles,
+)
 from canfield_agents.puzzles.puzzle import SHIPPED
 from canfield_env import Game, solve, solve_moves
 from tests.helpers import DATA
@@ -107,20 +113,43 @@ def test_seed_gives_the_same_file_on_any_workers_and_training_puzzles_have_train
     assert max(each.deal.number for each in make_puzzles(2, 5, "test")) < 2**31
 
 
-def test_command_scores_by_level_and_a_job_keeps_the_answers(canfield, monkeypatch):
+def test_making_goes_on_from_its_job_without_searching_again(canfield, monkeypatch):
+    assert canfield("puzzles", "--count", 3, "--out", "a", "--job", "job").status == 0
+    monkeypatch.setattr("canfield_agents.puzzles.making.solve", None)
+    assert make_puzzles(3, job="job") == read_puzzles("a")
+    with pytest.raises(ValueError, match="differs in its seed"):
+        make_puzzles(3, seed=1, job="job")
+
+
+def test_repeated_puzzle_keeps_its_row_and_counts_once(shipped):
+    once, thrice = (score_puzzles("greedy", shipped[:20] * times) for times in (1, 3))
+    assert (thrice.summary, len(thrice.solved)) == (once.summary, 60)
+
+
+def test_command_scores_by_level(canfield):
     command = "evaluate", "oracle", "random", "--puzzles", STORED / "puzzles.jsonl", "--out", "job"
     assert "medium" in canfield(*command, "--csv", "a.csv").out
-    monkeypatch.setattr(scoring, "_act", lambda *_: 1 / 0)
     oracle, random = json.loads(canfield(*command, "--json").out)["agents"]
     assert oracle["solved"] == 1 > random["solved"]
+    assert (oracle["fair"], random["fair"]) == (False, True)
     assert sum(each["puzzles"] for each in oracle["levels"].values()) == oracle["puzzles"] == 12
     assert len(Path("a.csv").read_text().splitlines()) == 1 + 2 * 12
 
 
-def test_stored_job_of_puzzles_opens(canfield, monkeypatch):
+def test_job_keeps_the_answers_of_an_agent_in_words(canfield):
+    calls = []
+    agent = SimpleNamespace(reply=lambda text: calls.append(text) or "draw")
+    first, again = (score_puzzles(agent, STORED / "puzzles.jsonl", out="job") for _ in range(2))
+    assert (again.summary, len(calls)) == (first.summary, 12)
+
+
+def test_stored_job_of_puzzles_opens_and_knows_its_agent(canfield, monkeypatch):
     shutil.copytree(STORED / "puzzle-job", "job")
     fresh = score_puzzles("greedy", STORED / "puzzles.jsonl")
-    monkeypatch.setattr(scoring, "_act", lambda *_: 1 / 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(load("greedy")), "act", lambda _, __, masks: masks.argmax(1))
+        with pytest.raises(ValueError, match="has changed"):
+            score_puzzles("greedy", STORED / "puzzles.jsonl", out="job")
     scores = score_puzzles("greedy", STORED / "puzzles.jsonl", out="job")
     assert (scores.actions.tolist(), scores.solved.sum()) == (fresh.actions.tolist(), 6)
 

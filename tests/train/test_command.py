@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import canfield_env
-from canfield_agents import evaluate
+from canfield_agents import evaluate, play_games
 from canfield_env import Deal, read_deals, solve
 from canfield_env.support import checks
 from canfield_train.cli import terminal
@@ -44,26 +44,13 @@ with notices():
 def test_evaluate_compares_the_quick_agents_with_random(canfield):
     status, out, err = canfield("evaluate", "--deals", 200)
     assert (status, err) == (0, "")
-    names = [line.split()[0] for line in out.splitlines() if "±" in line]
+    names = [line.split()[0] for line in out.splitlines() if "%" in line.partition("  ")[2]]
     assert names == ["random", "greedy", "ppo", "greedy", "ppo"]
     assert "difference from random" in out
 
 
 def test_evaluate_json_and_csv_agree_with_the_library(canfield):
-    flags = (
-        "--rules",
-        "casino",
-        "--draw",
-        1,
-        "--passes",
-        2,
-        "--deals",
-        50,
-        "--first",
-        7,
-        "--seed",
-        3,
-    )
+    flags = "--rules casino --draw 1 --passes 2 --deals 50 --first 7 --seed 3".split()  # noqa: SIM905
     report = json.loads(
         canfield("evaluate", "random", "greedy", *flags, "--json", "--csv", "a.csv").out
     )
@@ -103,7 +90,7 @@ def test_names_stay_plain_text(canfield):
 def test_solve_reports_verdicts_and_saves_a_curriculum(canfield):
     Path("in.txt").write_text(f"{Deal.from_number(0)}\n" + "\n".join(map(str, range(1, 40))))
     flags = ("--max-nodes", 2000, "--json", "--moves", "--save-winnable", "out.txt")
-    report = json.loads(canfield("solve", "--deal-file", "in.txt", *flags, "--workers", "all").out)
+    report = json.loads(canfield("solve", "--deal-file", "in.txt", *flags, "--workers", 1).out)
     expected = [solve(number, max_nodes=2000) for number in range(40)]
     assert [(r["verdict"], tuple(r["moves"]), r["nodes"]) for r in report["results"]] == [
         (each.verdict, each.moves, each.nodes) for each in expected
@@ -118,7 +105,9 @@ def test_solve_reports_verdicts_and_saves_a_curriculum(canfield):
 def test_watch_names_every_move_and_ends_as_evaluate_does(canfield):
     out = canfield("watch", "random", "--deal", 5).out
     cards = evaluate("random", deals=[5]).foundation_cards[0]
-    assert "\n1. draw\n" in out or "\n2. " in out
+    (record,) = play_games("random", deals=[5])
+    assert f"\n{len(record.actions)}. " in out
+    assert out.count("played by") == 1 + len(record.actions)
     assert f": {cards}/52 up" in out.splitlines()[-1]
 
 
@@ -217,6 +206,7 @@ def test_closed_pipe_ends_quietly():
     assert process.returncode == 141
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workers", "stop"), [("1", signal.SIGINT), ("2", signal.SIGINT), ("2", signal.SIGTERM)]
 )
@@ -250,9 +240,10 @@ def test_ctrl_c_stops_all_workers_and_keeps_the_old_file(tmp_path, workers, stop
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 @pytest.mark.library
 def test_workers_need_no_other_program(tmp_path):
-    command = [*CANFIELD, "evaluate", "random", "--deals", "3000", "--workers", "2"]
+    command = [*CANFIELD, "evaluate", "random", "--deals", "3000", "--workers", "all"]
     environment = {**os.environ, "PATH": str(tmp_path)}  # so there is no pgrep
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr

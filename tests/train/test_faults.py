@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 from canfield_agents import load
-from canfield_agents.evaluation import journal
+from canfield_agents.jobs import store
 from canfield_train.cli import main
 from tests.helpers import ROOT
 from tests.train.tiny import TINY_TOML
@@ -45,6 +45,7 @@ COMMANDS = {
         ["old.txt"],
         10,
     ),
+    "puzzles": ("puzzles --count 2 --job job --out old.jsonl --overwrite", ["old.jsonl"], 4),
     "watch": ("watch random --deal 1 --passes 1 --gif old.gif", ["old.gif"], 4),
     "train": ("train --config run.toml --out run", ["run/weights.npz", "run/best.npz"], 10),
     "train-planner": (
@@ -112,8 +113,8 @@ def try_faults(name, home):
 
     command, files, tries = COMMANDS[name]
     loop.plot_curve = lambda points, references, file: file.write(b"plot" * 100)  # for speed
-    commit, journal._COMMIT_SECONDS = journal._KeptJournal.commit, 0
-    journal._KeptJournal.commit = lambda self: sys.audit("commit", ".") or commit(self)
+    commit, store._COMMIT_SECONDS = store.Store.commit, 0
+    store.Store.commit = lambda self: sys.audit("commit", ".") or commit(self)
     prepare(home)
     assert main(command.split()) == 0
     expected = [content(file) for file in files]

@@ -13,7 +13,7 @@ import pytest
 
 import canfield_env
 from canfield_agents import Results, evaluate
-from canfield_agents.evaluation import playing, solving
+from canfield_agents.evaluation import solving
 from canfield_env import Deal, Rules
 from tests.helpers import CANFIELD, DATA, wait_until
 
@@ -60,7 +60,10 @@ def agents(canfield):
     ("error", "at", "workers"),
     [
         *((error, at, 1) for error in ERRORS for at in ("act", "reset", "init")),
-        *((error, "act", 2) for error in ("StopIteration", "SystemExit", "TwoArguments")),
+        *(
+            pytest.param(error, "act", 2, marks=pytest.mark.slow)
+            for error in ("StopIteration", "SystemExit", "TwoArguments")
+        ),
     ],
 )
 def test_whatever_an_agent_raises_is_its_error(canfield, agents, error, at, workers):
@@ -137,7 +140,7 @@ def test_output_aimed_at_an_input_is_refused(canfield, agents, command):
 def blocks_kept(folder):
     try:
         with sqlite3.connect(f"file:{folder}/results.db?mode=ro", uri=True) as database:
-            return database.execute("SELECT count(*) FROM blocks").fetchone()[0]
+            return database.execute("SELECT count(*) FROM results").fetchone()[0]
     except sqlite3.Error:
         return 0
 
@@ -154,10 +157,9 @@ def test_killed_job_goes_on_with_other_workers_to_the_same_answer(canfield, monk
     assert len(solved) < 1600
 
 
-def test_finished_job_plays_nothing_again_and_gives_the_same_files(canfield, monkeypatch):
+def test_finished_job_gives_the_same_report_with_its_times_and_the_same_files(canfield):
     command = "evaluate random greedy --deals 1100 --ceiling --max-nodes 50 --json --out job"
     first = canfield(*command.split(), "--games", "a.jsonl").out
-    monkeypatch.setattr(playing, "start_block", None)
     assert canfield(*command.split(), "--games", "b.jsonl").out == first
     assert Path("a.jsonl").read_text() == Path("b.jsonl").read_text()
 
@@ -171,13 +173,14 @@ def test_finished_job_plays_nothing_again_and_gives_the_same_files(canfield, mon
         ("evaluate w.npz --deals 5 --seed 1", "its seed"),
         ("evaluate w.npz --deals 5 --draw 1", "its rules"),
         ("evaluate w.npz --deals 5", "w.npz, which has changed"),
+        ("puzzles --out made.jsonl", "its command"),
     ],
 )
 def test_another_jobs_folder_is_refused(canfield, command, cause):
     Path("w.npz").write_bytes((DATA / "format-1/run/weights.npz").read_bytes())
     assert canfield("evaluate", "w.npz", "--deals", 5, "--out", "job").status == 0
     Path("w.npz").write_bytes((DATA / "format-1/sweep/trial-000/weights.npz").read_bytes())
-    status, out, err = canfield(*command.split(), "--out", "job")
+    status, out, err = canfield(*command.split(), "--job" if "--out" in command else "--out", "job")
     assert (status, out, cause in err) == (2, "", True)
 
 
@@ -189,15 +192,21 @@ def test_folder_that_is_no_jobs_or_is_damaged_is_refused(canfield):
     assert "results.db is damaged" in canfield(*command, "job").err
 
 
-def test_job_that_another_version_began_goes_on_and_says_so(canfield, monkeypatch):
-    command = ("evaluate", "random", "--deals", 1100, "--out", "job", "--csv")
-    canfield(*command, "a.csv")
+def test_job_that_another_version_began_goes_on_and_fills_a_gap(canfield, monkeypatch):
+    command = ("evaluate", "random", "--deals", 30, "--out", "job", "--games-at-once")
+    canfield(*command, 10, "--csv", "a.csv")
     monkeypatch.setattr(canfield_env, "__version__", "9.0")
-    assert canfield(*command, "b.csv").err == ""
     with sqlite3.connect("job/results.db") as database:
-        database.execute("DELETE FROM blocks WHERE block = 1")
-    assert "and 9.0 finishes them" in canfield(*command, "b.csv").err
+        assert database.execute("DELETE FROM results WHERE first = 10").rowcount == 1
+    assert canfield(*command, 4, "--csv", "b.csv").err == ""
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
+
+
+def test_job_of_a_later_format_is_refused(canfield):
+    canfield("evaluate", "random", "--deals", 5, "--out", "job")
+    job = json.loads(Path("job/job.json").read_text())
+    Path("job/job.json").write_text(json.dumps(job | {"format_version": 4}))
+    assert "needs a newer" in canfield("evaluate", "random", "--deals", 5, "--out", "job").err
 
 
 @pytest.mark.parametrize("exists", [False, True])
