@@ -70,7 +70,9 @@ class BuiltIn:
 
     def require_rules(self, rules: Rules) -> None:
         """Raise ValueError unless it can play under these rules."""
-        has_other_actions = self._action_count(self.rules) != self._action_count(rules)
+        has_other_actions = action_count(self.rules, self.actions) != action_count(
+            rules, self.actions
+        )
         has_other_game = bool(set(differing(self.rules, rules)) - {"payout"})
         if has_other_actions or (self.searches and has_other_game):
             raise ValueError(f"{self.name} was loaded for other rules, {self.rules}, not {rules}")
@@ -99,18 +101,15 @@ class BuiltIn:
         actions: Actions = np.where(masks, logits.clip(min=-1e30), -np.inf).argmax(axis=1)
         return actions
 
-    def _action_count(self, rules: Rules) -> int:
-        return action_count(rules)
-
     def _checked(
         self, observations: ArrayLike, masks: ArrayLike
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         seen, legal = np.asarray(observations), np.array(masks, np.bool_, order="C")
-        encoder = Encoder(self.observation, self.rules)
+        encoder = Encoder(self.observation, self.rules, actions=self.actions)
         shape = (len(legal), *encoder.shape)
-        if legal.shape[1:] != (action_count(self.rules),):
+        if legal.shape[1:] != (encoder.action_count,):
             raise ValueError(
-                f"masks must have shape (n, {action_count(self.rules)}), not {legal.shape}"
+                f"masks must have shape (n, {encoder.action_count}), not {legal.shape}"
             )
         if seen.shape != shape or seen.dtype.kind not in "iuf":
             raise ValueError(
@@ -216,7 +215,7 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         training=training if isinstance(training, dict) else {},
     )
     with checks.located(name):  # which refuses what does not go together
-        Encoder(player.observation, rules, player.memory)
+        Encoder(player.observation, rules, player.memory, actions=player.actions)
     return player
 
 

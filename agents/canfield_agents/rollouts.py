@@ -17,7 +17,7 @@ from canfield_env.batch import Batch, StepArrays
 from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
 from canfield_env.envs.text import CanfieldTextEnv
-from canfield_env.games import records_under
+from canfield_env.games import as_pile_actions, records_under
 from canfield_env.support import Array, checks
 
 _SLOW_SECONDS = 30
@@ -132,11 +132,14 @@ class BatchRollout(Rollout):
             auto_draw=player.auto_draw,
             on_illegal="raise",
             memory=player.memory,
+            actions=player.actions,
         )
+        self._starts = None
         if block.positions is None:
             self._batch.reset(deals=block.deals)
         else:
-            self._batch.reset(games=records_under(block.rules, block.positions))
+            self._starts = records_under(block.rules, block.positions)
+            self._batch.reset(games=self._starts)
         self._out = StepArrays(self._batch.size)
         self._chosen: list[Array] = []
         self._slow_at = float("inf")
@@ -156,14 +159,7 @@ class BatchRollout(Rollout):
             self._mention_if_slow()
 
     def moves(self) -> list[list[int]]:
-        if self.is_over and self.block.positions is None:
-            return self._batch.all_actions(self._chosen)
-        games = self.block.games()
-        chosen = np.array(self._chosen, np.int64).reshape(-1, len(games))
-        return [
-            recorded_moves(games[row], own, self._player.actions, self._player.auto_draw)
-            for row, own in enumerate(chosen.T.tolist())
-        ]
+        return self._batch.all_actions(self._chosen, self._starts)
 
     def scores(self) -> tuple[Array, Array]:
         scores = self._batch.scores()
@@ -188,7 +184,7 @@ class TextRollout(Rollout):
     def __init__(self, player: Player, block: Block) -> None:
         super().__init__(block)
         self._player = player
-        self._env = CanfieldTextEnv(block.rules, player.memory)
+        self._env = CanfieldTextEnv(block.rules, player.memory, actions=player.actions)
         self._text, self._info = self._env.reset(options={"game": block.games()[0]})
         self._moves: list[int] = list(self._info["played"])
         self.talk.update(calls=0, illegal_moves=0, unreadable=0, forfeits=0)

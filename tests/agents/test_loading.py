@@ -88,7 +88,7 @@ def test_agents_that_were_trained_under_different_rules_need_them_said(runs, can
     for agents in (["own", "plain"], ["plain", "cheap.npz"], ["my_agents:trained"]):
         status, out, err = canfield("evaluate", *agents, "--deals", 1)
         assert (status, out, "with --rules" in err) == (2, "", True)
-    with pytest.raises(ValueError, match="own is for casino.*plain for classic"):
+    with pytest.raises(ValueError, match=r"own is for casino.*plain for classic"):
         compare([load("own"), "plain"], deals=[0])
 
 

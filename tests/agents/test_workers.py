@@ -77,7 +77,11 @@ def test_after_a_failure_running_tasks_finish_and_no_other_begins():
 
 def test_result_may_lead_to_a_further_task():
     waiting, done = [3], []
-    for number, future in Pool().schedule(lambda n: n - 1, lambda: (waiting or [None]).pop()):
+
+    def take():
+        return waiting.pop() if waiting else None
+
+    for number, future in Pool().schedule(lambda n: n - 1, take):
         done.append(number)
-        waiting += filter(None, [future.result()])
+        waiting.extend(filter(None, [future.result()]))
     assert done == [3, 2, 1]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from canfield_agents.agent import Actions, BuiltIn
 from canfield_env import constants as ids
 from canfield_env import split_piles
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.constants import SUITS
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
@@ -23,7 +24,7 @@ class RandomAgent(BuiltIn):
 
     def __init__(self, rules: RulesLike, actions: str = "piles") -> None:
         super().__init__(rules)
-        self.actions = checks.choice("actions", actions, ["piles"])
+        self.actions = checks.choice("actions", actions, ACTION_KINDS)
 
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
         actions = np.zeros(len(masks), np.int64)
