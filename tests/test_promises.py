@@ -16,7 +16,7 @@ RELEASES = {
 TRAJECTORIES = json.loads((DATA / "trajectories.json").read_text())
 
 # What has been taken away since. Each has its step in the changelog.
-WITHDRAWN = {}
+WITHDRAWN = {"canfield_train.from_sb3": {"memory", "auto_draw", "padding"}}
 
 
 @pytest.mark.processor

@@ -60,9 +60,8 @@ def mine(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("folder", "expected"), RUNS.values(), ids=RUNS)
 def test_run_plays_as_it_did_and_resumes(folder, expected, tmp_path):
-    rules = RULES_OF_RUN if folder == V1_2 / "runs" / "mlp" else None
-    assert cards(folder, len(expected), rules) == expected
-    steps = 2 * load(folder, rules or "classic").training["steps"]
+    assert cards(folder, len(expected)) == expected
+    steps = 2 * load(folder).training["steps"]
     resumed = resume(shutil.copytree(folder, tmp_path / "run"), steps=steps)
     before, after = curve_of(folder), curve_of(resumed)
     assert (after[: len(before)], after[-1][0]) == (before, steps)
@@ -101,18 +100,28 @@ def test_saved_policy_plays_as_it_did():
         (
             DATA / "release-1.0" / "model.zip",
             None,
-            "",
+            ":env=Canfield-v0",
             read_json(DATA / "release-1.0" / "behaviour.json")["model.zip"][1],
         ),
         (
             V1_1 / "pickles" / "checkpoint.zip",
             None,
-            "",
+            ":env=Canfield-v0,observation=piles,auto_draw=true",
             read_json(V1_1 / "pickles" / "behaviour.json")["checkpoint.zip"][1],
         ),
-        (V1_2 / "runs" / "mlp" / "model.zip", RULES_OF_RUN, "", EXPECTED["runs"]["mlp"]),
-        (V1_2 / "zips" / "mlp.zip", RULES_OF_RUN, "", EXPECTED["zips"]["mlp"]),
-        (V1_2 / "zips" / "cards.zip", None, "", EXPECTED["zips"]["cards"]),
+        (V1_2 / "runs" / "mlp" / "model.zip", None, "", EXPECTED["runs"]["mlp"]),
+        (
+            V1_2 / "zips" / "mlp.zip",
+            RULES_OF_RUN,
+            ":env=Canfield-v0,memory=false",
+            EXPECTED["zips"]["mlp"],
+        ),
+        (
+            V1_2 / "zips" / "cards.zip",
+            None,
+            ":env=Canfield-v0,observation=cards,auto_draw=true",
+            EXPECTED["zips"]["cards"],
+        ),
     ],
     ids=["1.0", "1.1 callback", "1.2 run", "1.2 callback", "1.2 callback of a network"],
 )

@@ -1,21 +1,17 @@
-"""Stable-Baselines3 on our envs, and its models as our agents."""
-
-from pathlib import Path
+"""Stable-Baselines3 on our envs."""
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import MaskablePPO, RecurrentPPO
-from stable_baselines3 import DQN, PPO
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecVideoRecorder
 
-from canfield_agents import evaluate, load
+from canfield_agents import evaluate
 from canfield_env import CanfieldEnv, Game
-from canfield_train import Settings, from_sb3, make_sb3_env
-from canfield_train.ppo.model import has_bfloat16, model_arguments, quick_model
+from canfield_train import make_sb3_env
 from tests.helpers import IDS, OBSERVATIONS, random_legal
 
 SMALL = {"n_steps": 32, "batch_size": 32, "n_epochs": 1, "seed": 0, "device": "cpu"}
@@ -29,6 +25,23 @@ torch.set_num_threads(1)
 @pytest.mark.parametrize("env_id", IDS)
 def test_sb3s_checker_passes(env_id, observation):
     check_env(gymnasium.make(env_id, observation=observation))
+
+
+@pytest.mark.filterwarnings("ignore:Your observation.*unconventional shape")
+@pytest.mark.filterwarnings("error::UserWarning:stable_baselines3")
+@pytest.mark.parametrize("observation", ["cards", "piles"])
+@pytest.mark.parametrize("env_id", IDS)
+def test_sb3s_checker_passes_with_actions_that_name_a_card(env_id, observation):
+    check_env(gymnasium.make(env_id, observation=observation, actions="cards"))
+
+
+def test_stock_maskable_ppo_learns_with_actions_that_name_a_card():
+    env = make_sb3_env(num_envs=64, observation="cards", actions="cards", on_illegal="raise")
+    settings = {"n_steps": 16, "batch_size": 256, "n_epochs": 2, "learning_rate": 3e-3}
+    model = MaskablePPO("MlpPolicy", env, **SMALL | settings)
+    before = evaluate(model, deals=range(1000), deterministic=False).summary["mean_cards"]
+    model.learn(20_000)
+    assert evaluate(model, deals=range(1000)).summary["mean_cards"] > before + 0.5
 
 
 def strict_env():
@@ -51,7 +64,7 @@ def strict_env():
 )
 def test_stock_maskable_ppo_finds_the_masks(make):
     env = make()
-    assert MaskablePPO("MlpPolicy", env, **SMALL).learn(256).num_timesteps == 256
+    assert MaskablePPO("MlpPolicy", env, **SMALL).learn(128).num_timesteps == 128
     env.close()
 
 
@@ -61,6 +74,7 @@ def test_stock_maskable_ppo_finds_the_masks(make):
         {"reward": "money"},
         {"layout": "dict", "infos": "full", "max_episode_steps": 50},
         {"observation": "cards", "memory": False, "privileged": True, "max_episode_steps": 70},
+        {"observation": "cards", "actions": "cards"},
     ],
 )
 def test_vec_env_equals_dummy_vec_env(keywords):
@@ -125,73 +139,3 @@ def test_vec_env_answers_for_attributes_options_and_deals():
     expected = env.reset()
     env.env_method("set_deals", [3])
     np.testing.assert_array_equal(env.reset(), expected)
-
-
-def test_quick_policy_computes_what_the_stock_one_does():
-    settings = Settings(
-        observation="features", num_envs=4000, n_steps=1, batch_size=4000, bfloat16=False
-    )
-    env = make_sb3_env(num_envs=4000, deals=[8])
-    quick = quick_model(settings, env, torch.Generator().manual_seed(0)).policy
-    quick.action_net.bias.data = torch.linspace(-1, 1, 27)
-    stock = MaskablePPO("MlpPolicy", env, **model_arguments(settings)).policy
-    stock.load_state_dict(quick.state_dict())
-    observations, masks = (
-        torch.tensor(env.reset()),
-        np.tile(np.isin(range(27), [3, 9, 25]), (4000, 1)),
-    )
-    with torch.no_grad():
-        actions, values, log_probs = quick(observations, action_masks=masks)
-        expected = stock.evaluate_actions(observations, actions, masks)
-        torch.testing.assert_close(quick.evaluate_actions(observations, actions, masks), expected)
-    torch.testing.assert_close((values, log_probs), expected[:2])
-    assert set(actions.tolist()) == {3, 9, 25}
-    for action in (3, 9, 25):
-        chosen = actions == action
-        assert chosen.numpy().mean() == pytest.approx(log_probs[chosen][0].exp().item(), abs=0.03)
-
-
-@pytest.mark.parametrize(
-    ("make", "observation"),
-    [
-        (lambda env: MaskablePPO("MlpPolicy", env, **SMALL), "lookahead"),
-        (lambda env: PPO("MlpPolicy", env, **SMALL), "piles"),
-        (lambda env: RecurrentPPO("MlpLstmPolicy", env, **SMALL), "features"),
-        (lambda env: DQN("MlpPolicy", env, buffer_size=100, seed=0, device="cpu"), "features"),
-    ],
-    ids=["maskable", "plain", "recurrent", "dqn"],
-)
-def test_model_plays_live_and_from_its_zip_as_it_does_in_the_env(make, observation, tmp_path):
-    env = CanfieldEnv(observation=observation)
-    model = make(env)
-    model.save(tmp_path / "model.zip")
-    expected = []
-    for deal in range(6):
-        (seen, _), memory, ended = env.reset(options={"deal": deal}), None, False
-        while not ended:
-            masks = {"action_masks": env.action_masks()} if isinstance(model, MaskablePPO) else {}
-            action, memory = model.predict(seen, memory, deterministic=True, **masks)
-            seen, _, ended, _, info = env.step(action)
-        expected.append(info["foundation_cards"])
-    for agent in (from_sb3(model), load(tmp_path / "model.zip")):
-        assert agent.observation == observation
-        assert evaluate(agent, deals=range(6)).foundation_cards.tolist() == expected
-
-
-@pytest.mark.parametrize(
-    ("env_id", "cause"), [("CartPole-v1", "wrong shape"), ("CanfieldRelaxed-v0", "other rules")]
-)
-def test_zip_for_something_else_says_what_differs(env_id, cause, tmp_path):
-    PPO("MlpPolicy", gymnasium.make(env_id), **SMALL).save(tmp_path / "model.zip")
-    with pytest.raises(ValueError, match=cause):
-        load(tmp_path / "model.zip", "classic")
-    (tmp_path / "model.zip").write_bytes((tmp_path / "model.zip").read_bytes()[:-50])
-    with pytest.raises(ValueError, match="damaged"):
-        load(tmp_path / "model.zip")
-
-
-@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="only Linux lists the flags")
-def test_bfloat16_is_found_without_torchs_help(monkeypatch):
-    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)  # as in older versions
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    assert has_bfloat16() == bool(flags & {"avx512_bf16", "amx_bf16"})

@@ -1,6 +1,12 @@
-"""Users' own SB3 models play in an evaluation as they do behind their wrappers."""
+"""A Stable-Baselines3 model plays in an evaluation the games that it plays in its own env."""
 
+import base64
+import json
 import pickle
+import shutil
+import sys
+import zipfile
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -9,165 +15,495 @@ import torch
 from gymnasium import wrappers
 from gymnasium.wrappers import FrameStackObservation as Stack
 from sb3_contrib import MaskablePPO, RecurrentPPO
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack, VecNormalize
+from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnvWrapper,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+)
 
-from canfield_agents import evaluate, load
-from canfield_train import from_sb3
+from canfield_agents import TRACKS, evaluate, load, play_games, score_puzzles
+from canfield_env import CanfieldEnv, Game, Outcome, Payout, Rules
+from canfield_train import from_sb3, make_sb3_env
+from tests.helpers import DATA
 
-SMALL = {"n_steps": 64, "batch_size": 64, "n_epochs": 1, "seed": 0, "device": "cpu"}
-DEALS = range(8)
-pytestmark = pytest.mark.filterwarnings("ignore:A masked action", "ignore:.*takes no action masks")
+DEALS = range(7)
+RUN = DATA / "release-1.2" / "runs" / "mlp"
+CARD_ACTIONS = {"observation": "cards", "actions": "cards"}
+pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 torch.set_num_threads(1)
 
 
-def envs(wrap=lambda env: env, **keywords):
-    return DummyVecEnv([lambda: wrap(gymnasium.make("canfield_env:Canfield-v0", **keywords))])
+def single(**keywords):
+    return gymnasium.make("canfield_env:Canfield-v0", infos="full", **keywords)
+
+
+def envs(wrap=lambda env: env, rows=1, **keywords):
+    return DummyVecEnv([lambda: wrap(single(**keywords))] * rows)
+
+
+def model_on(env, algorithm=MaskablePPO):
+    kind = "MultiInput" if isinstance(env.observation_space, gymnasium.spaces.Dict) else "Mlp"
+    settings = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "policy_kwargs": {"net_arch": [16]}}
+    if algorithm is RecurrentPPO:
+        kind += "Lstm"
+        settings["policy_kwargs"]["lstm_hidden_size"] = 16
+    if algorithm is DQN:
+        settings = {"buffer_size": 100}
+    return algorithm(f"{kind}Policy", env, **settings, seed=0, device="cpu")
 
 
 def trained(env, algorithm=MaskablePPO):
-    kind = "MultiInput" if isinstance(env.observation_space, gymnasium.spaces.Dict) else "Mlp"
-    lstm = "Lstm" * (algorithm is RecurrentPPO)
-    return algorithm(f"{kind}{lstm}Policy", env, **SMALL).learn(64)
+    return model_on(env, algorithm).learn(16)
 
 
-def cards_behind_its_wrappers(model):
+def cards_in_its_own_env(model):
+    """As a user would find them, in the first row. This changes the env."""
     env, cards = model.get_env(), []
     if model.get_vec_normalize_env():
         model.get_vec_normalize_env().training = False
+    if env.has_attr("update_running_mean"):
+        env.env_method("set_wrapper_attr", "update_running_mean", False)
     for deal in DEALS:
         env.unwrapped.set_options({"deal": deal})
         seen, state, ended = env.reset(), None, [False]
         while not ended[0]:
-            masks = {"action_masks": np.stack(env.env_method("action_masks"))}
-            keywords = masks if isinstance(model, MaskablePPO) else {}
+            keywords = {}
+            if isinstance(model, MaskablePPO):
+                keywords["action_masks"] = np.stack(env.env_method("action_masks"))
             action, state = model.predict(seen, state, deterministic=True, **keywords)
             seen, _, ended, infos = env.step(action)
         cards.append(infos[0]["foundation_cards"])
     return cards
 
 
-def cards(agent, **options):
-    return evaluate(agent, deals=DEALS, **options).foundation_cards.tolist()
+def cards(agent, rules=None, **options):
+    return evaluate(agent, rules, DEALS, **options).foundation_cards.tolist()
 
 
-MODELS = {
-    "normalised": lambda: trained(VecNormalize(envs())),
-    "normalised rewards": lambda: trained(VecNormalize(envs(), norm_obs=False)),
-    "dict": lambda: trained(VecNormalize(envs(layout="dict"), norm_obs_keys=["observation"])),
-    "stack": lambda: trained(VecFrameStack(envs(observation="cards", auto_draw=True), 2)),
-    "stack over": lambda: trained(VecFrameStack(VecNormalize(envs(observation="piles")), 3)),
-    "stack under": lambda: trained(VecNormalize(VecFrameStack(envs(layout="rllib"), 2))),
-    "gymnasium's stack": lambda: trained(envs(lambda env: Stack(env, 3), memory=False)),
-    "zero padding": lambda: trained(envs(lambda env: Stack(env, 3, padding_type="zero"))),
-    "flat stack": lambda: trained(envs(lambda env: wrappers.FlattenObservation(Stack(env, 3)))),
-    "harmless wrappers": lambda: trained(
-        envs(
-            lambda env: wrappers.DtypeObservation(wrappers.ClipReward(env, 0, 1), np.float32),
-            observation="piles",
-        )
-    ),
-    "recurrent dict": lambda: trained(envs(layout="tianshou", memory=False), RecurrentPPO),
-}
-
-
-@pytest.mark.parametrize("kind", MODELS)
-def test_model_plays_live_and_from_its_zip_as_behind_its_wrappers(kind, tmp_path):
-    model = MODELS[kind]()
-    model.save(tmp_path / "Canfield-v0.zip")
-    if kind != "normalised rewards" and model.get_vec_normalize_env():
-        (tmp_path / "Canfield-v0").mkdir()  # as SB3 Zoo does
-        model.get_vec_normalize_env().save(tmp_path / "Canfield-v0" / "vecnormalize.pkl")
-    live = from_sb3(model)
-    options = {"memory": live.memory, "auto_draw": live.auto_draw, "padding": live.inputs.padding}
-    stored = load(tmp_path / "Canfield-v0.zip", **options)
-    if live.inputs.frames > 1:
-        with pytest.warns(UserWarning, match="give padding=zero"):
-            load(tmp_path / "Canfield-v0.zip")
-    assert cards(live) == cards(stored) == cards_behind_its_wrappers(model)
-
-
-def test_missing_statistics_are_asked_for_and_change_the_play(tmp_path):
-    model, path, statistics = MODELS["normalised"](), tmp_path / "a.zip", tmp_path / "mine.pkl"
-    model.save(path)
-    model.get_vec_normalize_env().save(statistics)
-    for attempt in (lambda: load(path), lambda: from_sb3(MaskablePPO.load(path))):
-        with pytest.raises(ValueError, match=r"statistics are missing.*normalize="):
-            attempt()
-    expected = cards_behind_its_wrappers(model)
-    assert cards(f"{path}:normalize={statistics}", workers=2) == expected
-    assert cards(from_sb3(MaskablePPO.load(path), normalize=statistics)) == expected
-    model.get_vec_normalize_env().norm_obs = False
-    assert cards(from_sb3(model)) != expected
-    with pytest.raises(ValueError, match="not a VecNormalize file"):
-        load(path, normalize=path)
-
-
-def test_statistics_that_may_be_missing_get_a_warning(tmp_path):
-    MODELS["normalised"]().save(tmp_path / "plain.zip")
-    MODELS["stack over"]().save(tmp_path / "bytes.zip")
-    with pytest.warns(UserWarning, match="statistics are missing"):
-        from_sb3(MaskablePPO.load(tmp_path / "plain.zip", env=envs()))
-    with pytest.warns(UserWarning, match="statistics are missing"):
-        load(tmp_path / "bytes.zip")
-
-
-def test_model_whose_env_is_closed_still_plays():
-    model = trained(envs())
-    expected = cards(from_sb3(model))
-    model.get_env().closed, model.get_env().envs = True, None  # as a SubprocVecEnv is left
-    with pytest.warns(UserWarning, match="closed and cannot be asked"):
-        assert cards(from_sb3(model)) == expected
+def games(agent, **options):
+    return [record.actions for record in play_games(agent, deals=DEALS, **options)]
 
 
 def transformed(change):
     return lambda env: wrappers.TransformObservation(env, change, env.observation_space)
 
 
-@pytest.mark.parametrize(
-    ("wrap", "shows_in_the_zip"),
-    [
-        (wrappers.NormalizeObservation, True),
-        (transformed(lambda seen: 2 * seen - 1), True),
-        (transformed(lambda seen: seen / 2), True),
-        (transformed(lambda seen: seen[::-1].copy()), False),
-        (lambda env: Stack(env, 2, padding_type=np.ones(328, np.float32)), False),
-    ],
-)
-def test_model_behind_a_wrapper_that_we_cannot_play_is_refused(wrap, shows_in_the_zip, tmp_path):
-    model = trained(envs(wrap))
-    with pytest.raises(ValueError, match="would play other games"):
-        from_sb3(model)
-    if shows_in_the_zip:
-        model.save(tmp_path / "a.zip")
-        with pytest.raises(ValueError, match="wrapper that changes its observations"):
-            load(tmp_path / "a.zip")
+def closure_over_its_env(env):
+    return transformed(lambda seen: np.roll(seen, env.unwrapped.game.foundation_cards))(env)
+
+
+class Mirrored(gymnasium.ActionWrapper):
+    def action(self, action):
+        return self.action_space.n - 1 - action
+
+    def action_masks(self):
+        return self.env.unwrapped.action_masks()[::-1]
+
+
+class DrawsAfterEachMove(gymnasium.Wrapper):
+    def step(self, action):
+        result = self.env.step(action)
+        is_drawing = not result[2] and self.env.unwrapped.action_masks()[0]
+        return self.env.step(0) if is_drawing else result
+
+
+class Reversing(CanfieldEnv):
+    def __init__(self, shift):
+        super().__init__(infos="full")
+        self.shift = shift
+
+    def step(self, action):
+        seen, *rest = super().step(action)
+        return np.roll(seen[::-1], self.shift), *rest
+
+
+class Smoothed(VecEnvWrapper):
+    """A user's wrapper, whose state has a fixed number of rows."""
+
+    def __init__(self, venv):
+        super().__init__(venv)
+        self.mean = np.zeros((self.num_envs, *self.observation_space.shape), np.float32)
+
+    def reset(self):
+        self.mean[:] = self.venv.reset()
+        return self.mean.copy()
+
+    def step_wait(self):
+        seen, *rest = self.venv.step_wait()
+        self.mean += (seen - self.mean) / 2
+        return self.mean.copy(), *rest
+
+
+def last_legal_only(env):
+    legal = np.flatnonzero(env.unwrapped.action_masks())
+    return np.isin(range(env.action_space.n), legal[-2:])
+
+
+MODELS = {
+    "bare": lambda: trained(envs(observation="lookahead")),
+    "plain": lambda: trained(envs(observation="piles"), PPO),
+    "dqn": lambda: trained(envs(), DQN),
+    "no memory": lambda: trained(envs(memory=False, auto_draw=True)),
+    "recurrent dict": lambda: trained(envs(layout="tianshou", memory=False), RecurrentPPO),
+    "native": lambda: trained(VecMonitor(make_sb3_env("CanfieldRelaxed-v0", 2, auto_draw=True))),
+    "native, stacked": lambda: trained(VecFrameStack(make_sb3_env(num_envs=2), 2)),
+    "normalised": lambda: trained(VecNormalize(envs())),
+    "normalised rewards": lambda: trained(VecNormalize(envs(), norm_obs=False)),
+    "dict": lambda: trained(VecNormalize(envs(layout="dict"), norm_obs_keys=["observation"])),
+    "stack": lambda: trained(VecFrameStack(envs(observation="cards", auto_draw=True), 2)),
+    "stack over": lambda: trained(VecFrameStack(VecNormalize(envs(observation="piles")), 3)),
+    "stack under": lambda: trained(VecNormalize(VecFrameStack(envs(layout="rllib"), 2))),
+    "recurrent stack": lambda: trained(VecFrameStack(envs(), 2), RecurrentPPO),
+    "gymnasium's stack": lambda: trained(envs(lambda env: Stack(env, 3), memory=False)),
+    "zero padding": lambda: trained(envs(lambda env: Stack(env, 3, padding_type="zero"))),
+    "gymnasium's statistics": lambda: trained(envs(wrappers.NormalizeObservation)),
+    "same range": lambda: trained(envs(transformed(lambda seen: seen[::-1].copy()))),
+    "closure": lambda: trained(envs(closure_over_its_env)),
+    "other actions": lambda: trained(envs(Mirrored)),
+    "other masks": lambda: trained(envs(lambda env: ActionMasker(env, last_legal_only))),
+    "more moves": lambda: trained(envs(DrawsAfterEachMove)),
+    "subclass": lambda: trained(DummyVecEnv([lambda: Reversing(5)])),
+    "own vector wrapper": lambda: trained(Smoothed(envs(rows=3))),
+    "card actions": lambda: trained(envs(**CARD_ACTIONS)),
+    "card actions, stacked": lambda: trained(VecFrameStack(envs(**CARD_ACTIONS), 2)),
+    "card actions, no masks": lambda: trained(envs(**CARD_ACTIONS), PPO),
+}
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_model_plays_live_and_from_its_zip_as_in_its_own_env(kind, tmp_path):
+    model = MODELS[kind]()
+    model.save(tmp_path / "a.zip")
+    results = evaluate(model, deals=DEALS)
+    records = list(play_games(load(tmp_path / "a.zip", env=model.get_env()), deals=DEALS))
+    replayed = [list(record.positions())[-1].foundation_cards for record in records]
+    assert results.foundation_cards.tolist() == replayed == cards_in_its_own_env(model)
+    assert results.fair
+
+
+def test_wrappers_change_the_games():
+    model = MODELS["same range"]()
+    assert games(model) != games(from_sb3(model, env="Canfield-v0"))
 
 
 @pytest.mark.slow
-def test_wrappers_in_other_processes_get_a_warning():
+def test_wrappers_in_other_processes_are_played_too():
     def make():
-        return wrappers.FlattenObservation(Stack(gymnasium.make("canfield_env:Canfield-v0"), 2))
+        return closure_over_its_env(Monitor(single(auto_draw=True)))
 
-    model = trained(SubprocVecEnv([make], "fork"))
-    with pytest.warns(UserWarning, match="cannot be told"):
-        assert cards(from_sb3(model)) == cards_behind_its_wrappers(model)
-    model.get_env().close()
+    wrapped = trained(VecNormalize(SubprocVecEnv([make] * 2, "fork")))
+    bare = trained(SubprocVecEnv([lambda: CanfieldEnv(memory=False)], "fork"))
+    for model in (wrapped, bare):
+        agent = from_sb3(model)
+        assert cards(agent) == (expected := cards_in_its_own_env(model))
+        model.get_env().close()
+        assert cards(agent) == expected
+        with pytest.raises(ValueError, match=r"closed.*env="):
+            from_sb3(model)
+
+
+class Judge(BaseCallback):
+    def _on_step(self):
+        if self.n_calls % 12 == 0:
+            evaluate(self.model, deals=range(2))
+            evaluate(self.model, deals=range(2), deterministic=False)
+        return True
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_evaluating_in_a_callback_leaves_the_training_as_it_is(is_wrapped, tmp_path):
+    def noisy(env):
+        env = Monitor(env, str(tmp_path / "log"))
+        return transformed(lambda seen: seen + np.random.normal(0, 0.01, seen.shape))(env)
+
+    def outcome(callback):
+        env = VecNormalize(VecFrameStack(envs(noisy), 2)) if is_wrapped else envs()
+        model = model_on(env).learn(32, callback)
+        episodes = (tmp_path / "log.monitor.csv").read_text().count("\n") if is_wrapped else 0
+        return model.policy.parameters_to_vector().tolist(), episodes, model.policy.training
+
+    assert outcome(Judge()) == outcome(None)
+
+
+def test_agent_follows_a_model_that_learns_on():
+    model = MODELS["normalised"]()
+    agent = from_sb3(model)
+    before = games(agent)
+    model.learn(48)
+    assert games(agent) == games(pickle.loads(pickle.dumps(agent))) == games(model) != before
+
+
+def test_model_on_a_tasks_envs_is_validated_at_no_cost():
+    task = TRACKS["features"].task(seed=0, steps=16)
+    model = trained(VecNormalize(DummyVecEnv([task.make_env])))
+    assert (len(task.validate(model, 5).deals), task.steps_left) == (5, 0)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize], ids=["bare", "wrapped"])
+def test_rules_and_payout_are_the_envs_unless_others_are_given(wrap):
+    rules = Rules.preset("casino", payout=Payout(stake=10, per_card=2))
+    model = trained(wrap(envs(rules=rules)))
+    results = evaluate(model, deals=DEALS)
+    assert (results.rules, results.foundation_cards.tolist()) == (
+        rules,
+        cards_in_its_own_env(model),
+    )
+    assert cards(model, "classic") != cards(model)
+    with pytest.raises(ValueError, match="other rules"):
+        cards(model, "relaxed")
+
+
+def test_rows_that_differ_are_refused():
+    model = model_on(DummyVecEnv([single, lambda: single(rules="casino")]))
+    with pytest.raises(ValueError, match=r"rows differ in their rules.*env="):
+        from_sb3(model)
+
+
+def test_wrapper_that_cannot_be_copied_is_refused(tmp_path):
+    env = gymnasium.Wrapper(single())
+    with open(tmp_path / "log", "w") as env.log, pytest.raises(ValueError, match="be copied"):
+        from_sb3(model_on(env))
+
+
+class Peeking(gymnasium.ObservationWrapper):
+    def observation(self, seen):
+        return np.roll(seen, sum(map(ord, self.env.unwrapped.game.stock[0])))
+
+
+def test_model_that_is_shown_hidden_cards_is_not_fair():
+    assert not evaluate(model_on(envs(Peeking)), deals=DEALS).fair
+
+
+class Strict(gymnasium.Wrapper):
+    """Passes on only legal actions. Another may end the episode."""
+
+    def __init__(self, env, ends):
+        super().__init__(env)
+        self.ends = ends
+
+    def step(self, action):
+        if self.env.unwrapped.action_masks()[action]:
+            return self.env.step(action)
+        return self.env.unwrapped.game.observe("features"), -1.0, self.ends, False, {}
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_game_that_a_wrapper_does_not_let_finish_is_forfeit(ends):
+    results = evaluate(model_on(envs(lambda env: Strict(env, ends)), PPO), deals=range(2))
+    assert (results.outcome.tolist(), results.replaced_actions) == ([Outcome.FORFEIT] * 2, 0)
+
+
+def test_wrapper_that_picks_its_deals_is_refused():
+    class Choosy(gymnasium.Wrapper):
+        def reset(self, **keywords):
+            while (start := self.env.reset(**keywords))[1]["action_mask"].sum() < 2:
+                pass
+            return start
+
+    with pytest.raises(ValueError, match="keeps asking for another deal"):
+        cards(model_on(envs(Choosy)))
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, transformed(np.copy)], ids=["bare", "wrapped"])
+def test_time_limit_is_lifted(wrap):
+    assert games(model_on(envs(wrap, max_episode_steps=3))) == games(model_on(envs(wrap)))
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, transformed(np.copy)], ids=["bare", "wrapped"])
+def test_choices_that_the_fallback_replaced_are_counted(wrap):
+    model, replaced = model_on(envs(wrap), PPO), 0
+    for deal in DEALS:
+        game = Game(deal)
+        while legal := game.legal_moves():
+            chosen = int(model.predict(game.observe("features"), deterministic=True)[0])
+            replaced += chosen not in legal and len(legal) > 1
+            game.play(chosen if chosen in legal else legal[0])
+    assert evaluate(model, deals=DEALS).summary["replaced_actions"] == replaced > 0
+
+
+def test_masked_action_that_names_a_card_forfeits():
+    results = evaluate(model_on(envs(**CARD_ACTIONS), PPO), deals=DEALS)
+    assert (Outcome.FORFEIT in results.outcome, results.replaced_actions) == (True, 0)
+
+
+@pytest.mark.parametrize("keywords", [{"auto_draw": True}, CARD_ACTIONS], ids=["piles", "cards"])
+def test_wrapped_model_answers_puzzles(keywords):
+    puzzles = DATA / "release-1.2" / "puzzles.jsonl"
+    bare, wrapped = (
+        score_puzzles(model_on(envs(wrap, **keywords)), puzzles).actions.tolist()
+        for wrap in (lambda env: env, transformed(np.copy))
+    )
+    assert bare == wrapped
+
+
+@pytest.mark.parametrize("kind", ["no memory", "recurrent stack", "own vector wrapper"])
+def test_sampled_games_repeat_for_a_seed_whatever_the_blocks(kind):
+    model = MODELS[kind]()
+    sampled = games(model, deterministic=False)
+    assert sampled == games(model, deterministic=False, games_at_once=2)
+    assert games(model) != sampled != games(model, deterministic=False, seed=1)
+
+
+@pytest.mark.slow
+def test_workers_play_the_same_games():
+    models = [MODELS[kind]() for kind in ("no memory", "closure", "subclass", "normalised")]
+    models[0].policy = torch.compile(models[0].policy, backend="eager")
+    options = {"deterministic": False, "games_at_once": 4}
+    assert games(models, workers=2, **options) == games(models, deterministic=False)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, transformed(np.copy)], ids=["bare", "wrapped"])
+def test_samples_follow_the_models_distribution(wrap):
+    model = model_on(envs(wrap))
+    model.policy.action_net.bias.data[0] = 1.5
+    drew, expected = [], []
+    for record in play_games(model, deals=range(100), deterministic=False):
+        for game, action in zip(record.positions(), record.actions, strict=False):
+            if 0 in (legal := game.legal_moves()) and len(legal) > 1:
+                drew.append(action == 0)
+                expected.append(np.exp(1.5) / (np.exp(1.5) + len(legal) - 1))
+    assert np.mean(drew) == pytest.approx(np.mean(expected), abs=3 * (0.2 / len(drew)) ** 0.5)
+
+
+def test_model_without_a_distribution_cannot_be_sampled():
+    with pytest.raises(ValueError, match="distribution"):
+        cards(model_on(envs(), DQN), deterministic=False)
 
 
 def test_compiled_policy_keeps_its_masks_live_and_in_its_zip(tmp_path):
     model = trained(envs())
-    expected = cards_behind_its_wrappers(model)
+    expected = cards_in_its_own_env(model)
     model.policy = torch.compile(model.policy, backend="eager")
     model.save(tmp_path / "a.zip")
-    results = evaluate(from_sb3(model), deals=DEALS)
+    results = evaluate(model, deals=DEALS)
     assert (results.foundation_cards.tolist(), results.replaced_actions) == (expected, 0)
-    assert (
-        cards(tmp_path / "a.zip") == cards(pickle.loads(pickle.dumps(from_sb3(model)))) == expected
+    assert cards(f"{tmp_path / 'a.zip'}:env=Canfield-v0") == expected
+
+
+@pytest.fixture
+def module(canfield):
+    """A user's module in the current folder, with functions that make envs."""
+    Path("my_envs.py").write_text("""
+import gymnasium
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+
+def single():
+    return gymnasium.make("canfield_env:CanfieldCasino-v0", auto_draw=True)
+
+def stacked():
+    return VecFrameStack(VecNormalize(DummyVecEnv([single])), 2)
+""")
+    yield __import__("my_envs")
+    del sys.modules["my_envs"]
+
+
+def test_command_takes_the_env_of_a_zip_by_its_id_or_its_function(canfield, module):
+    plain, stacked = trained(module.single()), trained(module.stacked())
+    plain.save("plain.zip")
+    stacked.save("stacked.zip")
+    stacked.get_vec_normalize_env().save("statistics.pkl")
+    names = [
+        "plain.zip:env=CanfieldCasino-v0,auto_draw=true",
+        "plain.zip:env=my_envs:single",
+        "stacked.zip:env=my_envs:stacked,normalize=statistics.pkl",
+    ]
+    report = json.loads(canfield("evaluate", *names, "--deals", len(DEALS), "--json").out)
+    assert Rules.from_dict(report["rules"]) == Rules.preset("casino")
+    assert [row["mean_cards"] for row in report["agents"]] == pytest.approx(
+        [np.mean(cards_in_its_own_env(model)) for model in (plain, plain, stacked)]
     )
+    assert canfield("watch", names[2], "--deal", 1, "--delay", 0).status == 0
 
 
-def test_choices_that_the_fallback_replaced_are_counted_and_said(canfield):
-    trained(envs(), PPO).save("a.zip")
-    with pytest.warns(UserWarning, match="takes no action masks, and .* of its choices"):
-        assert evaluate("a.zip", deals=DEALS).summary["replaced_actions"] > 0
+def test_missing_statistics_are_asked_for(module):
+    model = trained(VecNormalize(DummyVecEnv([module.single])))
+    model.save("a.zip")
+    model.get_vec_normalize_env().save("statistics.pkl")
+    for env in (module.single, lambda: VecNormalize(DummyVecEnv([module.single]))):
+        with pytest.raises(ValueError, match=r"statistics are missing.*normalize=FILE"):
+            load("a.zip", env=env)
+    loaded = MaskablePPO.load("a.zip", module.single())
+    with pytest.raises(ValueError, match="statistics are missing"):
+        from_sb3(loaded)
+    assert cards(from_sb3(loaded, normalize="statistics.pkl")) == cards_in_its_own_env(model)
+    with pytest.raises(ValueError, match="not a VecNormalize file"):
+        from_sb3(loaded, normalize="a.zip")
+
+
+class Marker:
+    """Unpickling it leaves a file behind."""
+
+    def __reduce__(self):
+        return open, ("unpickled", "w")
+
+
+def with_marker(source, path):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
+        marker = {":type:": "", ":serialized:": base64.b64encode(pickle.dumps(Marker())).decode()}
+        new.writestr("data", json.dumps(json.loads(old.read("data")) | {"marker": marker}))
+        for name in set(old.namelist()) - {"data"}:
+            new.writestr(name, old.read(name))
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_zip_is_unpickled_only_if_its_env_is_stated(canfield):
+    with_marker(RUN / "model.zip", "model.zip")
+    with_marker(RUN / "model.zip", "renamed.npz")
+    with_marker(RUN / "model.zip", Path(shutil.copytree(RUN, "run"), "model.zip"))
+    refusal = canfield("evaluate", "model.zip").err
+    assert "model.zip:env=Canfield-v0" in refusal
+    assert "model.zip:env=module:function" in refusal
+    assert canfield("evaluate", "renamed.npz").status == 2
+    of_zip, of_run = (evaluate(name, deals=DEALS) for name in ("run/model.zip", "run"))
+    assert of_zip.rules == of_run.rules == Rules.preset("casino", payout=Payout(10, 2))
+    assert games("run/model.zip") == games("run")
+    assert not Path("unpickled").exists()
+    if np.__version__ >= "2":  # which made the zip's pickles
+        load("model.zip", env="Canfield-v0")
+        assert Path("unpickled").exists()
+
+
+def test_other_model_in_a_run_folder_is_not_taken_for_the_runs(tmp_path):
+    path = shutil.copytree(RUN, tmp_path / "run") / "model.zip"
+    model_on(envs()).save(path)
+    with pytest.raises(ValueError, match=r"not this run's own model.*env="):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("env=CanfieldRelaxed-v0", r"action_space is Discrete\(27\)"),
+        ("env=Canfield-v0,observation=piles", r"observation_space is float32\[328\]"),
+        ("env=Canfield-v0,colour=red", "colour"),
+        ("env=CartPole-v1", "env must be Canfield-v0"),
+        ("env=my_envs:single,memory=false", "only with an env that is given by its id"),
+        ("env=my_envs:nothing", "no function"),
+        ("memory=false", "does not say which env"),
+    ],
+)
+@pytest.mark.usefixtures("module")
+def test_env_that_does_not_fit_is_refused_with_the_cause(options, cause):
+    model_on(envs()).save("a.zip")
+    with pytest.raises(ValueError, match=cause):
+        load(f"a.zip:{options}")
+
+
+def test_model_of_another_game_or_without_an_env_or_cut_short_is_refused(tmp_path):
+    path = tmp_path / "a.zip"
+    model = model_on(gymnasium.make("CartPole-v1"), PPO)
+    with pytest.raises(ValueError, match="must hold one CanfieldEnv"):
+        from_sb3(model)
+    model.save(path)
+    with pytest.raises(ValueError, match="this PPO has none"):
+        from_sb3(PPO.load(path, device="cpu"))
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(ValueError, match="damaged"):
+        load(path, env="Canfield-v0")

@@ -23,8 +23,7 @@ class CanfieldVecEnv(VecEnv):
     A game's last info has `terminal_observation` and, as from SB3's Monitor, `episode`.
     """
 
-    _keeps_games = _is_full = False
-    _started = time.time()
+    _keeps_games = False  # True between `go_on_from` and the next `reset`
 
     def __init__(self, env: CanfieldVectorEnv, has_full_infos: bool = False) -> None:
         self._is_full = has_full_infos
@@ -35,10 +34,6 @@ class CanfieldVecEnv(VecEnv):
         self._returns = np.zeros(env.num_envs)
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
         self.metadata["render_fps"] = env.metadata["render_fps"]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._returns = self.batch.rewards_so_far()  # which the pickles of release 1.0 lack
 
     @property
     def batch(self) -> Batch:
@@ -74,7 +69,8 @@ class CanfieldVecEnv(VecEnv):
             no_row = np.zeros(self.num_envs, np.bool_)
             return self._env.reset(options={"reset_mask": no_row})[0]
         observations, info = self._env.reset(seed=self._seed, options=self._reset_options_by_key())
-        self._seed, self._lengths[:], self._returns[:] = None, 0, 0
+        self._seed = None
+        self._lengths[:] = self._returns[:] = 0
         self.reset_infos = _rows_of(info, slice(None), self._is_full)
         self.set_options(None)
         return observations
@@ -98,10 +94,8 @@ class CanfieldVecEnv(VecEnv):
         """The observations, rewards and ends. A dict for each row costs more than its move."""
         observations, rewards, terminated, truncated, _ = self._env.step(actions)
         done = terminated | truncated
-        self._lengths, self._returns = (
-            (self._lengths + 1) * ~done,
-            (self._returns + rewards) * ~done,
-        )
+        self._lengths = np.where(done, 0, self._lengths + 1)
+        self._returns = np.where(done, 0, self._returns + rewards)
         return observations, rewards.astype(np.float32), done
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -195,7 +189,15 @@ def _rows_of(info: dict[str, Any], rows: Array | slice, is_full: bool) -> list[d
 
 
 def make_sb3_env(env_id: str = "Canfield-v0", num_envs: int = 1, **kwargs: Any) -> CanfieldVecEnv:
-    """A Stable-Baselines3 VecEnv with action masks. It takes the keywords of the vector env."""
+    """Make a Stable-Baselines3 `VecEnv` on the native vector env, with action masks.
+
+    It behaves like a `DummyVecEnv` of `Monitor`s, and is much quicker.
+
+    Args:
+        env_id: `"Canfield-v0"`, `"CanfieldCasino-v0"` or `"CanfieldRelaxed-v0"`.
+        num_envs: the number of rows.
+        kwargs: the keywords of `CanfieldVectorEnv`, such as `observation` and `actions`.
+    """
     name = env_id.removeprefix("canfield_env:") if isinstance(env_id, str) else env_id
     preset = ENV_IDS[checks.choice("env_id", name, ENV_IDS)]
     keywords = {"rules": preset, **kwargs}

@@ -1,0 +1,278 @@
+"""Copying a model's env with all its wrappers, so that playing leaves the original alone."""
+
+import inspect
+import io
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
+
+from canfield_agents.players.sb3.recording import OneGameVecEnv, RecordingEnv
+from canfield_env import CanfieldEnv, Game
+from canfield_env.support import checks
+
+# These check, film or log, and a copy goes without them. A time limit is lifted too, since an
+# evaluation plays each deal to its end. A subclass may do more, so only the exact types count.
+_LEFT_OUT = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.TimeLimit,
+    wrappers.RecordVideo,
+    wrappers.RenderCollection,
+    wrappers.HumanRendering,
+    vec_env.VecMonitor,
+    vec_env.VecVideoRecorder,
+    vec_env.VecCheckNan,
+)
+_INVISIBLE = (*_LEFT_OUT, Monitor, wrappers.RecordEpisodeStatistics)  # to the model
+_OF_ANY_WIDTH = (VecNormalize, VecFrameStack, vec_env.VecTransposeImage, vec_env.VecExtractDictObs)
+_OUR_PACKAGES = ("canfield_env", "canfield_agents", "canfield_train")
+_INNER = -1  # the persistent id of what the wrappers wrap; the others are those of classes
+_PARCEL = "_canfield_copy"  # the attribute in which a row in another process leaves its copy
+
+
+@dataclass(frozen=True)
+class Wrappers:
+    """Wrappers as a pickle, with a gap where their env was.
+
+    Closures in them are copied, so that they see the new env. Classes are kept aside, since
+    loading a script's class from a pickle would redefine it under the model in training.
+    """
+
+    pickled: bytes
+    classes: list[type]
+
+    def around(self, inner: Any) -> Any:
+        classes = self.classes
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, pid: int) -> Any:
+                return inner if pid == _INNER else classes[pid]
+
+        return Unpickler(io.BytesIO(self.pickled)).load()
+
+
+class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles wrappers down to an env of the given kind, as they should be while playing.
+
+    Attributes:
+        inner: the envs of that kind which it has met.
+        lacks_statistics: a wrapper normalises, and has never seen an observation.
+    """
+
+    def __init__(self, kind: type) -> None:
+        self._file, self._kind = io.BytesIO(), kind
+        self._classes: list[type] = []
+        self.inner: dict[int, Any] = {}
+        self.lacks_statistics = False
+        super().__init__(self._file)
+
+    def copy(self, outer: Any) -> Wrappers:
+        try:
+            self.dump(outer)
+        except Exception as error:  # users' wrappers can raise anything
+            raise ValueError(f"its wrappers cannot be copied ({checks.brief(error)})") from error
+        return Wrappers(self._file.getvalue(), self._classes)
+
+    def persistent_id(self, thing: Any) -> int | None:
+        if isinstance(thing, self._kind) and not isinstance(thing, VecEnvWrapper):
+            self.inner[id(thing)] = thing
+            return _INNER
+        if isinstance(thing, type):
+            self._classes.append(thing)
+            return len(self._classes) - 1
+        return None
+
+    def reducer_override(self, thing: Any) -> Any:
+        if type(thing) in _LEFT_OUT:
+            return _itself, (thing.venv if isinstance(thing, VecEnv) else thing.env,)
+        if type(thing) is Monitor:
+            return Monitor, (thing.env,)  # without its file
+        if not isinstance(thing, VecEnvWrapper | wrappers.NormalizeObservation):
+            return super().reducer_override(thing)
+        state = {key: each for key, each in vars(thing).items() if key != "class_attributes"}
+        if isinstance(thing, VecNormalize):
+            state["training"] = False
+            self.lacks_statistics |= thing.norm_obs and _is_blank(thing.obs_rms)
+        if isinstance(thing, wrappers.NormalizeObservation):
+            state["_update_running_mean"] = False
+            self.lacks_statistics |= _is_blank(thing.obs_rms)
+        return _blank, (type(thing),), state, None, None, _fill
+
+
+def _itself(thing: Any) -> Any:
+    return thing
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(kind)
+
+
+def _fill(wrapper: Any, state: dict[str, Any]) -> None:
+    vars(wrapper).update(state)
+    if isinstance(wrapper, VecEnvWrapper):
+        wrapper.class_attributes = dict(inspect.getmembers(type(wrapper)))
+
+
+def _is_blank(statistics: Any) -> bool:
+    parts = statistics.values() if isinstance(statistics, dict) else [statistics]
+    return any(part.count < 1 for part in parts)
+
+
+@dataclass(frozen=True)
+class RowCopy:
+    """One Gymnasium env.
+
+    Attributes:
+        keywords: of the CanfieldEnv at its bottom.
+        wrappers: the env and, if the bottom one is of a user's subclass, that one's attributes.
+        is_bare: it shows and takes just what a CanfieldEnv does.
+    """
+
+    keywords: dict[str, Any]
+    wrappers: Wrappers | None = None
+    subclass: type | None = None
+    is_bare: bool = True
+    lacks_statistics: bool = False
+
+    @staticmethod
+    def of(env: Any) -> "RowCopy":
+        copier = _Copier(CanfieldEnv)
+        copied = copier.copy((env, {}))
+        if len(copier.inner) != 1:
+            raise ValueError(f"{env} must hold one CanfieldEnv, and holds {len(copier.inner)}")
+        (base,) = copier.inner.values()
+        subclass = None
+        if type(base).__module__.partition(".")[0] not in _OUR_PACKAGES:
+            ours = vars(CanfieldEnv(**base.keywords)).keys() - {"observation_space", "action_space"}
+            added = {key: each for key, each in vars(base).items() if key not in ours}
+            subclass, copied = type(base), _Copier(CanfieldEnv).copy((env, added))
+        while type(env) in _INVISIBLE:
+            env = env.env
+        return RowCopy(
+            keywords=base.keywords,
+            wrappers=copied,
+            subclass=subclass,
+            is_bare=env is base and subclass is None,
+            lacks_statistics=copier.lacks_statistics,
+        )
+
+    def playing(self, games: Sequence[Game]) -> OneGameVecEnv:
+        """A fresh copy for each game."""
+        kind: Any = RecordingEnv
+        if self.subclass:  # it records what the subclass passes on
+            kind = type(self.subclass.__name__, (self.subclass, RecordingEnv), {})
+        envs, recorders = [], []
+        for game in games:
+            recorder = _blank(kind)
+            RecordingEnv.__init__(recorder, game, self.keywords)
+            env, added = self.wrappers.around(recorder) if self.wrappers else (recorder, {})
+            vars(recorder).update(added)
+            envs.append(env)
+            recorders.append(recorder)
+        return OneGameVecEnv(envs, recorders)
+
+
+class _Courier(type):
+    """Has a row of a SubprocVecEnv copy itself, there being no call that would fetch it.
+
+    `env_is_wrapped(Class)` asks `isinstance(row, Class)` in the row's process, and so comes here.
+    Nothing may be raised, which would end that process.
+    """
+
+    def __instancecheck__(cls, env: Any) -> bool:
+        vars(env).pop(_PARCEL, None)
+        try:
+            parcel = cloudpickle.dumps(RowCopy.of(env))
+        except Exception as error:
+            parcel = pickle.dumps(str(error))
+        setattr(env, _PARCEL, parcel)
+        return True
+
+
+class _AnyWrapper(gymnasium.Wrapper[Any, Any, Any, Any], metaclass=_Courier):
+    pass
+
+
+def _first_row(rows: Any) -> RowCopy:
+    """Of a VecEnv that has no VecEnvWrapper."""
+    if isinstance(rows, vec_env.DummyVecEnv):
+        return RowCopy.of(rows.envs[0])
+    if isinstance(rows, vec_env.SubprocVecEnv):
+        if rows.closed:
+            raise ValueError("it is closed, and its processes are gone")
+        if rows.env_is_wrapped(_AnyWrapper, 0)[0]:
+            copied = pickle.loads(rows.get_attr(_PARCEL, 0)[0])
+            if not isinstance(copied, RowCopy):
+                raise ValueError(copied)
+            return copied
+        is_ours = rows.env_method("__str__", indices=0)[0].startswith(
+            ("<CanfieldEnv ", "<CanfieldEnv<")
+        )
+    else:
+        is_ours = type(rows).__module__.partition(".")[0] in _OUR_PACKAGES
+    if not is_ours:
+        raise ValueError(f"the rows of this {type(rows).__name__} cannot be copied")
+    return RowCopy(rows.get_attr("keywords", 0)[0])
+
+
+def _layers(env: VecEnv) -> Iterator[VecEnvWrapper]:
+    while isinstance(env, VecEnvWrapper):
+        yield env
+        env = env.venv
+
+
+@dataclass(frozen=True)
+class EnvCopy:
+    """A VecEnv as it was at one moment. Its first row stands for all.
+
+    Attributes:
+        width: the only number of rows that it can have, if it has a VecEnvWrapper of a user's.
+        is_bare: it shows and takes just what a CanfieldEnv does.
+        lacks_statistics: it normalises, and has never seen an observation.
+    """
+
+    row: RowCopy
+    wrappers: Wrappers
+    width: int | None
+    is_bare: bool
+    lacks_statistics: bool
+
+    @staticmethod
+    def of(env: VecEnv) -> "EnvCopy":
+        """Raises ValueError, which says why this env cannot be copied."""
+        rows, copier = env.unwrapped, _Copier(VecEnv)
+        row, copied = _first_row(rows), copier.copy(env)
+        if rows.has_attr("keywords"):
+            for other in rows.get_attr("keywords"):
+                for key in (key for key in other if other[key] != row.keywords[key]):
+                    raise ValueError(f"its rows differ in their {key}")
+        kinds = [type(layer) for layer in _layers(env) if type(layer) not in _LEFT_OUT]
+        return EnvCopy(
+            row=row,
+            wrappers=copied,
+            width=None if set(kinds) <= set(_OF_ANY_WIDTH) else env.num_envs,
+            is_bare=row.is_bare and not kinds,
+            lacks_statistics=row.lacks_statistics or copier.lacks_statistics,
+        )
+
+    def playing(self, games: Sequence[Game]) -> tuple[VecEnv, OneGameVecEnv]:
+        """A fresh copy with a row for each game, and the VecEnv under its wrappers."""
+        rows = self.row.playing(games)
+        env = self.wrappers.around(rows)
+        for layer in _layers(env):
+            layer.num_envs = len(games)
+            if isinstance(layer, VecFrameStack):
+                whole = layer.stacked_obs
+                for stack in getattr(whole, "sub_stacked_observations", {"": whole}).values():
+                    shape = len(games), *stack.stacked_shape
+                    stack.stacked_obs = np.zeros(shape, stack.stacked_obs.dtype)
+        return env, rows

@@ -1,0 +1,129 @@
+"""What stands under a model's wrappers in an evaluation: envs that play one given game each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from canfield_env import CanfieldEnv, Game
+from canfield_env.constants import DRAW
+from canfield_env.games import as_pile_actions
+
+_MOST_RESETS = 100
+_MOST_IDLE_STEPS = 1000  # that wrappers may swallow in a row, before the game counts as given up
+
+
+class RecordingEnv(CanfieldEnv):
+    """Deals one game whatever it is asked for, and notes the actions that reach it.
+
+    Attributes:
+        chosen: those actions, as they were played.
+        replaced_actions: how many were illegal where there was a choice.
+        has_begun: the model has seen the game, so a reset now ends it.
+        has_ended: nothing more is noted.
+    """
+
+    def __init__(self, game: Game, keywords: dict[str, Any]) -> None:
+        CanfieldEnv.__init__(self, **keywords | {"rules": game.rules})
+        self._given_game, self._resets = game, 0
+        self.chosen: list[int] = []
+        self.replaced_actions = 0
+        self.has_begun = self.has_ended = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._resets += 1
+        if self._resets > _MOST_RESETS:
+            raise ValueError(
+                "a wrapper keeps asking for another deal, but an evaluation plays every deal: "
+                "give an env without that wrapper as env="
+            )
+        self.has_ended = self.has_begun
+        if not self.has_begun:
+            self.chosen, self.replaced_actions = [], 0
+        return super().reset(seed=seed, options={"game": self._given_game})
+
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        legal = CanfieldEnv.action_masks(self)
+        is_replaced = self.actions == "piles" and 0 <= action < len(legal) and not legal[action]
+        if is_replaced:  # as the env would, but its warnings are meant for a trainer
+            action = int(legal.argmax())
+        observation, reward, terminated, truncated, info = super().step(action)
+        info["illegal_action"] |= is_replaced
+        if not self.has_ended:
+            self.chosen.append(int(action))
+            self.replaced_actions += bool(is_replaced and legal.sum() > 1)
+            self.has_ended = terminated
+        return observation, reward, terminated, truncated, info
+
+    def played_moves(self) -> list[int]:
+        """The game so far in the ids of `actions="piles"`, with the env's own moves."""
+        if self.actions == "cards":
+            return as_pile_actions(self._given_game, np.reshape(self.chosen, (-1, 1)).astype(int))[
+                0
+            ]
+        game, waiting, moves = self._given_game.copy(), self.chosen[::-1], []
+        while legal := game.legal_moves():
+            if self.auto_draw and legal == [DRAW]:
+                moves.append(DRAW)
+            elif waiting:
+                moves.append(waiting.pop())
+            else:
+                break
+            game.play(moves[-1])
+        return moves
+
+
+class OneGameVecEnv(DummyVecEnv):
+    """Each row plays one episode, and then rests at its last observation.
+
+    Attributes:
+        recorders: the env at the bottom of each row's wrappers.
+        running: the rows that are still in play.
+    """
+
+    def __init__(
+        self, envs: Sequence[gymnasium.Env[Any, Any]], recorders: Sequence[RecordingEnv]
+    ) -> None:
+        super().__init__([lambda env=env: env for env in envs])  # type: ignore[misc]
+        self.recorders = recorders
+        self.running: list[int] = []
+        self._idle_steps = [0] * len(envs)
+        self._masks: Any = None
+
+    def begin(self, outermost: VecEnv, seeds: list[int]) -> Any:
+        """Start the first rows from these seeds, and give the observations of `outermost`."""
+        self._seeds[: len(seeds)] = seeds
+        observations = outermost.reset()
+        for recorder in self.recorders:
+            recorder.has_begun = True
+        self.running = [row for row in range(len(seeds)) if not self.recorders[row].has_ended]
+        return observations
+
+    def step_wait(self) -> Any:
+        self.buf_rews[:] = 0
+        self.running = [row for row in self.running if self._goes_on_after_step(row)]
+        return self._obs_from_buf(), self.buf_rews.copy(), self.buf_dones.copy(), self.buf_infos
+
+    def _goes_on_after_step(self, row: int) -> bool:
+        recorder = self.recorders[row]
+        before = len(recorder.chosen)
+        observation, reward, terminated, truncated, info = self.envs[row].step(self.actions[row])
+        self._save_obs(row, observation)
+        self.buf_rews[row], self.buf_infos[row] = reward, info
+        self._idle_steps[row] = self._idle_steps[row] + 1 if len(recorder.chosen) == before else 0
+        is_stuck = self._idle_steps[row] >= _MOST_IDLE_STEPS
+        return not (terminated or truncated or recorder.has_ended or is_stuck)
+
+    def env_method(self, method_name: str, *arguments: Any, **keywords: Any) -> Any:
+        """Most rows of a block rest for most of its steps, and their masks need not be asked."""
+        if method_name != "action_masks" or keywords.get("indices") is not None:
+            return super().env_method(method_name, *arguments, **keywords)
+        if self._masks is None:
+            self._masks = np.stack(super().env_method(method_name))
+        elif self.running:
+            self._masks[self.running] = super().env_method(method_name, indices=self.running)
+        return self._masks.copy()
