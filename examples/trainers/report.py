@@ -20,12 +20,14 @@ def report(steps: int, logits: Callable[[torch.Tensor], torch.Tensor], observati
     class Trained:
         auto_draw = True
 
+        def __init__(self) -> None:
+            self.observation = observation
+
         @torch.no_grad()
         def act(self, observations: Any, masks: Any) -> Any:
             return np.where(masks, logits(torch.tensor(observations)), -np.inf).argmax(axis=1)
 
     agent, deals = Trained(), range(min(steps // 20, 5000))
-    vars(agent)["observation"] = observation
     ours, greedy = (canfield_agents.evaluate(each, deals=deals) for each in (agent, "greedy"))
     low, high = ours.difference(greedy)["win_rate_ci"]
     print(
