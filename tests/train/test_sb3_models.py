@@ -347,7 +347,7 @@ def test_wrapped_model_answers_puzzles(keywords):
 def test_sampled_games_repeat_for_a_seed_whatever_the_blocks(kind):
     model = MODELS[kind]()
     sampled = games(model, deterministic=False)
-    assert sampled == games(model, deterministic=False, games_at_once=2)
+    assert sampled == games(from_sb3(model, deterministic=False), games_at_once=2)
     assert games(model) != sampled != games(model, deterministic=False, seed=1)
 
 
@@ -374,7 +374,7 @@ def test_samples_follow_the_models_distribution(wrap):
 
 def test_model_without_a_distribution_cannot_be_sampled():
     with pytest.raises(ValueError, match="distribution"):
-        cards(model_on(envs(), DQN), deterministic=False)
+        from_sb3(model_on(envs(), DQN), deterministic=False)
 
 
 def test_compiled_policy_keeps_its_masks_live_and_in_its_zip(tmp_path):

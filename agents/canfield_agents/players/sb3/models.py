@@ -25,6 +25,7 @@ def from_sb3(
     *,
     env: Any = None,
     normalize: str | os.PathLike[str] | None = None,
+    deterministic: bool = True,
     **keywords: Any,
 ) -> BuiltIn:
     """Make an agent of a live Stable-Baselines3 model, be it plain, maskable or recurrent.
@@ -44,6 +45,7 @@ def from_sb3(
             `"Canfield-v0"`. A model that was loaded without its env needs this.
         normalize: the file that `VecNormalize.save` wrote. It is a pickle, so loading it runs its
             code. It takes the place of the env's `VecNormalize`, or else wraps the env.
+        deterministic: if False, it samples from its own distribution, by the evaluation's seed.
         keywords: for an env that is given by its id, such as `auto_draw=True`.
 
     Raises:
@@ -65,7 +67,9 @@ def from_sb3(
 
     played = None if rules is None else as_rules(rules)
     env = model.get_env() if env is None else env
-    return assembly.agent_in_env(assembly.Trained.of_model(model), env, played, normalize, keywords)
+    trained = assembly.Trained.of_model(model)
+    agent = assembly.agent_in_env(trained, env, played, normalize, keywords)
+    return _set_to_play(agent, deterministic)
 
 
 def load_sb3_zip(
@@ -73,6 +77,7 @@ def load_sb3_zip(
     rules: RulesLike | None = None,
     env: Any = None,
     normalize: str | os.PathLike[str] | None = None,
+    deterministic: bool = True,
     **keywords: Any,
 ) -> BuiltIn:
     """Any algorithm's zip, with the options of `from_sb3`.
@@ -91,5 +96,13 @@ def load_sb3_zip(
 
     played = None if rules is None else as_rules(rules)
     if env is None:
-        return assembly.agent_of_run(path, played)
-    return assembly.agent_in_env(assembly.Trained.of_zip(path), env, played, normalize, keywords)
+        return _set_to_play(assembly.agent_of_run(path, played), deterministic)
+    agent = assembly.agent_in_env(assembly.Trained.of_zip(path), env, played, normalize, keywords)
+    return _set_to_play(agent, deterministic)
+
+
+def _set_to_play(agent: BuiltIn, deterministic: bool) -> BuiltIn:
+    agent.deterministic = checks.flag("deterministic", deterministic)
+    if not (agent.deterministic or agent.has_distribution):
+        raise ValueError(f"{agent.name} has no distribution to sample: it only values its actions")
+    return agent

@@ -7,9 +7,8 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from canfield_agents.rollouts import recorded_moves
 from canfield_env import CanfieldEnv, Game
-from canfield_env.constants import DRAW
-from canfield_env.games import as_pile_actions
 
 _MOST_RESETS = 100
 _MOST_IDLE_STEPS = 1000  # that wrappers may swallow in a row, before the game counts as given up
@@ -60,21 +59,8 @@ class RecordingEnv(CanfieldEnv):
         return observation, reward, terminated, truncated, info
 
     def played_moves(self) -> list[int]:
-        """The game so far in the ids of `actions="piles"`, with the env's own moves."""
-        if self.actions == "cards":
-            return as_pile_actions(self._given_game, np.reshape(self.chosen, (-1, 1)).astype(int))[
-                0
-            ]
-        game, waiting, moves = self._given_game.copy(), self.chosen[::-1], []
-        while legal := game.legal_moves():
-            if self.auto_draw and legal == [DRAW]:
-                moves.append(DRAW)
-            elif waiting:
-                moves.append(waiting.pop())
-            else:
-                break
-            game.play(moves[-1])
-        return moves
+        """The game so far as a record has it."""
+        return recorded_moves(self._given_game, self.chosen, self.actions, self.auto_draw)
 
 
 class OneGameVecEnv(DummyVecEnv):
