@@ -54,7 +54,8 @@ def strict_env():
         strict_env,
         pytest.param(
             lambda: SubprocVecEnv(
-                [lambda: gymnasium.make("canfield_env:Canfield-v0", on_illegal="raise")] * 2
+                [lambda: gymnasium.make("canfield_env:Canfield-v0", on_illegal="raise")] * 2,
+                "fork",
             ),
             marks=pytest.mark.slow,
         ),

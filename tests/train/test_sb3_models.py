@@ -152,9 +152,9 @@ MODELS = {
     "dqn": lambda: trained(envs(), DQN),
     "no memory": lambda: trained(envs(memory=False, auto_draw=True)),
     "recurrent dict": lambda: trained(envs(layout="tianshou", memory=False), RecurrentPPO),
-    "native": lambda: trained(VecMonitor(make_sb3_env("CanfieldRelaxed-v0", 2, auto_draw=True))),
+    "native": lambda: trained(make_sb3_env("CanfieldRelaxed-v0", 2, auto_draw=True)),
     "native, stacked": lambda: trained(VecFrameStack(make_sb3_env(num_envs=2), 2)),
-    "normalised": lambda: trained(VecNormalize(envs())),
+    "normalised": lambda: trained(VecNormalize(VecMonitor(envs()))),
     "normalised rewards": lambda: trained(VecNormalize(envs(), norm_obs=False)),
     "dict": lambda: trained(VecNormalize(envs(layout="dict"), norm_obs_keys=["observation"])),
     "stack": lambda: trained(VecFrameStack(envs(observation="cards", auto_draw=True), 2)),
@@ -274,7 +274,7 @@ def test_wrapper_that_cannot_be_copied_is_refused(tmp_path):
 
 class Peeking(gymnasium.ObservationWrapper):
     def observation(self, seen):
-        return np.roll(seen, sum(map(ord, self.env.unwrapped.game.stock[0])))
+        return np.roll(seen, sum(map(ord, "".join(self.env.unwrapped.game.stock[:1]))))
 
 
 def test_model_that_is_shown_hidden_cards_is_not_fair():

@@ -37,7 +37,7 @@ class Trained:
     """What playing needs of a model.
 
     Attributes:
-        was_normalised: it has learnt behind a VecNormalize.
+        was_normalised: it is known to have learnt behind a VecNormalize.
     """
 
     name: str
@@ -51,7 +51,7 @@ class Trained:
             name=type(model).__name__,
             policy=getattr(model.policy, "_orig_mod", model.policy),  # of one that is compiled
             steps=model.num_timesteps,
-            was_normalised=model._last_original_obs is not None,
+            was_normalised=_was_normalised(vars(model)),
         )
 
     @staticmethod
@@ -72,8 +72,13 @@ class Trained:
             name=str(path),
             policy=policy,
             steps=data["num_timesteps"],
-            was_normalised=data["_last_original_obs"] is not None,
+            was_normalised=_was_normalised(data),
         )
+
+
+def _was_normalised(attributes: Mapping[str, Any]) -> bool:
+    """SB3 keeps an original observation only behind a VecNormalize, or for a replay buffer."""
+    return attributes["_last_original_obs"] is not None and "buffer_size" not in attributes
 
 
 def _plain_data(path: Path) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from canfield_agents.agent import BuiltIn
 from canfield_agents.players.weights import WEIGHTS_FILE
 from canfield_env.rules import RulesLike, as_rules
-from canfield_env.support import checks, extras
+from canfield_env.support import checks
 
 NOTED_KEYWORDS = "noted_env_keywords"  # the attribute in which our own models note their env's
 RUN_ZIP = "model.zip"  # in a run folder
@@ -91,7 +91,7 @@ def load_sb3_zip(
             f"any keywords after it, as in ,auto_draw=true; or {path}:env=module:function, for a "
             "function that makes the env with its wrappers. Loading a zip runs code stored in it"
         )
-    extras.require("train", "a Stable-Baselines3 zip")
+    checks.require_extra("train", "a Stable-Baselines3 zip")
     from canfield_agents.players.sb3 import assembly
 
     played = None if rules is None else as_rules(rules)
