@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import shutil
@@ -6,6 +7,7 @@ import statistics
 import subprocess
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,13 +52,15 @@ def test_sweep_notices_another_curriculum(canfield):
     assert statuses == [0, 0, 2]
 
 
-@pytest.mark.slow
-def test_search_prunes_survives_failures_and_writes_the_best(canfield):
-    write(f"[sweep]\ntrials = 14\nseeds = 1\n{SEARCH}num_envs = [16, 16, 32, 3]")
-    Path("my.toml").write_text(Path("my.toml").read_text().replace("deals = 20", "deals = 300"))
+def test_search_prunes_survives_failures_and_writes_the_best(canfield, monkeypatch):
+    falling = (SimpleNamespace(summary={"win_rate": 1 / n}) for n in itertools.count(1))
+    monkeypatch.setattr("canfield_train.sweeps.search.evaluate", lambda *arguments: next(falling))
+    write(f"[sweep]\ntrials = 5\nseeds = 1\n{SEARCH}num_envs = [16, 16, 32, 3]")
     status, out, err = canfield("sweep", "--config", "my.toml")
     trials = json.loads(Path("sweeps/my/summary.json").read_text())["trials"]
-    assert (status, {trial["state"] for trial in trials}) == (0, {"complete", "pruned", "failed"})
+    assert status == 0
+    assert [trial["state"] for trial in trials] == [*["complete"] * 3, "failed", "pruned"]
+    assert curve_of(trials[-1]["run"])[-1]["steps"] < 512
     assert "must divide" in err
     assert "across seeds" in out
     best = max((t for t in trials if t["state"] == "complete"), key=lambda t: t["win_rate"])

@@ -6,8 +6,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Self
 
-from canfield_env import Payout, Rules
-from canfield_env.deals.deal import FIRST_VALIDATION_DEAL
+from canfield_env import VALIDATION_DEALS, Payout, Rules
 from canfield_env.rules import as_rules
 from canfield_env.support import checks
 
@@ -51,7 +50,7 @@ class BaseSettings:
     @property
     def validation(self) -> range:
         """The deals on which the curves are measured."""
-        return range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + self.validation_deals)
+        return VALIDATION_DEALS[: self.validation_deals]
 
     @classmethod
     def from_keys(cls, keys: Mapping[str, Any]) -> Self:

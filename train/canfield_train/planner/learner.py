@@ -21,8 +21,8 @@ from canfield_agents.players.planner.self_play import (
 from canfield_agents.players.planner.value_features import FEATURES, PADDING
 from canfield_agents.players.planner.value_network import SCALE, Network
 from canfield_agents.players.planner.weights import PlannerWeights
+from canfield_env import TRAINING_DEALS
 from canfield_env.constants import DECK
-from canfield_env.deals.deal import FIRST_TRAINING_DEAL
 from canfield_env.support import Array
 from canfield_train.learner import Arrays, Learner, Point
 from canfield_train.planner.factors import make_factors
@@ -127,8 +127,8 @@ class PlannerLearner(Learner):
     def learn(self, learning_rate: float, share: float = 0.0) -> Point:
         """Gives the errors in cards of the first epoch, while the examples were new."""
         settings = self._settings
-        first = FIRST_TRAINING_DEAL + settings.seed * _DEALS_A_SEED
-        deals = range(first, first + settings.games)[self._games :][: settings.round_games]
+        own_deals = TRAINING_DEALS[settings.seed * _DEALS_A_SEED :][: settings.games]
+        deals = own_deals[self._games :][: settings.round_games]
         solver_nodes = settings.solver_nodes if settings.solver_share > 0 else 0
         network = Network(**self.export())
         examples = play_deals(

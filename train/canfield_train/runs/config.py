@@ -13,8 +13,7 @@ import numpy as np
 
 from canfield_agents.players.planner.weights import PLANNER_FILE, PlannerWeights, shipped_file
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
-from canfield_env import Rules
-from canfield_env.deals.deal import FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL
+from canfield_env import TEST_DEALS, TRAINING_DEALS, VALIDATION_DEALS, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import as_deals, write_deals
 from canfield_env.rules import PRESETS
@@ -216,13 +215,14 @@ def keep_inputs(folder: Path, settings: S, allow_held_out: bool = False) -> S:
 
 
 def _refuse_held_out(deals: DealList) -> None:
-    numbers = deals.codes[(deals.codes >= 0) & (deals.codes < FIRST_TRAINING_DEAL)].tolist()
+    first = TRAINING_DEALS.start
+    numbers = deals.codes[(deals.codes >= 0) & (deals.codes < first)].tolist()
     numbers += _held_out_numbers(deals.written)
     if numbers:
         raise ValueError(
             f"it holds {len(numbers):,} test or validation deals, such as deal {numbers[0]}, and "
             "scores on deals that were trained on are too good. Training deals start at "
-            f"{FIRST_TRAINING_DEAL}: make the file with --first {FIRST_TRAINING_DEAL}, or from "
+            f"{first}: make the file with --first {first}, or from "
             "canfield_env.TRAINING_DEALS"
         )
 
@@ -234,8 +234,8 @@ def _held_out_numbers(decks: Array) -> list[int]:
     # Eight cards make one number, which is quick to look up and rules out nearly every deal.
     tops = np.sort(decks[:, :8].copy().view(np.int64).ravel())
     numbers = []
-    for first in (0, FIRST_VALIDATION_DEAL):
-        for block in DealList.of(range(first, first + _RECOGNISED)).blocks(2**16):
+    for held_out in (TEST_DEALS, VALIDATION_DEALS):
+        for block in DealList.of(held_out[:_RECOGNISED]).blocks(2**16):
             theirs = block.decks()
             their_tops = theirs[:, :8].copy().view(np.int64).ravel()
             is_alike = tops.take(tops.searchsorted(their_tops), mode="clip") == their_tops

@@ -9,8 +9,7 @@ from typing import IO, TYPE_CHECKING
 from canfield_agents import evaluate, sweep_folder
 from canfield_agents.tracks.entry import ENTRY_FILE, read_about
 from canfield_agents.tracks.track import as_track
-from canfield_env import Rules
-from canfield_env.deals.deal import FIRST_VALIDATION_DEAL
+from canfield_env import VALIDATION_DEALS, Rules
 from canfield_env.support import checks
 from canfield_train.base_settings import BaseSettings
 from canfield_train.learner import Point
@@ -90,7 +89,7 @@ def _draw(methods: Sequence[_Method]) -> "Figure":
 
     all_rules = list(dict.fromkeys(method.rules for method in methods))
     is_mixed = len(all_rules) > 1
-    deals = range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + max(m.deals for m in methods))
+    deals = VALIDATION_DEALS[: max(method.deals for method in methods)]
     levels = {
         f"{name} ({rules})" if is_mixed else name: evaluate(name, rules, deals).summary
         for rules in all_rules

@@ -135,7 +135,9 @@ def _train(
 def _new_settings(kind: type[BaseSettings], flags: options.Flags) -> BaseSettings:
     config = Config.read(flags.pop("config"), kind)
     rules = options.take_rules(flags, config.rules)
-    given = _given(flags) | ({"rules": rules} if rules != config.rules else {})
+    given = _given(flags)
+    if rules != config.rules:
+        given["rules"] = rules
     settings: BaseSettings = config.settings(given)
     if "policy" in given:
         import_policy(given["policy"])
