@@ -160,6 +160,11 @@ def ratios() -> None:
         ours = vector(CANFIELD, 1024, observation=observation, copy=copy)
         title = f"1024 envs, {observation}, copy={copy} / CartPole's vector env"
         compare(title, ours, vector(CARTPOLE, 1024))
+    for rules in ("classic", "casino", "relaxed"):
+        shared = {"rules": rules, "observation": "cards", "copy": False}
+        by_card = vector(CANFIELD, 1024, actions="cards", **shared)
+        by_pile = vector(CANFIELD, 1024, auto_draw=True, **shared)
+        compare(f'1024 envs, {rules}, cards: actions="cards" / auto_draw', by_card, by_pile)
     two, one = (vector(CANFIELD, 4096, observation="lookahead", threads=n) for n in (2, 1))
     compare("4096 envs, lookahead, two threads / one", two, one)
     compare("a node of Games / of Game", games_node(), game_node())

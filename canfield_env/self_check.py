@@ -1,7 +1,8 @@
 """Known values that freshly compiled code must give, since LLVM can be wrong without a word.
 
-Any fresh kernel has the rules checked, once a process. An observation and the solver are checked
-as well when they are compiled. Code from the cache has passed, so a warm start checks nothing.
+Any fresh kernel has the rules checked, once a process. An observation, the solver and the actions
+that name a card are checked as well when they are compiled. Code from the cache has passed, so a
+warm start checks nothing.
 """
 
 import functools
@@ -14,9 +15,10 @@ import llvmlite.binding
 import numba
 import numpy as np
 
-from canfield_env.constants import ALL_ACTIONS, DECK
+from canfield_env.constants import ALL_ACTIONS, CARD_ACTIONS, DECK
 from canfield_env.deals.deal import NO_DECKS
-from canfield_env.engine.observe.card_rows import write_card_rows
+from canfield_env.engine.card_episodes import play_to_choices, write_card_masks
+from canfield_env.engine.observe.card_rows import write_card_rows, write_card_rows_with_moves
 from canfield_env.engine.observe.features import write_features
 from canfield_env.engine.observe.lookahead import write_lookahead
 from canfield_env.engine.observe.piles import write_piles
@@ -46,14 +48,26 @@ def _positions() -> tuple[Array, Array]:
     return games, masks
 
 
-def _rules() -> int:
-    games, masks = _positions()
+def _checksum_of(games: Array, masks: Array) -> int:
     sets = (games[name] % 1_000_003 for name in ("columns", "foundations"))
     return _checksum(*sets, games["talon"], games["reserve"], games["outcome"], masks)
 
 
-def _observed(name: str) -> Callable[[], int]:
-    return lambda: _checksum(Encoder(name, _RULES)(_positions()[0]))
+def _rules() -> int:
+    return _checksum_of(*_positions())
+
+
+def _card_actions() -> int:
+    """Of the positions after the env's own moves. Every other one is played under `force_base`."""
+    games, masks = _positions()[0].copy(), np.empty((_GAMES, CARD_ACTIONS), np.int8)
+    games["force_base"][::2] = True
+    play_to_choices(games, np.arange(_GAMES))
+    write_card_masks(games, masks)
+    return _checksum_of(games, masks)
+
+
+def _observed(name: str, actions: str = "piles") -> Callable[[], int]:
+    return lambda: _checksum(Encoder(name, _RULES, actions=actions)(_positions()[0]))
 
 
 def _verdicts() -> dict[int, str]:
@@ -67,6 +81,9 @@ _KNOWN: dict[Any, tuple[str, Callable[[], object], object]] = {
     write_features: ("the features observation", _observed("features"), 1036598512),
     write_lookahead: ("the lookahead observation", _observed("lookahead"), 1281876946),
     write_card_rows: ("the cards observation", _observed("cards"), 865027329),
+    write_card_rows_with_moves: ("the cards observation", _observed("cards", "cards"), 877416031),
+    play_to_choices: ("the actions that name a card", _card_actions, 90007165),
+    write_card_masks: ("the actions that name a card", _card_actions, 90007165),
     search: ("the solver", _verdicts, _VERDICTS),
 }
 

@@ -81,6 +81,12 @@ def play(game, *names):
     return game
 
 
+def card_action(card, target):
+    """The id that sends a card "up", into a "space" or onto a card, in a game whose base is Ace."""
+    where = {"up": 0, "space": 3}.get(target, 1 if target[1] in "CD" else 2)
+    return 1 + 4 * DECK.index(card) + where
+
+
 def random_legal(rng, masks):
     return (rng.random(np.shape(masks)) * masks).argmax(-1)
 

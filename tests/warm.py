@@ -16,6 +16,12 @@ env = gymnasium.make("Canfield-v0", privileged=True)
 env.reset(seed=0), env.step(0), env.reset(options={"game": Game.from_piles(Game(0).observe())})
 games = Games([0])
 games.play(games.masks().argmax(1)), games.foundation_cards, solve(15)
+by_card = {"observation": "cards", "actions": "cards", "on_illegal": "raise"}
+env, envs = gymnasium.make("Canfield-v0", **by_card), gymnasium.make_vec("Canfield-v0", **by_card)
+env.step(env.reset(seed=0)[1]["action_mask"].argmax())
+envs.step(envs.reset(seed=0)[1]["action_mask"].argmax(1)), envs.batch.all_actions([])
+games = Games([0], actions="cards")
+games.play(games.masks().argmax(1))
 try:
     Game(0).parse_move("kd up")
 except ValueError:

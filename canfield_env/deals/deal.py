@@ -2,7 +2,7 @@
 
 import collections
 from dataclasses import dataclass, field
-from typing import SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -88,6 +88,16 @@ def as_deal(deal: DealLike) -> Deal:
         return Deal.from_number(deal)
     number = parse_number(deal.strip())
     return Deal.from_text(deal) if number is None else Deal.from_number(number)
+
+
+def deal_of_entry(entry: dict[str, Any]) -> Deal:
+    """The deal of one of our own JSON objects, which has `deal` and perhaps `deal_number`."""
+    deal, number = as_deal(entry["deal"]), entry.get("deal_number", -1)
+    if number == -1:
+        return deal
+    if (numbered := Deal.from_number(number)) != deal:
+        raise ValueError(f"its cards are not those of deal number {number}")
+    return numbered
 
 
 def _check_cards(given: list[str]) -> tuple[str, ...]:

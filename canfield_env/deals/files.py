@@ -1,17 +1,16 @@
-"""The one reader of deal files."""
+"""The one reader of deal files. It reads JSON itself, and leaves other text to `lines`."""
 
+import json
 import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import IO, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, Any, TypeAlias
 
-from canfield_env.cards import words
-from canfield_env.deals.deal import Deal, DealLike
+from canfield_env.cards import RANK_LETTERS, words
+from canfield_env.deals.deal import Deal, DealLike, deal_of_entry
 from canfield_env.deals.deal_list import DealList
-from canfield_env.deals.json_files import JSON_LEAD, read_json
-from canfield_env.deals.lines import LineReader
-from canfield_env.deals.titles import looks_like_cards
+from canfield_env.deals.lines import LineReader, looks_like_cards
 from canfield_env.support import checks
 from canfield_env.support.text_files import read_text
 
@@ -23,6 +22,9 @@ Deals: TypeAlias = Iterable[DealLike] | str | os.PathLike[str]
 
 _MOST_NOTICES = 5
 _FORMAT = re.compile(r"# canfield deals, format (\d{1,9})\b")
+# Matches up to where the JSON begins, if it does.
+_JSON_LEAD = re.compile(r'(?:\s*+(?:#|//).*+)*+\s*+(?=(?:\[\s*+)?\{\s*+["}])')
+_NUMERIC_RANK = re.compile(r"^1[0-3]?(?=[CSDH]$)", re.I)
 
 
 def read_deals(path: str | os.PathLike[str]) -> Sequence[Deal]:
@@ -40,9 +42,9 @@ def read_deals(path: str | os.PathLike[str]) -> Sequence[Deal]:
     stated = _FORMAT.match(text)
     with checks.located(f"{path}, line 1"):
         checks.format_version(int(stated[1]) if stated else 1, FORMAT_VERSION)
-    lead, lines = JSON_LEAD.match(text), LineReader(text, is_ours=bool(stated))
+    lead, lines = _JSON_LEAD.match(text), LineReader(text, is_ours=bool(stated))
     try:
-        deals = DealList.of(read_json(text, lead.end()) if lead else lines)
+        deals = DealList.of(_read_json(text, lead.end()) if lead else lines)
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
     if lines.notices:
@@ -68,3 +70,63 @@ def as_deals(deals: Deals) -> DealList:
     if not found:
         raise ValueError("deals is empty: give at least one deal")
     return found
+
+
+def _read_json(text: str, at: int) -> Iterator[Deal]:
+    """Solvitaire's deals, or those of our results and records: one object, several, or a list."""
+    decoder, filled = json.JSONDecoder(), re.compile(r"\S")
+    played: set[Deal] = set()  # records hold a deal once for each agent
+    while start := filled.search(text, at):
+        at, item = start.start(), ""
+        try:
+            value, end = decoder.raw_decode(text, at)
+            value = value.get("results", value) if isinstance(value, dict) else value
+            for index, each in enumerate(value if isinstance(value, list) else [value], start=1):
+                item = f", deal {index} of the list" if isinstance(value, list) else ""
+                deal = _deal_of(each)
+                if "agent" not in each or deal not in played:
+                    yield deal
+                if "agent" in each:
+                    played.add(deal)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {error.lineno}: broken JSON: {error.msg}") from None
+        except (ValueError, RecursionError) as error:
+            line = text.count("\n", 0, at) + 1
+            raise ValueError(f"line {line}{item}: {error}") from None
+        at = end
+
+
+def _deal_of(entry: Any) -> Deal:
+    if not isinstance(entry, dict):
+        raise ValueError(f"a JSON deal is an object, not {checks.brief(entry)}")
+    if "agents" in entry:
+        raise ValueError(
+            "this is the summary of an evaluation, which lists no deals; use its --csv"
+        )
+    return deal_of_entry(entry) if "deal" in entry else _solvitaire_deal(entry)
+
+
+def _flatten(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [word for each in value for word in _flatten(each)]
+    cards = [] if value is None else words(str(value))
+    return [_NUMERIC_RANK.sub(_rank_letter, card) for card in cards]
+
+
+def _rank_letter(rank: re.Match[str]) -> str:
+    """Solvitaire also writes the ranks as 1 to 13."""
+    return RANK_LETTERS[int(rank[0]) - 1]
+
+
+def _solvitaire_deal(deal: Any) -> Deal:
+    piles = []
+    sizes = {"reserve": 13, "foundations": 1, "tableau piles": 4, "stock": 34, "waste": 0}
+    for key, size in sizes.items():
+        piles.append(_flatten(deal.get(key)))
+        if len(piles[-1]) != size:
+            raise ValueError(f'"{key}" must hold {size} cards at the deal, not {len(piles[-1])}')
+    if any(len(_flatten(column)) != 1 for column in deal["tableau piles"]):
+        raise ValueError('each of the "tableau piles" must hold one card')
+    reserve, foundation, columns, stock, _ = piles
+    stock.reverse()  # every pile is listed bottom first
+    return Deal((*reserve, *foundation, *columns, *stock))

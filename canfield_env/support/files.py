@@ -117,32 +117,51 @@ def is_vacant(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def new_folder(folder: Path, advice: str) -> Iterator[Path]:
-    """Gives a folder to fill, which then appears as `folder` at a stroke. Overwrites nothing."""
-    taken = FileExistsError(f"{folder} already exists: {advice}")
-    if not is_vacant(folder):
-        raise taken
-    if folder.exists():  # it may be a mount point or someone's working directory, so it must stay
-        with _lock(folder):
-            if not is_vacant(folder):
-                raise taken
-            (folder / _UNFINISHED).touch()
-            yield folder
-            (folder / _UNFINISHED).unlink()
-        return
-    draft = draft_of(folder)
+def atomic_folder(folder: Path, advice: str, overwrite: bool = False) -> Iterator[Path]:
+    """Gives a hidden folder to fill, which appears as `folder` only once the block has ended well.
+
+    Raises:
+        FileExistsError: with the advice, if `folder` then holds files and is not to be overwritten.
+    """
+    draft, old = draft_of(folder), draft_of(folder.with_name(f"old-{folder.name}"))
     try:
         draft.mkdir(parents=True)
         yield draft
+        if overwrite and folder.exists():
+            folder.rename(old)
         draft.rename(folder)
     except OSError as error:
         if error.errno in (errno.ENOTEMPTY, errno.EEXIST) and folder.exists():
-            raise taken from None
+            raise _taken(folder, advice) from None
         if not str(error.filename).startswith(str(draft)):
             raise
         raise OSError(error.errno, error.strerror, str(folder)) from None
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        for leftover in (draft, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _taken(folder: Path, advice: str) -> FileExistsError:
+    return FileExistsError(f"{folder} already exists: {advice}")
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path, advice: str) -> Iterator[Path]:
+    """As `atomic_folder`, but refuses a taken folder at once, and fills an empty one in place."""
+    if not is_vacant(folder):
+        raise _taken(folder, advice)
+    if not folder.exists():
+        with atomic_folder(folder, advice) as draft:
+            yield draft
+        return
+    with _lock(folder):  # it may be a mount point or someone's working directory, so it must stay
+        if not is_vacant(folder):
+            raise _taken(folder, advice)
+        (folder / _UNFINISHED).touch()
+        yield folder
+        (folder / _UNFINISHED).unlink()
 
 
 @contextlib.contextmanager

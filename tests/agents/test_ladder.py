@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
-from canfield_env import Game, Rules, action_name, solve
+from canfield_env import VALIDATION_DEALS, Game, Rules, action_name, solve
 from canfield_train import Settings
 from canfield_train.runs.config import read_config
 from tests.helpers import ALL_RULES, ROOT, dealt, mask_of, play, position, run_python, wander
-
-VALIDATION = range(2**31, 2**32)
 
 
 def choice(agent, game):
@@ -56,7 +54,7 @@ def test_agent_plays_every_combination_of_rules(name):
 @pytest.mark.parametrize("preset", ["classic", "casino", "relaxed"])
 def test_shipped_ppo_beats_greedy_and_comes_from_its_config(preset):
     agent, (settings, _) = load("ppo", preset), read_config(ROOT / "configs" / f"{preset}.toml")
-    ppo, greedy = (evaluate(each, preset, VALIDATION[:1000]) for each in (agent, "greedy"))
+    ppo, greedy = (evaluate(each, preset, VALIDATION_DEALS[:1000]) for each in (agent, "greedy"))
     assert ppo.difference(greedy)["mean_cards_ci"][0] > 1
     assert ppo.summary["win_rate"] > (0.23 if preset != "casino" else 0)
     assert Settings().changed(agent.training["settings"]) == settings
@@ -83,12 +81,15 @@ def test_oracle_wins_exactly_the_winnable_deals_and_is_labelled():
 
 @pytest.mark.slow
 def test_search_is_strong_even_on_a_small_budget():
-    assert evaluate("search:budget=16,nodes=100", deals=VALIDATION[:200]).summary["win_rate"] > 0.24
+    assert (
+        evaluate("search:budget=16,nodes=100", deals=VALIDATION_DEALS[:200]).summary["win_rate"]
+        > 0.24
+    )
 
 
 @pytest.mark.slow
 def test_guided_search_is_strong_on_a_tiny_budget():
-    results = evaluate("search:guided=true,budget=4,nodes=100", deals=VALIDATION[:100])
+    results = evaluate("search:guided=true,budget=4,nodes=100", deals=VALIDATION_DEALS[:100])
     assert results.summary["win_rate"] > 0.28
 
 

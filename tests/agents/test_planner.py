@@ -11,7 +11,7 @@ import pytest
 from canfield_agents import evaluate, load, move_values, play_games
 from canfield_agents.players.planner import PlannerAgent, is_planner_file
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
-from canfield_env import Deal, Game, Games, Outcome, Rules, action_name
+from canfield_env import VALIDATION_DEALS, Deal, Game, Games, Outcome, Rules, action_name
 from canfield_env.deals.deal_list import DealList
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import read_config
@@ -23,12 +23,12 @@ from tests.helpers import (
     mask_of,
     play,
     position,
+    random_legal,
     run_python,
     twin_of,
     wander,
 )
 
-VALIDATION = range(2**31, 2**32)
 PRESETS = ("classic", "casino", "relaxed")
 
 
@@ -88,6 +88,28 @@ def test_twin_games_get_the_same_move_values_although_their_next_cards_differ(pr
 
 
 @pytest.mark.processor
+@pytest.mark.parametrize("preset", PRESETS)
+def test_twin_games_get_the_same_values_of_the_actions_that_name_a_card(preset):
+    rng, games = np.random.default_rng(0), Games(range(40), preset, "cards")
+    for _ in range(12):
+        twins = games.copy()
+        twins.reshuffle(rng)
+        values = move_values(games, nodes=8)
+        np.testing.assert_array_equal(values, move_values(twins, nodes=8))
+        np.testing.assert_array_equal(~np.isnan(values), games.masks())
+        assert (np.nanmin(values, axis=1) >= games.foundation_cards).all()
+        assert (values[:, 0] == games.foundation_cards)[games.is_over].all()
+        games.play(random_legal(rng, games.masks()))
+
+
+def test_naming_the_card_of_the_highest_value_wins_a_quarter_of_the_deals():
+    games = Games(VALIDATION_DEALS[:500], actions="cards")
+    while not games.is_over.all():
+        games.play(np.nanargmax(move_values(games, nodes=8), axis=1))
+    assert (games.outcome == Outcome.WON).mean() > 0.25
+
+
+@pytest.mark.processor
 @pytest.mark.filterwarnings("ignore:planner uses weights")
 def test_planner_plays_every_combination_of_rules():
     for number, rules in enumerate(ALL_RULES):
@@ -99,7 +121,7 @@ def test_shipped_planner_is_strong_and_has_the_shape_and_header_of_its_config(pr
     with warnings.catch_warnings(action="error"):
         agent = load("planner", preset, nodes=128)
     settings = read_config(ROOT / "configs" / f"planner-{preset}.toml", PlannerSettings)[0]
-    assert evaluate(agent, deals=VALIDATION[:600]).summary["mean_cards"] > cards
+    assert evaluate(agent, deals=VALIDATION_DEALS[:600]).summary["mean_cards"] > cards
     assert PlannerSettings().changed(agent.training["settings"]) == settings
     assert shipped_weights(settings.game).network.hidden.shape == (settings.width, settings.units)
     assert agent.training["games"] == settings.games
@@ -188,7 +210,7 @@ def test_values_are_exact_where_every_card_is_known():
 
 @pytest.mark.slow
 def test_values_foretell_the_cards_that_the_planner_gets():
-    agent, deals = load("planner", nodes=128), VALIDATION[:600]
+    agent, deals = load("planner", nodes=128), VALIDATION_DEALS[:600]
     games = [Game(deal) for deal in deals]
     for _ in range(40):
         for game, action in zip(games, act(agent, *games), strict=True):

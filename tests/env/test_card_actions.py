@@ -170,10 +170,12 @@ def win_by_naming_cards(games):
         visited.add(games[0].key())
         options = children(games)
         order = np.argsort(split_piles(options.observe()).part_moves, kind="stable")
+        fresh = [row for row in order if options[row].key() not in visited]
         good = (
             row
-            for row in order
-            if options[row].key() not in visited and solve(options[row]).verdict == "winnable"
+            for nodes in (100, 10_000, 10**7)  # a proof that a move loses can take long
+            for row in fresh
+            if solve(options[row], max_nodes=nodes).verdict == "winnable"
         )
         games = options[[next(good)]]
     return games[0].outcome

@@ -38,7 +38,6 @@ def copy_of_package(folder):
 def test_cache_notices_an_edit_to_what_is_compiled_and_to_nothing_else(tmp_path):
     copy_of_package(tmp_path)
     assert run_python(ASK, cwd=tmp_path) == "13 0\n"
-    (tmp_path / "neighbour.py").write_text("# new")
     with open(tmp_path / "canfield_env" / "game.py", "a") as file:
         file.write("# new")
     assert run_python(ASK, cwd=tmp_path) == "13 1\n"
@@ -47,10 +46,12 @@ def test_cache_notices_an_edit_to_what_is_compiled_and_to_nothing_else(tmp_path)
     assert run_python(ASK, cwd=tmp_path) == "12 0\n"
 
 
-def test_players_kernels_go_stale_with_their_own_folder_only():
-    players = ROOT / "agents" / "canfield_agents" / "players"
-    homes = [path for path in players.rglob("*.py") if "@kernel" in path.read_text()]
-    assert {cache._sources(path) for path in homes} == {players / "compiled"}
+def test_players_kernels_go_stale_with_the_folders_that_they_call_and_no_others():
+    from canfield_agents.players.planner.plans import choose
+    from canfield_agents.players.search.guided_search import make_plan
+
+    for kernel, folders in ((choose, {"planner"}), (make_plan, {"planner", "search"})):
+        assert {folder.name for folder in cache._folders(kernel.py_func)} == folders
 
 
 def test_disabled_jit_is_named():
@@ -125,6 +126,13 @@ for _ in range(2):
         ),
         ("piles.py", "game.passes, game.idle_passes", "0, 0", "Game(0).observe()", "the piles"),
         ("search.py", "return WINNABLE", "return UNWINNABLE", "solve(15)", "the solver"),
+        (
+            "card_actions.py",
+            "movable |= bottoms",
+            "movable |= 0",
+            "Games([0], actions='cards')",
+            "the actions that name a card",
+        ),
     ],
 )
 def test_wrongly_compiled_code_gives_an_error_and_never_a_result(
@@ -142,6 +150,7 @@ def test_wrongly_compiled_code_gives_an_error_and_never_a_result(
         "the rules": "play_at_random",
         "the piles": "write_piles",
         "the solver": "search.search.",
+        "the actions that name a card": "card_episodes.",
     }
     assert not [path for path in tmp_path.rglob("*.nbc") if failed[part] in path.name]
 

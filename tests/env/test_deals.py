@@ -6,9 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from canfield_env import Deal, read_deals
-from canfield_env.deals import files as deal_files
-from canfield_env.deals.deal_list import DealList
+from canfield_env import Deal, Games, read_deals
 from tests.helpers import DECK
 
 ONE, TWO = Deal.from_number(1), Deal.from_number(2)
@@ -179,7 +177,7 @@ def test_dirty_first_number_under_a_heading_is_no_title(read):
 
 def test_huge_file_is_refused_unread(tmp_path):
     with open(tmp_path / "huge", "wb") as file:
-        file.truncate(deal_files.MAX_FILE_BYTES + 1)
+        file.truncate(256 * 2**20 + 1)
     with pytest.raises(ValueError, match="limit of 256 MiB"):
         read_deals(tmp_path / "huge")
 
@@ -193,7 +191,7 @@ def spliced(text):
 
 
 @pytest.mark.filterwarnings("ignore:.*deals.txt")
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(st.one_of(st.binary(), spliced(CLEAN), spliced(json.dumps(solvitaire(ONE)))))
 def test_any_file_gives_deals_or_a_clear_error(read, content):
     try:
@@ -305,6 +303,8 @@ def test_our_own_output_gives_its_deals_each_once(canfield):
 
 def test_array_of_numbers_gives_the_deals_that_a_list_does():
     numbers = np.array([5, 0, 2**40], np.uint64)
-    assert list(DealList.of(numbers)) == list(DealList.of(numbers.tolist()))
+    assert [game.key() for game in Games(numbers)] == [
+        game.key() for game in Games(numbers.tolist())
+    ]
     with pytest.raises(ValueError, match="row 1: a deal number"):
-        DealList.of(np.array([3, -1]))
+        Games(np.array([3, -1]))

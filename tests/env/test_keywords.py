@@ -23,7 +23,6 @@ from canfield_env import (
     encode,
     split_piles,
 )
-from canfield_env.envs.illegal_actions import IllegalActions
 from canfield_env.render.scene import Scene
 from tests.env.test_vector_env import assert_same
 from tests.helpers import ALL_RULES, OBSERVATIONS, dealt, play, random_legal, wander
@@ -54,6 +53,13 @@ def test_gymnasiums_checker_passes_in_every_combination():
             warnings.simplefilter("error")
             warnings.filterwarnings("ignore", "A masked action")
             check_env(gymnasium.make("Canfield-v0", **keywords).unwrapped, skip_render_check=True)
+
+
+def test_keywords_of_an_env_are_those_that_it_was_made_with():
+    for each in COMBINATIONS[::5]:
+        given = {"rules": Rules(draw=2), "reward": "win", "auto_draw": True, "actions": "piles"}
+        keywords = CanfieldVectorEnv(2, **given, **each).keywords
+        assert keywords | {"max_episode_steps": each["max_episode_steps"]} == given | each
 
 
 def as_names(piles):
@@ -269,13 +275,14 @@ def test_threads_survive_a_fork_and_leave_torch_alone():
 
 
 def test_trainer_that_ignores_the_masks_is_told_its_share(caplog, monkeypatch):
-    monkeypatch.setattr(IllegalActions, "_quiet_until", 0.0)
+    monkeypatch.setattr("canfield_env.envs.illegal_actions.IllegalActions._quiet_until", 0.0)
     envs = CanfieldVectorEnv(200, deals=[0])
     envs.reset(seed=0)
     envs.step([0] * 200)
     assert caplog.text == ""
     envs.step([26] * 200)
     assert "50.0% OF THE ACTIONS WERE ILLEGAL (200 of 400)" in caplog.text
+    assert "MaskablePPO" in caplog.text
 
 
 @pytest.mark.parametrize(

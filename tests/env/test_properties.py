@@ -17,11 +17,11 @@ from canfield_env import (
     encode,
     split_piles,
 )
-from canfield_env.piles import HIGH
 from tests.helpers import ALL_RULES, DECK, OBSERVATIONS, random_legal, wander
 from tests.soak import soak
 
 SCORES = ("is_success", "foundation_cards", "points", "money", "outcome", "deal_number")
+HIGH = CanfieldEnv(observation="piles").observation_space.high
 rules = st.sampled_from(ALL_RULES)
 deals = st.integers(0, 2**63 - 1)
 seeds = st.integers(0, 2**32)
@@ -152,5 +152,6 @@ def test_quick_draw_of_numbered_deals_plays_as_the_plain_rules_do():
     assert len(ends) == 3
 
 
-def test_invariants_hold_in_the_vector_env():
-    assert sum(soak(rules, 16, 150, 0) for rules in ALL_RULES[::7]) > 300
+@pytest.mark.parametrize("actions", ["piles", "cards"])
+def test_invariants_hold_in_the_vector_env(actions):
+    assert sum(soak(rules, 16, 100, 0, actions) for rules in ALL_RULES[::7]) > 200

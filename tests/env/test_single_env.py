@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from canfield_env import CanfieldEnv, Deal, Outcome, Rules
+from canfield_env import (
+    TEST_DEALS,
+    TRAINING_DEALS,
+    VALIDATION_DEALS,
+    CanfieldEnv,
+    Deal,
+    Outcome,
+    Rules,
+)
 from tests.helpers import IDS, OBSERVATIONS, random_legal, run_python
 
 
@@ -54,7 +62,17 @@ def test_seed_gives_a_stream_of_training_deals():
 
     assert numbers(0) == numbers(0)
     assert len({*numbers(0), *numbers(1)}) == 6
-    assert min(numbers(0)) >= 2**32
+    assert all(number in TRAINING_DEALS for number in numbers(0))
+
+
+def test_three_ranges_share_out_all_deal_numbers():
+    assert (range(2**31), range(2**31, 2**32)) == (TEST_DEALS, VALIDATION_DEALS)
+    assert range(2**32, 2**63) == TRAINING_DEALS
+
+
+def test_all_training_deals_are_the_default_pool():
+    first_deals = (CanfieldEnv(deals=deals).reset(seed=0)[0] for deals in (None, TRAINING_DEALS))
+    np.testing.assert_array_equal(*first_deals)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +100,7 @@ def test_deals_and_set_deals_choose_the_pool(tmp_path):
 def test_masked_action_plays_the_lowest_legal_one_and_warns_once():
     env = CanfieldEnv()
     env.reset(options={"deal": 0})
-    with pytest.warns(UserWarning, match="masked action") as caught:
+    with pytest.warns(UserWarning, match="masked action.*MaskablePPO") as caught:
         flags = [env.step(action)[4]["illegal_action"] for action in (26, 26, 0)]
     assert (flags, len(caught), len(env.game.waste)) == ([True, True, False], 1, 9)
 

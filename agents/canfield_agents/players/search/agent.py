@@ -30,7 +30,6 @@ class SearchAgent(BuiltIn):
     name = "search"
     games_at_once = 4
     searches = True
-    _guided = False  # for pickles of release 1.0
 
     def __init__(
         self, rules: Rules | str, budget: int = 128, nodes: int = 1000, guided: bool = False
