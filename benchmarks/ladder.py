@@ -15,13 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from canfield_agents import Results, evaluate, load
-from canfield_env import Rules
+from canfield_agents.evaluation.tables import plus_minus
+from canfield_env import VALIDATION_DEALS, Rules
 from canfield_env.deals.files import as_deals
 
 LADDER = [
     "random@20000",
     "greedy@20000",
     "ppo@20000",
+    "ppo-cards@20000",
     "planner@20000",
     "search:guided=true,budget=8,nodes=200@3000",
     "search@3000",
@@ -37,7 +39,7 @@ def measure(entries: list[str], rules: Rules) -> list[Results]:
     parts: dict[str, list[Results]] = {name: [] for name in sizes}
     seconds = dict.fromkeys(sizes, 0.0)
     for agent in agents.values():  # load every kernel
-        evaluate(agent, rules, range(2**31, 2**31 + 3))
+        evaluate(agent, rules, VALIDATION_DEALS[:3])
     for turn in range(TURNS):
         for name, size in sizes.items():
             if deals := range(size * turn // TURNS, size * (turn + 1) // TURNS):
@@ -64,10 +66,7 @@ def _milliseconds(results: Results) -> float:
 def table_row(results: Results) -> str:
     summary = results.summary
     low, high = summary["win_rate_ci"]
-    cards, money = (
-        f"{summary[key]:.1f} ± {summary[f'{key}_ci'][1] - summary[key]:.1f}"
-        for key in ("mean_cards", "mean_money")
-    )
+    cards, money = (plus_minus(summary, key, ".1f") for key in ("mean_cards", "mean_money"))
     wins = f"{summary['win_rate']:.1%} ({100 * low:.1f}-{100 * high:.1f})"
     speed = f"{_milliseconds(results):.3g}"
     return f"| `{results.name}` | {len(results.deals):,} | {wins} | {cards} | {money} | {speed} |"

@@ -25,10 +25,6 @@ class LookFirst:
 
 
 if __name__ == "__main__":
-    rules, deals = Rules.preset("classic"), range(1000)
-    mine = canfield_agents.evaluate(LookFirst(rules), rules, deals)
-    print(f"{mine.name}: {mine.summary['win_rate']:.1%} won")
-    for name in ("random", "greedy", "ppo"):
-        rival = canfield_agents.evaluate(name, rules, deals)
-        low, high = mine.difference(rival)["win_rate_ci"]  # paired, deal by deal
-        print(f"{name}: {rival.summary['win_rate']:.1%} won; mine is {low:+.1%} to {high:+.1%}")
+    mine = LookFirst(Rules.preset("classic"))
+    # Each of the others is paired with the first, deal by deal.
+    print(canfield_agents.compare([mine, "random", "greedy", "ppo"], deals=range(1000)))

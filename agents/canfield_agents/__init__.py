@@ -16,8 +16,7 @@ from canfield_agents.review.reviews import Review, review_games
 from canfield_agents.teacher import move_values
 from canfield_agents.tracks.entry import Entry
 from canfield_agents.tracks.running import benchmark
-from canfield_agents.tracks.task import Task
-from canfield_agents.tracks.track import TRACKS, Track
+from canfield_agents.tracks.track import TRACKS, Task, Track
 
 __all__ = [
     "TRACKS",

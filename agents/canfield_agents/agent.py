@@ -221,18 +221,3 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
 
 def name_of(agent: Any) -> str:
     return str(getattr(agent, "name", type(agent).__name__))
-
-
-# Until their callers have moved:
-def is_fair(agent: Agent) -> bool:
-    return bool(getattr(agent, "fair", True))
-
-
-def talks(agent: object) -> bool:
-    """Whether it has `reply(text) -> text` in place of `act`."""
-    return callable(getattr(agent, "reply", None)) and not callable(getattr(agent, "act", None))
-
-
-def games_at_once(agent: Agent) -> int:
-    size = getattr(agent, "games_at_once", 1 if talks(agent) else BLOCK)
-    return checks.integer("games_at_once", int(size), 1, MAX_ENVS)

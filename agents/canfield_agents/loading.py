@@ -26,7 +26,7 @@ from canfield_agents.players.planner import (
 )
 from canfield_agents.players.planner.weights import PlannerWeights
 from canfield_agents.players.policy import PolicyAgent, shipped_ppo
-from canfield_agents.players.sb3 import from_sb3, load_sb3_zip
+from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
 from canfield_agents.user_code import import_named, module_digests, own_file
@@ -253,7 +253,7 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
     modules: tuple[str, ...] = ()
     agent: BuiltIn
     if file.suffix.lower() == ".zip":  # by its name alone, since a zip may hold code to be run
-        agent = _bound(functools.partial(load_sb3_zip, file), name, rules or Rules(), options)()
+        agent = _bound(functools.partial(load_sb3_zip, file), name, rules, options)()
     elif is_planner_file(file):
         planner = PlannerWeights.load(file)
         _bound(shipped_planner, name, rules, options)  # it takes the same options
@@ -344,46 +344,9 @@ def _bound(
     return functools.partial(factory, rules, **options)
 
 
-def is_sb3_model(agent: Any) -> bool:
-    return hasattr(agent, "get_vec_normalize_env")
-
-
 def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
     if weights.policy == "mlp":
         return PolicyAgent(weights, rules, name)
     from canfield_agents.players.networks.agent import NetworkAgent
 
     return NetworkAgent(weights, rules, name)
-
-
-# OLD: all below goes once its callers have moved.
-@dataclass(frozen=True)
-class Found:
-    agent: Agent
-    name: str
-    given: str | None = None
-    files: tuple[Path, ...] = ()
-    modules: tuple[str, ...] = ()
-
-    def fingerprint(self) -> str:
-        import hashlib
-
-        return hashlib.sha256(b"".join(path.read_bytes() for path in self.files)).hexdigest()
-
-
-@dataclass(frozen=True)
-class Entrant:
-    name: str
-    seeds: tuple[Found, ...]
-    has_seeds: bool = False
-    inputs: Any = ()
-
-
-def find_entrant(agent: Any, rules: Rules, /, **options: Any) -> Entrant:
-    method = load_method(agent, rules, options)
-    found = [Found(p.agent, p.name, p.source, p.files, p.modules) for p in method.players]
-    return Entrant(method.name, tuple(found), method.has_seeds, method.inputs)
-
-
-def find_agent(name: Name, rules: Rules) -> Found:
-    return find_entrant(name, rules).seeds[0]

@@ -55,6 +55,7 @@ def can_win(start, most):
     return None if waiting else False
 
 
+@pytest.mark.slow
 def test_exhaustive_search_of_the_model_confirms_the_small_puzzles(shipped):
     confirmed = collections.Counter()
     for puzzle in sorted(shipped, key=lambda each: len(each.game().stock + each.game().waste))[:60]:

@@ -72,7 +72,7 @@ def test_ceiling_gives_the_share_of_winnable_deals_and_the_oracle_is_labelled(ca
     greedy, oracle = report["agents"]
     assert (oracle["fair"], oracle["winnable_won"]) == (False, 1)
     assert greedy["winnable_won"] == greedy["wins"] / report["ceiling"]["winnable"]
-    assert canfield("evaluate", *flags, "--plot", "a.svg").out.count("(sees all cards)") == 3
+    assert canfield("evaluate", *flags, "--plot", "a.svg").out.count("(sees all cards)") == 4
     assert "sees all cards" in Path("a.svg").read_text()
 
 

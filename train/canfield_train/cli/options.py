@@ -15,9 +15,8 @@ import loky
 
 from canfield_agents.errors import call_agent
 from canfield_agents.evaluation.blocks import Evaluation
-from canfield_agents.evaluation.jobs import Job
 from canfield_agents.jobs.pool import MAX_WORKERS
-from canfield_agents.loading import Entrant, Method, find_entrant, load_methods
+from canfield_agents.loading import Method, load_methods
 from canfield_agents.user_code import import_module
 from canfield_env import Deal, Rules
 from canfield_env.batch import MAX_ENVS
@@ -231,19 +230,6 @@ def take_evaluation(
     return Evaluation(rules, deals, **keywords), methods
 
 
-# OLD: this and find_entrants go once their callers have moved.
-def take_job(flags: Flags, deals: int) -> Job:
-    """What the agents play, and where. `deals` is how many, unless the flags say."""
-    rules, listed = take_rules(flags), take_deals(flags, deals)
-    keywords = {key: flags[key] for key in ("seed", "games_at_once", "adjust_luck") if key in flags}
-    return Job(rules, listed, **keywords, **take_workers(flags))
-
-
-def find_entrants(names: Iterable[str], rules: Rules, max_nodes: int) -> list[Entrant]:
-    budgets = {"oracle": {"max_nodes": max_nodes}}
-    return [find_entrant(name, rules, **budgets.get(name, {})) for name in names]
-
-
 def refuse_others(
     flags: Flags, allowed: Collection[str], why: str = "records bring their own deals and rules"
 ) -> None:
@@ -261,7 +247,3 @@ def one_deal(deal: str | None) -> Deal:
         return as_deal(secrets.randbelow(10**6) if deal is None else deal)
     except ValueError as error:
         raise ValueError(f"--deal: {error}") from None
-
-
-def deal_title(deal: Deal) -> str:
-    return "This deal" if deal.number is None else f"Deal {deal.number}"
