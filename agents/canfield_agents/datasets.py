@@ -2,10 +2,8 @@
 
 import contextlib
 import dataclasses
-import errno
 import io
 import itertools
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,15 +20,16 @@ from canfield_agents.teacher import move_values
 from canfield_env import Game, Games, Outcome, Rules
 from canfield_env.batch import Batch
 from canfield_env.constants import DECK, DRAW
-from canfield_env.deals.deal import FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL
+from canfield_env.deals.deal import TRAINING_DEALS, VALIDATION_DEALS
 from canfield_env.rules import ENV_IDS, PRESETS
 from canfield_env.support import Array, checks
-from canfield_env.support.files import draft_of
+from canfield_env.support.files import atomic_folder
 from canfield_env.support.progress import stops_deferred
 
-_REFERENCE_DEALS = range(FIRST_VALIDATION_DEAL, FIRST_VALIDATION_DEAL + 4096)
+_REFERENCE_DEALS = VALIDATION_DEALS[:4096]
 _DATA = "data"  # the folder of a dataset in which Minari looks
 _EPISODES_FILE, _METADATA_FILE = "main_data.hdf5", "metadata.json"
+_ADVICE = "choose another id, or pass --overwrite (in Python, overwrite=True)"
 _LEAST_COMPRESSED = 4096  # bytes; the index of a compressed array takes about half as many
 
 
@@ -103,11 +102,11 @@ def _env_id(rules: Rules) -> str:
 
 def _require_training_deal(record: Record) -> None:
     number = record.deal.number
-    if number is not None and number < FIRST_TRAINING_DEAL:
+    if number is not None and number not in TRAINING_DEALS:
         raise ValueError(
             f"deal {number} is a test or validation deal, which a learner should not see: play "
-            f"training deals, which start at {FIRST_TRAINING_DEAL}, or pass --allow-held-out (in "
-            "Python, allow_held_out=True)"
+            f"canfield_env.TRAINING_DEALS, which start at {TRAINING_DEALS.start}, or pass "
+            "--allow-held-out (in Python, allow_held_out=True)"
         )
 
 
@@ -187,7 +186,7 @@ def _dataset_folder(dataset_id: str, overwrite: bool) -> Path:
     if folder.exists() and not _is_dataset(folder):
         raise FileExistsError(f"{folder} already exists and is not a dataset: choose another id")
     if folder.exists() and not overwrite:
-        raise _taken(folder)
+        raise FileExistsError(f"the dataset {folder} already exists: {_ADVICE}")
     if inner := [each.parent for each in folder.glob(f"*/**/{_DATA}") if _is_dataset(each.parent)]:
         raise FileExistsError(f"{folder} holds another dataset, {inner[0]}: move that away first")
     return folder
@@ -285,7 +284,7 @@ def _new_dataset(
     assert env.spec is not None
     # Minari's collector stacks the infos, so the env that it recovers must give them all.
     spec = dataclasses.replace(env.spec, kwargs=env.spec.kwargs | {"infos": "full"})
-    with _appearing_whole(folder, overwrite) as draft:
+    with atomic_folder(folder, _ADVICE, overwrite) as draft:
         spaces = env.observation_space, env.action_space
         storage = MinariStorage.new(draft / _DATA, *spaces, spec, jpeg_encoding=False)
         with (
@@ -295,32 +294,3 @@ def _new_dataset(
             yield episodes
         names = {"dataset_id": dataset_id, "minari_version": minari.__version__}
         storage.update_metadata(names | episodes.metadata | {"dataset_size": storage.get_size()})
-
-
-@contextlib.contextmanager
-def _appearing_whole(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """Gives a hidden folder to fill, which then takes the place of `folder`."""
-    draft, replaced = draft_of(folder), draft_of(folder.with_name(f"old-{folder.name}"))
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        if overwrite and folder.exists():
-            folder.rename(replaced)
-        try:
-            draft.rename(folder)
-        except OSError as error:  # another process may have written it meanwhile
-            raise (
-                _taken(folder) if error.errno in (errno.ENOTEMPTY, errno.EEXIST) else error
-            ) from None
-    finally:
-        if replaced.exists() and not folder.exists():
-            replaced.rename(folder)
-        for leftover in (draft, replaced):
-            shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _taken(folder: Path) -> FileExistsError:
-    return FileExistsError(
-        f"the dataset {folder} already exists: choose another id, or pass --overwrite (in "
-        "Python, overwrite=True)"
-    )

@@ -17,7 +17,7 @@ import msgspec
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
 from canfield_agents.evaluation.tables import label
 from canfield_env import Deal, Game, Outcome, Rules
-from canfield_env.deals.json_files import deal_of_entry
+from canfield_env.deals.deal import deal_of_entry
 from canfield_env.render.scene import Scene
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, check_writable
