@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.cards import card_name
+from canfield_env.cards import card_name, typed
 from canfield_env.constants import (
     ALL_ACTIONS,
     CARD_ACTIONS,
@@ -101,19 +101,20 @@ def card_move(action: int) -> CardMove | None:
 
 
 def card_action_name(action: int, base: int) -> str:
-    """The name of an action of `actions="cards"`, such as `"7H on 8S"`.
+    """The name of an action of `actions="cards"`, as it is typed: `"7h on 8s"`.
 
     `base` is that of the `piles` observation, since ranks count from it.
     """
     move = card_move(action)
     if move is None:
         return "look"
-    name = card_name(move.card, base)
+    name = typed(card_name(move.card, base))
     if move.target == UP:
-        return f"{name} to foundation"
+        return f"{name} up"
     if move.target == INTO_SPACE:
         return f"{name} to a space"
-    return f"{name} on {'no card' if move.parent is None else card_name(move.parent, base)}"
+    parent = "no card" if move.parent is None else typed(card_name(move.parent, base))
+    return f"{name} on {parent}"
 
 
 def illegal_card_message(action: int, legal: Iterable[int], base: int) -> str:

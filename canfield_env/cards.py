@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from canfield_env.constants import DECK, EMPTY, RANKS, SUITS, UNSEEN
+from canfield_env.constants import DECK, EMPTY, RANKS, RED_SUITS, SUITS, UNSEEN
 from canfield_env.support import checks
 
 RANK_LETTERS = "A23456789TJQK"
@@ -47,9 +47,14 @@ def with_sign(name: str) -> str:
     return rank_label(name) + SUIT_SIGNS[SUIT_LETTERS.index(name[1])]
 
 
+def typed(name: str) -> str:
+    """A card's name as it is typed: `"TH"` gives `"10h"`."""
+    return (rank_label(name) + name[1]).lower()
+
+
 def rank_label(name: str) -> str:
     return name[0].replace("T", "10")
 
 
 def is_red(name: str) -> bool:
-    return name[1] in "DH"
+    return SUIT_LETTERS.find(name[1]) in RED_SUITS

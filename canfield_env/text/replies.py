@@ -8,7 +8,8 @@ in its length, and only a short answer is looked at more closely.
 import re
 import unicodedata
 
-from canfield_env.cards import PLAIN, RANK_LETTERS
+from canfield_env.cards import PLAIN, RANK_LETTERS, typed
+from canfield_env.constants import LOOK
 from canfield_env.text.reading import (
     Refusal,
     find_move,
@@ -17,7 +18,7 @@ from canfield_env.text.reading import (
     why_not,
     why_not_named,
 )
-from canfield_env.text.saying import MoveWords, Table, say_moves, typed
+from canfield_env.text.saying import MoveWords, Table, say_moves
 
 _LONGEST_ANSWER = 1000  # characters, with all of its markup
 _HOW_TO_ANSWER = "End your reply with one of the legal moves in a box: \\boxed{MOVE}."
@@ -87,10 +88,9 @@ def read_card_reply(game: Table, reply: str, legal: dict[int, MoveWords]) -> int
     if words == ["draw"]:
         raise ValueError("The draws are made for you: name a card and its place, or look.")
     if words == ["look"]:
-        for action, move in legal.items():
-            if move.typed == "look":
-                return action
-        raise ValueError(why_no_draw(game) or "Drawing would show no unseen card.")
+        if LOOK not in legal:
+            raise ValueError(why_no_draw(game) or "Drawing would show no unseen card.")
+        return LOOK
     return _move_of_card(game, legal, words, why_not_named)
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Protocol, Self
 
 from canfield_env.actions import MOVES
-from canfield_env.cards import RANK_LETTERS, UNSEEN_NAME, card_name, rank_label, with_sign
+from canfield_env.cards import RANK_LETTERS, UNSEEN_NAME, card_name, rank_label, typed, with_sign
 from canfield_env.constants import DECK, DRAW, EMPTY, MAX_IDLE_PASSES, MAX_PART_MOVES, SUITS
 from canfield_env.outcome import Outcome
 from canfield_env.piles import split_piles
@@ -123,11 +123,6 @@ def _moved_card(game: Table, action: int) -> str:
     after = game.copy()
     after.play(action)
     return after.columns[target][len(game.columns[target])]
-
-
-def typed(card: str) -> str:
-    """A card's name as it is typed: `"TH"` gives `"10h"`."""
-    return (rank_label(card) + card[1]).lower()
 
 
 def is_last_pass(game: Table) -> bool:

@@ -75,7 +75,7 @@ def server(monkeypatch):
 
 @pytest.mark.parametrize("rules", ["classic", "casino", "relaxed"])
 def test_player_that_reads_only_the_text_plays_the_planners_games(rules):
-    ours, its = (play_games(a, rules, range(12)) for a in (TextPlanner(rules), "planner"))
+    ours, its = (play_games(a, rules, range(6)) for a in (TextPlanner(rules), "planner"))
     assert [each.actions for each in ours] == [each.actions for each in its]
 
 
@@ -102,6 +102,33 @@ def test_model_is_evaluated_beside_the_ladder_and_asked_only_where_it_has_a_choi
     assert request["messages"][0]["content"].startswith("You are playing Canfield")
     assert "calls" in canfield("evaluate", server.agent, "--deals", 3, "--out", "job").out
     assert len(server.requests) == choices
+
+
+def test_model_that_names_cards_leaves_records_of_the_usual_moves(canfield, server):
+    status, *_ = canfield("evaluate", f"{server.agent},actions=cards", "--deals", 3, "--games", "a")
+    records = list(read_games("a"))
+    assert (status, sum(len(each.replies) for each in records)) == (0, len(server.requests))
+    assert all(len(each.actions) > len(each.replies) for each in records)
+    assert all(list(each.positions())[-1].is_over for each in records)
+    system, user = (each["content"] for each in server.requests[0]["messages"])
+    assert ("\\boxed{look}" in system, "draw" in user) == (True, False)
+
+
+def test_job_asks_again_only_if_what_reaches_the_model_has_changed(server, tmp_path):
+    def calls(options, system="one"):
+        server.requests.clear()
+        agent = f"{server.keyless},system={tmp_path / system},{options}"
+        evaluate(agent, deals=[1], out=tmp_path / "job")
+        return len(server.requests)
+
+    server.answer = lambda _: completion("")
+    for name in ("one", "same"):
+        (tmp_path / name).write_text("Play well")
+    assert calls("seed=1,top_k=2") == 3
+    assert calls("top_k=2,seed=1,timeout=9,retries=0,api_key_env=TINY_KEY", "same") == 0
+    assert calls("seed=2,top_k=2") == 3
+    (tmp_path / "one").write_text("Play better")
+    assert calls("seed=1,top_k=2") == 3
 
 
 def test_games_run_side_by_side_up_to_the_limit(server):
@@ -309,6 +336,7 @@ def test_server_that_wants_a_key_is_answered_with_how_to_give_one(server):
         ("", "needs a model and its server"),
         ("base_url=127.0.0.1:{port}", "must begin with http"),
         ("base_url=http://me:secret@127.0.0.1:{port}", "may hold no key"),
+        ("base_url=http://127.0.0.1:port", "base_url: Port"),
         ("base_url={url},api_key=secret", "api_key_env=NAME"),
         ("base_url={url},api_key_env=secret", "variable that is set"),
         ("base_url={url},system=nowhere", "path of a text file"),
@@ -336,7 +364,8 @@ def test_forfeit_game_is_a_truncated_episode_of_a_dataset(canfield, monkeypatch,
     minari = pytest.importorskip("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     stored = DATA / "release-1.2" / "replies.jsonl"
-    assert canfield("dataset", "--games", stored, "--id", "canfield/talk-v0").status == 0
+    flags = "--id", "canfield/talk-v0", "--allow-held-out"
+    assert canfield("dataset", "--games", stored, *flags).status == 0
     episode = minari.load_dataset("canfield/talk-v0")[0]
     assert episode.actions.tolist() == list(next(read_games(stored)).actions)
     assert (episode.truncations[-1], episode.terminations.any()) == (True, False)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from canfield_env import Game, Outcome
-from tests.helpers import ALL_RULES, position, twin_of, wander
+from canfield_env import Game, Outcome, Rules
+from tests.helpers import ACTIONS, ALL_RULES, DECK, position, twin_of, wander
 from tests.text_player import piles_of
 
 ID = "canfield_env:CanfieldText-v0"
@@ -178,23 +178,100 @@ def test_env_passes_the_checker():
         {},
         {"rules": "casino", "reward": "money", "auto_draw": True},
         {"rules": "relaxed", "memory": False, "reward": "win", "deals": range(5)},
+        {"actions": "cards"},
+        {"actions": "cards", "rules": "casino", "reward": "money"},
+        {"actions": "cards", "rules": "relaxed"},
+        {"actions": "cards", "rules": Rules(draw=1, passes=2, visibility="all")},
     ],
 )
 def test_games_equal_those_of_the_env(keywords):
     words = gymnasium.make(ID, **keywords)
     arrays = gymnasium.make("Canfield-v0", observation="piles", **keywords)
     rng = np.random.default_rng(0)
-    for seed in (1, None, None):
+    for seed in (1, None, None, None):
         (text, said), (piles, info), ended = words.reset(seed=seed), arrays.reset(seed=seed), False
+        played = said["played"]
         while not ended:
             assert text in words.observation_space
             assert (piles_of(text) == piles).all()
-            pick = rng.integers(len(said["moves"]))
-            text, *ours, said = words.step(said["moves"][pick])
-            piles, *theirs, info = arrays.step(np.flatnonzero(info["action_mask"])[pick])
-            assert ours == theirs
-            ended = ours[1]
+            legal = np.flatnonzero(info["action_mask"])
+            assert len({*said["moves"]}) == len(legal) or words.unwrapped.game.is_over
+            pick = max(rng.integers(len(legal), size=2))
+            text, *ours, said = words.step((said["moves"] or [""])[pick])
+            piles, *theirs, info = arrays.step(legal[pick])
+            assert (ours, said["action"]) == (theirs, legal[pick])
+            ended, played = ours[1], played + said["played"]
         assert (said["outcome"], said["moves"]) == (info["outcome"], [])
+        again = Game(said["deal_number"], words.unwrapped.rules)
+        for action in played:
+            again.play(action)
+        assert again.key() == words.unwrapped.game.key()
+
+
+@pytest.mark.parametrize("keywords", [{"actions": "cards"}, {"auto_draw": True}])
+def test_game_that_the_env_ends_by_itself_takes_one_step(keywords):
+    env, end = gymnasium.make(ID, **keywords), Game(0)
+    for deal in range(3000):
+        _, info = env.reset(options={"deal": deal})
+        if not info["moves"]:
+            end = Game(deal)
+            break
+    for action in info["played"]:
+        end.play(action)
+    _, reward, ended, _, info = env.step("?")
+    assert (end.is_over, ended, reward, info["played"]) == (1, 1, end.foundation_cards - 1, [])
+
+
+def naming_cards():
+    """The 8 of hearts comes to the top with the next draw, and the 8 of diamonds never does."""
+    game = position("TS 9H | 9S | 9C | KD", stock="8D KS 8H", up="5C 5S 5D 5H", passes=1)
+    env = gymnasium.make(ID, rules=game.rules, actions="cards")
+    return env, *env.reset(options={"game": game})
+
+
+def test_move_that_names_a_card_of_the_stock_makes_its_draws():
+    env, text, info = naming_cards()
+    assert "8h on 9c; 8h on 9s" in text
+    *_, info = env.step("\\boxed{8\\heartsuit \\to 9\\clubsuit}")
+    assert info["played"][:2] == [ACTIONS["draw"], ACTIONS["waste to column 2"]]
+    for words in ("made for you", "\\boxed{look}"):
+        assert words in env.unwrapped.instructions
+        assert words not in gymnasium.make(ID).unwrapped.instructions
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("draw", "name a card"),
+        ("look", "no unseen card"),
+        ("8h", "say where it goes"),
+        ("8d on 9s", "8D is out of reach"),
+        ("9s up", "6S is next"),
+    ],
+)
+def test_refused_move_that_names_a_card_gets_its_reason(reply, reason):
+    text, *_, info = naming_cards()[0].step(reply)
+    assert (reason in text, info["played"]) == (True, [])
+
+
+def test_refusal_says_nothing_of_where_an_unseen_card_lies():
+    env = gymnasium.make(ID, actions="cards", tries=100)
+    env.reset(options={"deal": 3})
+    game, texts = env.unwrapped.game, []
+    for each in (game, twin_of(game, 0)):
+        text, _ = env.reset(options={"game": each})
+        unseen = [
+            name for name in (card.replace("T", "10").lower() for card in DECK) if name not in text
+        ]
+        texts.append([env.step(f"{name} up")[0] for name in unseen])
+    assert texts[0] == texts[1] != []
+
+
+def test_forfeit_still_pays_for_the_envs_own_moves():
+    env = gymnasium.make(ID, actions="cards", tries=0)
+    ends = [(env.reset(options={"deal": deal}), env.step("?"))[1] for deal in range(20)]
+    assert all(reward == info["foundation_cards"] - 1 for _, reward, *_, info in ends)
+    assert any(reward for _, reward, *_ in ends)
 
 
 def test_bad_replies_get_the_reason_and_their_tries_and_then_forfeit_the_game():

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.envs.text import DEFAULT_TRIES
 from canfield_env.rules import Rules, RulesLike, as_rules, differing
 from canfield_env.support import checks
@@ -96,7 +97,7 @@ class ChatAgent:
             raise ValueError(f"timeout must be a number of seconds, not {checks.brief(timeout)}")
         self.rules, self.name = as_rules(rules), f"chat:{model}"
         self.memory = checks.flag("memory", memory)
-        self.actions = checks.choice("actions", actions, ("piles", "cards"))
+        self.actions = checks.choice("actions", actions, ACTION_KINDS)
         self.files = () if system is None else (Path(str(system)),)
         self._model, self._options = str(model), _checked_options(options)
         self._timeout, self._retries = timeout, checks.integer("retries", retries, 0, 100)
@@ -173,6 +174,8 @@ def _check_address(base_url: str) -> None:
         )
     if address.scheme not in ("http", "https") or not address.hostname:
         raise ValueError(f"base_url must begin with http:// or https://, not {base_url!r}")
+    with checks.located("base_url"):
+        _origin(base_url)  # which reads its port
 
 
 def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
