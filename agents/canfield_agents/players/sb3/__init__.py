@@ -8,9 +8,3 @@ from canfield_agents.players.sb3.models import (
 )
 
 __all__ = ["NOTED_KEYWORDS", "from_sb3", "is_sb3_model", "load_sb3_zip"]
-
-
-class SB3Agent:
-    """Until evaluation/playing.py is gone."""
-
-    replaced = 0

@@ -16,6 +16,7 @@ from canfield_agents.errors import call_agent
 from canfield_agents.players.sb3.env_copy import EnvCopy
 from canfield_agents.rollouts import Block, OwnEnvAgent, Rollout
 from canfield_env import Game, Games, Rules
+from canfield_env.actions import action_count
 from canfield_env.envs.layouts import LAYOUTS
 from canfield_env.support import Array
 
@@ -82,14 +83,13 @@ class SB3Agent(BuiltIn):
         self.has_distribution = hasattr(policy, "action_dist")
         self._layout = LAYOUTS[keywords["layout"]]
         self._decisions: _Decisions | None = None
-        if rules is not None:
-            if self._action_count(rules) != self._action_count(self.rules):
-                raise ValueError(
-                    f"{name} was trained under other rules, {self.rules}, with "
-                    f"{self._action_count(self.rules)} actions; "
-                    f"{rules} has {self._action_count(rules)}"
-                )
-            self.rules = rules
+        self.rules = rules or self.trained_rules
+        its, needed = (action_count(each, self.actions) for each in (keywords["rules"], self.rules))
+        if its != needed:
+            raise ValueError(
+                f"{name} was trained under other rules, {self.trained_rules}, with {its} actions; "
+                f"{self.rules} has {needed}"
+            )
 
     def reset(self, seeds: Any) -> None:
         super().reset(seeds)

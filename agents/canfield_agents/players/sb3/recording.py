@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from canfield_agents.rollouts import recorded_moves
 from canfield_env import CanfieldEnv, Game
+from canfield_env.game import records_of
 
 _MOST_RESETS = 100
 _MOST_IDLE_STEPS = 1000  # that wrappers may swallow in a row, before the game counts as given up
@@ -26,7 +26,7 @@ class RecordingEnv(CanfieldEnv):
 
     def __init__(self, game: Game, keywords: dict[str, Any]) -> None:
         CanfieldEnv.__init__(self, **keywords | {"rules": game.rules})
-        self._given_game, self._resets = game, 0
+        self._start, self._resets = game, 0
         self.chosen: list[int] = []
         self.replaced_actions = 0
         self.has_begun = self.has_ended = False
@@ -43,7 +43,7 @@ class RecordingEnv(CanfieldEnv):
         self.has_ended = self.has_begun
         if not self.has_begun:
             self.chosen, self.replaced_actions = [], 0
-        return super().reset(seed=seed, options={"game": self._given_game})
+        return super().reset(seed=seed, options={"game": self._start})
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         legal = CanfieldEnv.action_masks(self)
@@ -60,7 +60,8 @@ class RecordingEnv(CanfieldEnv):
 
     def played_moves(self) -> list[int]:
         """The game so far as a record has it."""
-        return recorded_moves(self._given_game, self.chosen, self.actions, self.auto_draw)
+        steps = [np.array([action]) for action in self.chosen]
+        return self._batch.all_actions(steps, records_of(self._start))[0]
 
 
 class OneGameVecEnv(DummyVecEnv):
