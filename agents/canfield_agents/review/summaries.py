@@ -32,9 +32,10 @@ def distinct_games(games: Sequence[GameReview]) -> dict[int, GameReview]:
 
     A game that was saved unfinished is repeated by the record that goes on with it.
     """
-    by_deal = collections.defaultdict(list)
+    by_deal: dict[object, list[Record]] = collections.defaultdict(list)
+    longest_first = sorted(enumerate(games, start=1), key=lambda each: -len(each[1].record.actions))
     numbered = {}
-    for number, game in sorted(enumerate(games, start=1), key=lambda e: -len(e[1].record.actions)):
+    for number, game in longest_first:
         record = game.record
         others = by_deal[record.agent, record.rules, record.deal]
         if not any(_is_repeated(record, other) for other in others):

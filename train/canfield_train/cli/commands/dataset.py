@@ -11,8 +11,8 @@ from canfield_agents.evaluation.tables import printable
 from canfield_agents.loading import is_records
 from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_agents.players.planner.tree import MAX_NODES
+from canfield_env import TRAINING_DEALS
 from canfield_env.batch import REWARDS
-from canfield_env.deals.deal import FIRST_TRAINING_DEAL
 from canfield_env.observations import OBSERVATIONS
 from canfield_train.cli import options, terminal
 
@@ -82,7 +82,7 @@ def command(agent: str | None, games: str | None, dataset_id: str, **flags: Any)
         records: Any = read_games(str(games or agent))
     else:
         if all(flags[name] is None for name in ("first", "deal", "deal_file")):
-            flags["first"] = FIRST_TRAINING_DEAL
+            flags["first"] = TRAINING_DEALS.start
         records = _games_of(agent, flags)
     with contextlib.closing(records):
         dataset = write_dataset(records, dataset_id, **{name: flags[name] for name in _KEYWORDS})
@@ -100,4 +100,4 @@ def _games_of(agent: str, flags: options.Flags) -> Iterator[Record]:
 
 for _parameter in command.params:
     if isinstance(_parameter, click.Option) and _parameter.name == "first":
-        _parameter.help = f"The number of the first deal.  [default: {FIRST_TRAINING_DEAL}]"
+        _parameter.help = f"The number of the first deal.  [default: {TRAINING_DEALS.start}]"

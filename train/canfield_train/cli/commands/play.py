@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -100,7 +101,7 @@ class _Dialogue:
         self.is_typed = bool(sys.stdin and sys.stdin.isatty())
         self.auto = self.is_typed if auto is None else auto
         self.marked = len(human.actions)  # the moves after so many get a star
-        self._commands = {
+        self._commands: dict[str, Callable[[], None]] = {
             "undo": self.undo,
             "restart": self.restart,
             "hint": self.hint,
@@ -179,7 +180,9 @@ class _Dialogue:
             for name in _RIVALS:
                 rival = evaluate(name, game.rules, [deal])
                 rows.append((name, rival.foundation_cards[0], rival.points[0], rival.money[0]))
-        cells = [(name, str(up), str(points), dollars(money)) for name, up, points, money in rows]
+        cells: list[Sequence[str]] = [
+            (name, str(up), str(points), dollars(money)) for name, up, points, money in rows
+        ]
         print(Report((("player", "cards", "points", "money"), cells)))
         if game.outcome != Outcome.WON:
             print(f"\n{_VERDICTS[solve(deal, game.rules).verdict]}")
