@@ -190,6 +190,8 @@ def test_chat_repeats_calls_only_for_options_that_reach_the_model(monkeypatch):
     assert len(calls) == 3
     evaluate(f"{name},temperature=0", deals=[1], out="job")
     assert len(calls) == 6
+    with pytest.raises(ValueError, match="an option of its own"):
+        evaluate([load(name), load(name)], deals=[1], out="job")
 
 
 def test_chat_job_of_1_2_goes_on_with_another_timeout(monkeypatch):

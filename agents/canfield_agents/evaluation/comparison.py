@@ -13,7 +13,7 @@ import numpy as np
 import canfield_env
 from canfield_agents.agent import Player, name_of
 from canfield_agents.errors import unwrapped
-from canfield_agents.evaluation import tables
+from canfield_agents.evaluation import resuming, tables
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.luck import require_fair
 from canfield_agents.evaluation.outputs import PathLike, check_outputs, refuse_irreplaceable
@@ -233,6 +233,7 @@ class Comparison:
             evaluation.open_job(out, workers, ray, max_nodes=self._max_nodes) as job,
             atomic(games, "w") if games else contextlib.nullcontext() as file,
         ):
+            resuming.require_distinct(job, players)
             for player in players:
                 evaluation.recognise(player, job, allow_changed)
             for method in methods:

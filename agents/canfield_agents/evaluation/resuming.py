@@ -50,6 +50,16 @@ def _name_of(player: Player) -> str:
     return player.source or f"the object {player.name}"
 
 
+def require_distinct(job: Job, players: Sequence[Player]) -> None:
+    """Two agents in words that a job cannot tell apart would both be given the games of one."""
+    parts = [part_of(player) for player in players if player.replies]
+    if job.store and len(set(parts)) < len(parts):
+        raise ValueError(
+            "two of these agents ask the same model in the same way, and a job would keep one "
+            "set of games for both: give each an option of its own, such as seed=1"
+        )
+
+
 def is_mixed(job: Job, player: Player) -> bool:
     """Whether the job has gone on with this player although it had changed."""
     return job.store is not None and _MIXED in job.store.sources(part_of(player))
@@ -132,6 +142,9 @@ def _sources(player: Player) -> dict[str, str]:
     sources = module_digests(player.modules)
     if player.model_options is None:
         sources[_STATE] = _state_digest(player.agent)
+        with contextlib.suppress(OSError, TypeError):  # for a notebook, which has no module
+            code = inspect.getsource(player.agent.reply)
+            sources["its reply"] = hashlib.sha256(code.encode()).hexdigest()
     return sources
 
 
@@ -152,8 +165,6 @@ def _state_digest(agent: Any) -> str:
         with contextlib.suppress(ValueError, TypeError):  # for what JSON cannot hold
             if not name.startswith("__"):
                 digest.update(json.dumps([name, value], default=plain).encode())
-    with contextlib.suppress(OSError, TypeError):  # a notebook's or a script's has no module
-        digest.update(inspect.getsource(agent.reply).encode())
     return digest.hexdigest()
 
 
@@ -163,6 +174,6 @@ def noting_state(job: Job, player: Player) -> Iterator[None]:
     try:
         yield
     finally:
-        if job.store and player.replies and player.source is None:
+        if job.store and player.replies and player.model_options is None and not player.source:
             with contextlib.suppress(OSError):  # which must not hide the error that ended the job
-                job.store.note(part_of(player), _sources(player))
+                job.store.note(part_of(player), {_STATE: _state_digest(player.agent)})

@@ -20,8 +20,7 @@ from canfield_agents.puzzles.puzzle import Puzzle, parse_puzzle, puzzle_line
 from canfield_agents.review.hindsight import look_back
 from canfield_env import Deal, Games, Outcome, Rules, solve, solve_moves, split_piles
 from canfield_env.batch import check_seed
-from canfield_env.constants import DRAW, MAX_IDLE_PASSES
-from canfield_env.deals.deal import FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL
+from canfield_env.constants import DRAW, FIRST_TRAINING_DEAL, FIRST_VALIDATION_DEAL, MAX_IDLE_PASSES
 from canfield_env.support import Array, checks, progress
 from canfield_env.support.files import atomic
 

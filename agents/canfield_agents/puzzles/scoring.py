@@ -171,6 +171,7 @@ class PuzzleTest:
         )
 
     def scores(self, method: Method, job: Job, allow_changed: bool) -> PuzzleScores:
+        resuming.require_distinct(job, method.players)
         actions = np.zeros((len(method.players), len(self.puzzles)), np.int64)
         talk, replaced = collections.Counter[str](), 0
         for row, player in enumerate(method.players):

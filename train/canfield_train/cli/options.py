@@ -20,7 +20,8 @@ from canfield_agents.loading import Method, load_methods
 from canfield_agents.user_code import import_module
 from canfield_env import Deal, Rules
 from canfield_env.batch import MAX_ENVS
-from canfield_env.deals.deal import LAST_DEAL, as_deal
+from canfield_env.constants import LAST_DEAL
+from canfield_env.deals.deal import as_deal
 from canfield_env.deals.deal_list import MAX_DEALS, DealList
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import COLUMN_MOVES, MAX_PASSES, PRESETS, VISIBILITIES
