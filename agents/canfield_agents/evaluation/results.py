@@ -238,7 +238,8 @@ def _stored(header: _Header, rules: Rules, deals: DealList, scores: dict[str, An
         _stored(seed, rules, deals, {key: array[row] for key, array in scores.items()})
         for row, seed in enumerate(header.seeds)
     )
-    fields = msgspec.structs.asdict(header) | {"seeds": seeds}
+    fields = msgspec.structs.asdict(header)
+    fields["seeds"] = seeds
     return Results(rules=rules, deals=deals, **fields, **scores)
 
 
