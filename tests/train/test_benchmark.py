@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
@@ -15,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from canfield_agents import TRACKS, Entry, Results, benchmark, evaluate, read_games
 from canfield_agents.tracks import entry as stored
 from canfield_agents.tracks import track as tracks
-from canfield_env import VALIDATION_DEALS
+from canfield_env import VALIDATION_DEALS, Rules
 from canfield_train import Settings, baselines, from_sb3, train
 from examples import dqn
 from tests.helpers import DATA
@@ -383,6 +384,22 @@ def test_entry_shows_a_models_illegal_actions(small, canfield, track):
     checked = canfield("benchmark", "--check", "e").out
     assert "illegal actions" in checked
     assert rows_of(checked)["learn"][-1] == f"{count:,}"
+
+
+def test_model_of_another_env_or_of_earlier_training_is_seen_for_what_it_is(small):
+    def model_of(**changes):
+        env = gymnasium.make("Canfield-v0", **TRACKS["features"].keywords | changes)
+        return MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=8, n_epochs=1)
+
+    trained = model_of().learn(16)
+    entry = benchmark("features", lambda task: trained, name="it")
+    assert (entry.results.name, entry.about["seeds"][0]["steps"]) == ("it, steps declared", 16)
+    for changes, cause in (
+        ({"auto_draw": False}, "trained with auto_draw=False"),
+        ({"rules": Rules(visibility="all")}, "trained under"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            TRACKS["features"].task().validate(model_of(**changes))
 
 
 @pytest.mark.slow

@@ -128,11 +128,13 @@ def score_table(summaries: Sequence[Summary], keys: Sequence[str], first: str = 
     return (first, *map(_heading, shown)), rows
 
 
-def difference_table(first: str, differences: Iterable[tuple[str, Summary]]) -> Table:
-    """A row for each label, with what `Results.difference` gave. `first` heads the labels."""
+def difference_table(
+    differences: Iterable[tuple[str, Summary]], keys: Sequence[str], first: str
+) -> Table:
+    """A row for each label, with what `Results.difference` gave for these keys."""
     pairs = list(differences)
     formats = {"win_rate": ".2%"} | _MEAN_FORMATS
-    shown = [key for key in formats if all(key in gap for _, gap in pairs)]
+    shown = [key for key in keys if all(key in gap for _, gap in pairs)]
     rows: list[Sequence[str]] = [
         (name, *(plus_minus(gap, key, f"+{formats[key]}") for key in shown)) for name, gap in pairs
     ]
@@ -195,7 +197,7 @@ def results_report(rules: object, summaries: Sequence[Summary], ceiling: str = "
     return Report(
         f"{rules}, {summaries[0]['deals']:,} deals, with 95% intervals",
         score_table(summaries, ("win_rate", "seeds", *_MEAN_FORMATS, "seconds")),
-        difference_table(f"difference from {first}", gaps),
+        difference_table(gaps, ("win_rate", *_MEAN_FORMATS), f"difference from {first}"),
         "\n".join(verdict(name, first, gap) for name, gap in gaps),
         _talk_table(summaries),
         score_table([each for each in summaries if "winnable_won" in each], ["winnable_won"]),

@@ -312,7 +312,7 @@ def method_report(
     return Report(
         f"{caption}, with 95% intervals",
         standings([row, *others.values()]),
-        tables.difference_table(f"{name} less", differences.items()),
+        tables.difference_table(differences.items(), ("win_rate", "mean_cards"), f"{name} less"),
         "\n".join(tables.verdict(name, other, gap) for other, gap in differences.items()),
     )
 

@@ -28,6 +28,7 @@ RESULTS_FILE = "results.npz"
 VERDICTS_FILE, VERDICTS_KIND, VERDICTS_VERSION = "verdicts.npz", "verdicts", 1
 MAX_STEPS = 10**13
 CURVE_DEALS = 1000
+_INTERFACE = ("observation", "actions", "memory", "auto_draw")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Track:
     def interface(self) -> dict[str, Any]:
         """What an agent is shown and may answer, whatever it asks for."""
         keywords = {"actions": "piles", **self.keywords}
-        return {key: keywords[key] for key in ("observation", "actions", "memory", "auto_draw")}
+        return {key: keywords[key] for key in _INTERFACE}
 
 
 def _keywords(observation: str, **changes: Any) -> dict[str, Any]:
@@ -212,13 +213,24 @@ def on_track(player: Player, track: Track, privileged: bool) -> Player:
     trained = player.trained_rules
     if trained is not None and set(differing(trained, track.rules)) - {"payout"}:
         raise ValueError(f"{player.name} was trained under {trained}, and not {track.rules}")
-    settings = player.training.get("settings", {})
+    trained_with = _trained_with(player)
     for key, ours in track.interface.items():
-        if (its := settings.get(key, ours)) != ours:
+        if (its := trained_with.get(key, ours)) != ours:
             raise ValueError(
                 f"{player.name} was trained with {key}={its!r}, but the track has {ours!r}"
             )
     return replace(player, **track.interface)
+
+
+def _trained_with(player: Player) -> dict[str, Any]:
+    """The keywords of the env that it was trained on, as far as they are known."""
+    keywords = {}
+    if player.trained_rules is not None and "steps" in player.training:  # a run's, or a model's
+        keywords = {key: getattr(player, key) for key in _INTERFACE}
+    keywords |= player.training.get("settings", {})
+    if keywords.get("actions") == "cards":
+        keywords.pop("auto_draw", None)  # which makes no difference to these actions
+    return keywords
 
 
 def untrained_results(track: Track, deals: range) -> dict[str, Results]:
