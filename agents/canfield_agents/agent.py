@@ -1,5 +1,6 @@
 """What an agent is, and `Player`: the one form in which the rest of the package sees any agent."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,7 +106,7 @@ class BuiltIn:
         self, observations: ArrayLike, masks: ArrayLike
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         seen, legal = np.asarray(observations), np.array(masks, np.bool_, order="C")
-        encoder = Encoder(self.observation, self.rules, actions=self.actions)
+        encoder = _encoder(self.observation, self.rules, self.actions)
         shape = (len(legal), *encoder.shape)
         if legal.shape[1:] != (encoder.action_count,):
             raise ValueError(
@@ -123,6 +124,12 @@ class BuiltIn:
         if len(self._seeds) != rows:
             self._seeds = np.arange(rows, dtype=np.int64)
         return self._seeds
+
+
+@functools.lru_cache(maxsize=32)
+def _encoder(observation: str, rules: Rules, actions: str) -> Encoder:
+    """Making one takes a tenth of a quick agent's step."""
+    return Encoder(observation, rules, actions=actions)
 
 
 def gumbel_noise(seeds: NDArray[np.int64], step: int, width: int) -> NDArray[np.float64]:

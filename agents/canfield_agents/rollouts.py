@@ -12,12 +12,11 @@ from canfield_agents.agent import BuiltIn, Player
 from canfield_agents.errors import call_agent
 from canfield_agents.jobs.pool import is_abandoned
 from canfield_agents.players.chat import Reply
-from canfield_env import Game, Games, Outcome, Rules
+from canfield_env import Games, Outcome, Rules
 from canfield_env.batch import Batch, StepArrays
-from canfield_env.constants import DRAW
 from canfield_env.deals.deal_list import DealList
 from canfield_env.envs.text import CanfieldTextEnv
-from canfield_env.games import as_pile_actions, records_under
+from canfield_env.games import records_under
 from canfield_env.support import Array, checks
 
 _SLOW_SECONDS = 30
@@ -102,21 +101,6 @@ def play(player: Player, block: Block) -> Rollout:
     while not rollout.is_over:
         rollout.step()
     return rollout
-
-
-def recorded_moves(game: Game, chosen: list[int], actions: str, auto_draw: bool) -> list[int]:
-    """The moves that these actions make from a position, with the env's own before and after."""
-    if actions == "cards":
-        return as_pile_actions(game, np.array(chosen, np.int64).reshape(-1, 1))[0]
-    game, waiting = game.copy(), collections.deque(chosen)
-    moves = []
-    while legal := game.legal_moves():
-        is_automatic = auto_draw and legal == [DRAW]
-        if not is_automatic and not waiting:
-            break
-        moves.append(DRAW if is_automatic else waiting.popleft())
-        game.play(moves[-1])
-    return moves
 
 
 class BatchRollout(Rollout):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -163,6 +164,28 @@ def test_sampling_policy_repeats_for_a_seed_whatever_its_blocks():
     agent = load("ppo")
     assert games() == games(agent, games_at_once=5) != games(seed=1)
     assert games() != games(agent, deterministic=True) == games(deterministic=True, seed=1)
+
+
+@pytest.mark.library
+def test_live_models_are_compared_as_they_are_under_their_own_rules(tmp_path):
+    from sb3_contrib import MaskablePPO
+
+    one, other = (
+        MaskablePPO("MlpPolicy", gymnasium.make("CanfieldCasino-v0"), n_steps=64, seed=seed)
+        for seed in (0, 1)
+    )
+
+    def cards(*agents, **keywords):
+        table = compare(agents, deals=range(20), out=tmp_path / "job", **keywords)
+        assert {each.rules for each in table.results} == {Rules.preset("casino")}
+        return [each.foundation_cards.tolist() for each in table.results]
+
+    _, first, second = cards("random", one, other)
+    (sampled,) = cards(one, deterministic=False)
+    assert second != first != sampled
+    assert evaluate(one, deals=range(20), deterministic=False).foundation_cards.tolist() == sampled
+    with pytest.raises(ValueError, match="has changed"):
+        cards(other)
 
 
 def test_samples_follow_the_distribution():
