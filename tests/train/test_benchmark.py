@@ -374,16 +374,20 @@ def test_learners_spend_their_budget_through_the_kit(small, track, learn):
 
 
 @pytest.mark.filterwarnings("ignore:an entry needs")
-@pytest.mark.parametrize("track", ["features", "moves"])
-def test_entry_shows_a_models_illegal_actions(small, canfield, track):
+@pytest.mark.parametrize(
+    ("track", "key", "heading"),
+    [("features", "replaced_actions", "illegal actions"), ("moves", "forfeits", "forfeits")],
+)
+def test_entry_shows_a_models_illegal_actions(small, canfield, track, key, heading):
     def learn(task):
         return PPO("MlpPolicy", task.make_env(), n_steps=8, batch_size=8, n_epochs=1).learn(8)
 
-    count = benchmark(track, learn, 1, "e").results.replaced_actions
+    count = benchmark(track, learn, 1, "e").results.summary[key]
     assert count > 20
     checked = canfield("benchmark", "--check", "e").out
-    assert "illegal actions" in checked
+    assert heading in checked
     assert rows_of(checked)["learn"][-1] == f"{count:,}"
+    assert json.loads(canfield("benchmark", "--check", "e", "--json").out)[key] == count
 
 
 def test_model_of_another_env_or_of_earlier_training_is_seen_for_what_it_is(small):

@@ -126,6 +126,7 @@ class Results:
         for key, scores in self._scores().items():
             has_jackpot = self._has_jackpot(key)
             summary |= score_entries(key, scores[..., once], bounds[key], has_jackpot=has_jackpot)
+        summary["forfeits"] = int(np.count_nonzero(self.outcome == Outcome.FORFEIT))
         summary |= self.talk or {}
         summary["seconds"] = self.seconds
         summary["mixed"] = self.mixed

@@ -80,6 +80,7 @@ def _milliseconds(summary: Summary, key: str) -> str:
 
 
 _MEAN_FORMATS = {"mean_cards": ".2f", ADJUSTED: ".2f", "mean_points": ".1f", "mean_money": ".2f"}
+_FAULTS = ("replaced_actions", "forfeits")
 _TALK = (
     *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
     *("prompt_tokens", "reply_tokens"),
@@ -116,12 +117,12 @@ def _cell(summary: Summary, key: str) -> str:
 def score_table(summaries: Sequence[Summary], keys: Sequence[str], first: str = "agent") -> Table:
     """A row for each summary, and a column for each of these keys that one of them has.
 
-    The illegal actions that were replaced always get a column, if there were any.
+    Beside the scores, illegal actions and forfeit games get a column if there were any.
     """
     shown = [key for key in keys if any(key in each for each in summaries)]
-    is_main_table = "win_rate" in shown or "solved" in shown
-    if is_main_table and any(each.get("replaced_actions") for each in summaries):
-        shown.append("replaced_actions")
+    if "win_rate" in shown or "solved" in shown:
+        acting = [each for each in summaries if "calls" not in each]  # the others have a table
+        shown += [key for key in _FAULTS if any(each.get(key) for each in acting)]
     rows: list[Sequence[str]] = [
         (label_of(each), *(_cell(each, key) for key in shown)) for each in summaries
     ]

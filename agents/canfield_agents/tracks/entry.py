@@ -107,13 +107,8 @@ class Entry:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """`about`, with `replaced_actions`, and the paired `differences` from each baseline."""
-        baselines = self.track.baselines
-        return {
-            **self.about,
-            "replaced_actions": self.results.replaced_actions,
-            "differences": {key: self.results.difference(each) for key, each in baselines.items()},
-        }
+        """`about`, with `replaced_actions`, `forfeits` and the `differences` from each baseline."""
+        return {**self.about, **standing_of(self.results, self.track.baselines)}
 
     def __repr__(self) -> str:
         figures = self.about["figures"]
@@ -166,6 +161,16 @@ def figures_of(track: Track, results: Results) -> dict[str, Any]:
         for each in summary.get("seeds", ())
     ]
     return figures
+
+
+def standing_of(results: Results, others: Mapping[str, Results]) -> dict[str, Any]:
+    """The counts of a method's faults, and its paired difference from each of the others."""
+    summary = results.summary
+    return {
+        "replaced_actions": summary["replaced_actions"],
+        "forfeits": summary["forfeits"],
+        "differences": {name: results.difference(each) for name, each in others.items()},
+    }
 
 
 def are_same_games(ours: Results, theirs: Results) -> bool:
@@ -251,8 +256,9 @@ def _fault_of(record: Record, track: Track, deal: Deal) -> str | None:
         return "has other rules than the track"
     if not record.fair:
         return "was played with all cards known"
-    can_forfeit = track.interface["actions"] == "cards"  # by a masked action
-    if record.outcome == Outcome.PLAYING or (record.outcome == Outcome.FORFEIT and not can_forfeit):
+    if record.replies:
+        return "was played in words"
+    if record.outcome == Outcome.PLAYING:
         return "was not played to its end"
     return None
 

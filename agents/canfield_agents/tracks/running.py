@@ -213,8 +213,7 @@ class Trial:
             "validation_deals": len(results.deals),
             "seeds": self.seeds,
             "figures": entries.figures_of(self.track, results),
-            "replaced_actions": results.replaced_actions,
-            "differences": {key: results.difference(each) for key, each in self.untrained.items()},
+            **entries.standing_of(results, self.untrained),
         }
 
     @property
