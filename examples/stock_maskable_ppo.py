@@ -19,7 +19,7 @@ ENVS, ROLLOUT_STEPS = 256, 16
 POINTS = 10  # of the learning curve
 
 
-def learn(task: canfield_agents.Task, rate: float = 1e-3, width: int = 64) -> MaskablePPO:
+def learn(task: canfield_agents.Task, rate: float = 3e-3, width: int = 64) -> MaskablePPO:
     """Spend the task's steps on a model that is stock in all but its settings."""
     torch.set_num_threads(1)
     budget, rollout = task.steps_left, ENVS * ROLLOUT_STEPS

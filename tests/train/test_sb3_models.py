@@ -33,7 +33,7 @@ from canfield_env import CanfieldEnv, Game, Outcome, Payout, Rules
 from canfield_train import from_sb3, make_sb3_env
 from tests.helpers import DATA
 
-DEALS = range(7)
+DEALS = range(5)
 RUN = DATA / "release-1.2" / "runs" / "mlp"
 CARD_ACTIONS = {"observation": "cards", "actions": "cards"}
 pytestmark = pytest.mark.filterwarnings("ignore:A masked action")

@@ -93,7 +93,7 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, thing: Any) -> Any:
         if type(thing) in _LEFT_OUT:
-            return _itself, (thing.venv if isinstance(thing, VecEnv) else thing.env,)
+            return _itself, (thing.venv if isinstance(thing, VecEnvWrapper) else thing.env,)
         if type(thing) is Monitor:
             return Monitor, (thing.env,)  # without its file
         if not isinstance(thing, VecEnvWrapper | wrappers.NormalizeObservation):

@@ -51,23 +51,21 @@ class _Decisions:
         if not self._deterministic:
             policy.action_dist.distribution = None
         try:
-            chosen: Array
-            chosen, self._state = policy.predict(
+            likeliest, self._state = policy.predict(
                 observations, state=self._state, deterministic=True, **keywords
             )
         finally:
             if was_training:
                 policy.set_training_mode(True)
         if self._deterministic:
-            return chosen
+            return np.asarray(likeliest)
         distribution = policy.action_dist.distribution
         if not isinstance(distribution, torch.distributions.Categorical):
             raise ValueError("deterministic=False needs a policy with one categorical distribution")
         logits = distribution.logits.float().cpu().numpy()
         noise = gumbel_noise(self._seeds, self._step, logits.shape[1])
         self._step += 1
-        chosen = (logits + noise).argmax(axis=1)
-        return chosen
+        return np.asarray((logits + noise).argmax(axis=1))
 
 
 class SB3Agent(BuiltIn):

@@ -25,7 +25,8 @@ class RecordingEnv(CanfieldEnv):
     """
 
     def __init__(self, game: Game, keywords: dict[str, Any]) -> None:
-        CanfieldEnv.__init__(self, **keywords | {"rules": game.rules})
+        keywords = keywords | {"rules": game.rules}
+        CanfieldEnv.__init__(self, **keywords)
         self._start, self._resets = game, 0
         self.chosen: list[int] = []
         self.replaced_actions = 0
