@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from canfield_agents import Results, evaluate
 from canfield_agents.evaluation.intervals import (
@@ -59,6 +60,14 @@ def test_interval_of_the_money_holds_the_mean_though_jackpots_are_rare(expected_
     cards = cards_of("greedy")
     deals = round(expected_jackpots / np.mean(cards == 52))
     assert coverage("mean_money", lambda r: results_of(cards[r], CASINO).summary, deals) >= 0.93
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.013, 0.0414, 0.12, 0.273, 0.995])
+def test_interval_of_a_win_rate_holds_it_on_any_number_of_deals(rate):
+    for deals in range(20, 121):
+        ends = np.array([wilson(wins, deals) for wins in range(deals + 1)])
+        holding = np.flatnonzero((ends[:, 0] <= rate) & (rate <= ends[:, 1]))
+        assert binom.pmf(holding, deals, rate).sum() > 0.93
 
 
 def test_on_many_deals_the_intervals_are_students_and_differences_are_paired():

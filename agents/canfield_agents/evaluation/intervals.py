@@ -11,16 +11,29 @@ from numpy.typing import NDArray
 
 Interval = tuple[float, float]
 _Z = NormalDist().inv_cdf(0.975)
+_FEW = 8
 _CHUNK = 2**18
 
 
 def wilson(successes: float, trials: int) -> Interval:
-    """Wilson's score interval for a share."""
-    if trials == 0:
-        return 0.0, 1.0
-    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
-    spread = _Z * math.sqrt(successes * (1 - successes / trials) + _Z**2 / 4) / (trials + _Z**2)
-    return (centre - spread if successes else 0.0), (centre + spread if successes < trials else 1.0)
+    """Wilson's score interval for a share, widened where successes or failures are few."""
+    return _lower_end(successes, trials), 1 - _lower_end(trials - successes, trials)
+
+
+def _lower_end(successes: float, trials: int) -> float:
+    """Wilson's end lies too high for a few successes, so Poisson's one-sided bound then caps it.
+
+    Without that, the interval holds a win rate of 0.5% in only 84% of trials on 35 deals.
+    """
+    if successes <= 0:
+        return 0.0
+    spread = _Z * math.sqrt(successes * (1 - successes / trials) + _Z**2 / 4)
+    end = (successes + _Z**2 / 2 - spread) / (trials + _Z**2)
+    if successes > _FEW:
+        return end
+    from scipy.special import gammaincinv
+
+    return min(end, float(gammaincinv(successes, 0.05)) / trials)
 
 
 def mean_entries(

@@ -265,14 +265,16 @@ def _fault_of(record: Record, track: Track, deal: Deal) -> str | None:
 
 def check_figures(about: About, results: Results) -> None:
     """Raise ValueError unless the figures that an entry states are those of these results."""
-    found, tolerance = figures_of(as_track(about["track"]), results), 1e-9
-    if about["format_version"] == 1:  # with Student's plain interval, from rounded quantiles
+    found, stated = figures_of(as_track(about["track"]), results), about.get("figures", {})
+    is_old = about["format_version"] == 1
+    if is_old:  # which has Student's plain interval
         found |= mean_entries("mean_cards", results.foundation_cards, (1, DECK))
-    stated = about.get("figures", {})
     for key in sorted(found.keys() | stated.keys()):
-        allowed = tolerance
-        if about["format_version"] == 1 and key.endswith("_ci") and key in found:
-            allowed = 1e-3 * (found[key][1] - found[key][0])
+        allowed = 1e-9
+        if is_old and key.endswith("_ci") and key in found:
+            # Its quantiles were rounded, and its bound for a few wins was higher by part of a game.
+            low, high = found[key]
+            allowed = 1e-3 * (high - low) + 0.5 / len(results.deals)
         for difference in _differences(f"figures.{key}", stated.get(key), found.get(key), allowed):
             raise ValueError(difference)
 
