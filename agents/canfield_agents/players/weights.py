@@ -8,17 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from canfield_env import Rules
-from canfield_env.actions import action_count
 from canfield_env.observations import Encoder
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support import Array, checks
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.support.files import atomic
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # for actions that name a card, which older releases cannot play; else 2
 WEIGHTS_FILE = "weights.npz"  # in a run folder
-MLP = "mlp"
-_SINCE_FORMAT_2 = ("policy", "policy_kwargs", "memory", "auto_draw")
+MLP, MOVES = "mlp", "moves"  # the networks that play without torch
+_NOT_IN_EVERY_FORMAT = ("policy", "policy_kwargs", "memory", "auto_draw", "actions")
 
 Layer = tuple[NDArray[np.float32], NDArray[np.float32]]
 
@@ -30,7 +29,7 @@ class Weights:
     Attributes:
         arrays: for `"mlp"`, `weight0`, `bias0`, ... with ReLU between the layers; otherwise the
             network's `state_dict`.
-        policy: as in the settings of training, with `policy_kwargs`, `memory` and `auto_draw`.
+        policy: as in the settings of training, as are the fields after it.
     """
 
     arrays: dict[str, Array]
@@ -41,6 +40,11 @@ class Weights:
     policy_kwargs: dict[str, Any] = field(default_factory=dict)
     memory: bool = True
     auto_draw: bool = True
+    actions: str = "piles"
+
+    @property
+    def encoder(self) -> Encoder:
+        return Encoder(self.observation, self.rules, self.memory, actions=self.actions)
 
     @property
     def layers(self) -> tuple[Layer, ...]:
@@ -54,12 +58,13 @@ class Weights:
             "observation": self.observation,
             "rules": self.rules.to_dict(),
             "training": self.training,
-            **{key: getattr(self, key) for key in _SINCE_FORMAT_2},
+            **{key: getattr(self, key) for key in _NOT_IN_EVERY_FORMAT},
         }
         lead = "" if self.policy == MLP else "network/"  # so that no name clashes with `header`
+        version = FORMAT_VERSION if self.actions == "cards" else 2
         with atomic(path) as file:
             arrays = {lead + key: array for key, array in self.arrays.items()}
-            write_archive(file, "weights", FORMAT_VERSION, header, arrays)
+            write_archive(file, "weights", version, header, arrays)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Weights":
@@ -74,7 +79,7 @@ class Weights:
                 header["observation"],
                 Rules.from_dict(header["rules"]),
                 header["training"],
-                **{key: header[key] for key in _SINCE_FORMAT_2 if key in header},
+                **{key: header[key] for key in _NOT_IN_EVERY_FORMAT if key in header},
             )
             weights.check()
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -82,7 +87,7 @@ class Weights:
         return weights
 
     def check(self) -> None:
-        width = Encoder(self.observation, self.rules, self.memory).size
+        width = self.encoder.size
         if not isinstance(self.policy, str) or not isinstance(self.policy_kwargs, dict):
             raise ValueError(f"its policy is {checks.brief(self.policy)}")
         if self.policy != MLP:
@@ -93,5 +98,5 @@ class Weights:
             if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
                 raise ValueError(f"layer {index} holds values that are not finite")
             width = len(bias)
-        if width != action_count(self.rules):
+        if width != self.encoder.action_count:
             raise ValueError(f"the last layer has the wrong shape: {width} outputs")

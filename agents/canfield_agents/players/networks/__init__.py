@@ -1,1 +1,1 @@
-"""The policies that need torch: `cards`, `lstm`, and users' own networks."""
+"""The networks `cards`, `moves` and `lstm`, their kernels, and users' own networks."""

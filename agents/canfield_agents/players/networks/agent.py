@@ -6,20 +6,20 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_agents.agent import Actions
+from canfield_agents.jobs.pool import can_travel
 from canfield_agents.players.networks.making import (
     class_of,
     is_recurrent,
     load_arrays,
     make_network,
 )
-from canfield_agents.players.policy import PolicyAgent
+from canfield_agents.players.policy import TrainedAgent
 from canfield_agents.players.weights import Weights
-from canfield_agents.workers.pool import can_travel
+from canfield_agents.user_code import import_named
 from canfield_env.rules import RulesLike
 
 
-class NetworkAgent(PolicyAgent):
+class NetworkAgent(TrainedAgent):
     """Plays the network's favourite legal action. `reset` clears a recurrent one's state."""
 
     def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
@@ -34,44 +34,34 @@ class NetworkAgent(PolicyAgent):
         weights = self._weights
         given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
         with torch.random.fork_rng(devices=[]):
-            self._network: Any = make_network(*given, self._kind)
+            self._network: Any = make_network(*given, weights.actions, self._kind)
         load_arrays(self._network.eval(), weights.arrays, self.name)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The class and the weights, since not every network has a pickle.
-
-        A class that cannot travel either is imported on the other side.
-        """
-        if "_weights" not in vars(self):  # it came from a pickle of release 1.1
-            return vars(self)
+        """The class and the weights, since not every network has a pickle."""
         kind = self._kind if can_travel(self._kind) else None
         return vars(self) | {"_network": None, "_kind": kind}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """A class that could not travel is imported: the sender's user had asked for it."""
         vars(self).update(state)
-        if self._network is None:
-            self._build()
+        self._kind = self._kind or import_named(*self._weights.policy.split(":"))
+        self._build()
 
     def reset(self, seeds: ArrayLike) -> None:
         super().reset(seeds)
         self._state = None
 
-    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
-        actions: Actions = masks.argmax(axis=1)
-        rows = np.flatnonzero(np.count_nonzero(masks, axis=1) > 1)
+    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # one thread sums in one order, in every worker
         try:
-            logits = self._logits(observations, rows)
+            return self._forward(observations, rows)
         finally:
             torch.set_num_threads(threads)
-        if np.isnan(logits).any():
-            raise ValueError(f"the network of {self.name} gives logits that are not numbers")
-        actions[rows] = np.where(masks[rows], logits.clip(min=-1e30), -np.inf).argmax(axis=1)
-        return actions
 
     @torch.no_grad()
-    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
+    def _forward(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
         """Of these rows. A recurrent network sees the others too."""
         if not is_recurrent(self._network):
             seen = torch.tensor(observations[rows], dtype=torch.float32)

@@ -8,9 +8,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
 
-from canfield_agents.players.networks.quick_graph import QuickGraph, can_be_quick
 from canfield_env.actions import MOVES
-from canfield_env.constants import COLUMNS, DECK, RANKS, SUITS
+from canfield_env.constants import COLUMNS, RANKS, SUITS
 from canfield_env.engine.observe import card_rows as entry
 from canfield_env.support import checks
 
@@ -19,7 +18,7 @@ _WASTE, _RESERVE, _TOPS, _BOTTOMS, _MOVERS = 0, 1, 2, 2 + COLUMNS, 2 + 2 * COLUM
 _GROUPS = 6
 _IN_COLUMNS = range(entry.IN_COLUMN, entry.IN_COLUMN + COLUMNS)
 # Each row sums the cards that have both of two entries.
-_CONDITIONS = np.array(
+CONDITIONS = np.array(
     [
         *((pile, entry.IS_TOP) for pile in (entry.IN_WASTE, entry.IN_RESERVE, *_IN_COLUMNS)),
         *((column, entry.IS_BOTTOM) for column in _IN_COLUMNS),
@@ -40,6 +39,10 @@ class _GraphLayer(nn.Module):
         super().__init__()
         self.in_suit = nn.Linear(3 * inputs, width)
         self.other_colour = nn.Linear(2 * inputs, width, bias=False)
+
+    def messages(self) -> Tensor:
+        """Both layers' weights as one matrix, (5 * inputs, width)."""
+        return torch.cat([self.in_suit.weight, self.other_colour.weight], 1).T
 
     def forward(self, cards: Tensor) -> Tensor:
         """(RANKS, SUITS, n, inputs) -> (RANKS, SUITS, n, width)"""
@@ -83,35 +86,14 @@ class CardsNetwork(nn.Module):
         self.bias = nn.Parameter(torch.zeros(int(action_space.n)))
         self._score_of_move = [_score_index(action) for action in range(1, int(action_space.n))]
 
-    def plain_read_out(self, observations: Tensor) -> Tensor:
-        """(n, DECK, WIDTH) -> (n, rows, width), in torch alone, and so on any device."""
+    def read_out(self, observations: Tensor) -> Tensor:
+        """(n, DECK, WIDTH) -> (n, rows, width)"""
         places = observations[..., : entry.COUNTERS].transpose(0, 1).contiguous()
         cards = self.embed(torch.unflatten(places, 0, (RANKS, SUITS)))
         for layer in self.graph:
             cards = cards + layer(cards)
-        one, other = (places.permute(2, 1, 0)[each] for each in _CONDITIONS.T.tolist())
+        one, other = (places.permute(2, 1, 0)[each] for each in CONDITIONS.T.tolist())
         rows: Tensor = (one * other).transpose(0, 1) @ cards.flatten(0, 1).transpose(0, 1)
-        return rows
-
-    def read_out(self, observations: Tensor) -> Tensor:
-        """The same, but compiled where it can be."""
-        if observations.shape[1:] != (DECK, entry.WIDTH) or not can_be_quick(
-            observations, self.embed.weight
-        ):
-            return self.plain_read_out(observations)
-        layers: Any = self.graph
-        embedding = torch.cat([self.embed.weight.T, self.embed.bias[None]])
-        messages = [
-            torch.cat([each.in_suit.weight, each.other_colour.weight], 1).T for each in layers
-        ]
-        weights = (
-            embedding,
-            torch.stack(messages),
-            torch.stack([each.in_suit.bias for each in layers]),
-        )
-        rows: Tensor = QuickGraph.apply(
-            observations, _CONDITIONS, torch.is_grad_enabled(), *weights
-        )  # type: ignore[no-untyped-call]
         return rows
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,16 +13,18 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from canfield_agents.players.networks.cards import CardsNetwork
+from canfield_agents.players.networks.compiled import CompiledCards, CompiledMoves
 from canfield_agents.players.networks.lstm import LstmNetwork
-from canfield_agents.user_code import import_named
 from canfield_env import Games, Rules
-from canfield_env.actions import action_count
 from canfield_env.envs.common import box_of
 from canfield_env.observations import Encoder
 from canfield_env.support import Array, checks
 
-BUILT_IN: dict[str, type[nn.Module]] = {"cards": CardsNetwork, "lstm": LstmNetwork}
+BUILT_IN: dict[str, type[nn.Module]] = {
+    "cards": CompiledCards,
+    "moves": CompiledMoves,
+    "lstm": LstmNetwork,
+}
 _TRIAL_ROWS = 3
 _HEAD_WIDTH = 64
 _BYTES_A_PARAMETER = 16  # with its gradient, and Adam's two moments
@@ -48,7 +51,16 @@ class _WithHeads(nn.Module):
 
 
 def class_of(policy: str) -> type[nn.Module]:
-    kind = BUILT_IN.get(policy) or import_named(*policy.partition(":")[::2])
+    """The name may come from a file, so this imports nothing."""
+    module, _, name = policy.partition(":")
+    if policy not in BUILT_IN and module not in sys.modules:
+        raise ValueError(
+            f"the network {checks.brief(policy)} is of a module that has not been imported. If you "
+            f"trust it, import it first; on the command line, add --import {module}"
+        )
+    kind = BUILT_IN.get(policy) or vars(sys.modules[module]).get(name)
+    if kind is None:
+        raise ValueError(f"the module {module} has no function or class {name!r}")
     if not (inspect.isclass(kind) and issubclass(kind, nn.Module)):
         raise ValueError(f"the policy {policy} must be a subclass of torch.nn.Module")
     return kind
@@ -61,7 +73,7 @@ def _made(kind: Any, keywords: Mapping[str, Any], space: spaces.Box, actions: in
     return network
 
 
-def check_size(policy: str, keywords: Mapping[str, Any], observation: str, rules: Rules) -> None:
+def check_size(policy: str, keywords: Mapping[str, Any], encoder: Encoder) -> None:
     """Raise ValueError if training it cannot fit in memory. This allocates none."""
     kind, numbers = class_of(policy), 0
     most = psutil.virtual_memory().total // _BYTES_A_PARAMETER
@@ -75,7 +87,7 @@ def check_size(policy: str, keywords: Mapping[str, Any], observation: str, rules
     # Whatever else is wrong with it, `make_network` says.
     hook = nn.modules.module.register_module_parameter_registration_hook(count)
     with contextlib.suppress(Exception), hook, torch.device("meta"):
-        _made(kind, keywords, box_of(Encoder(observation, rules)), action_count(rules))
+        _made(kind, keywords, box_of(encoder), encoder.action_count)
     if numbers > most:
         raise ValueError(
             f"with policy_kwargs {dict(keywords)}, the policy {policy} has more than the "
@@ -88,16 +100,20 @@ def make_network(
     keywords: Mapping[str, Any],
     observation: str,
     rules: Rules,
+    actions: str = "piles",
     kind: type[nn.Module] | None = None,
 ) -> nn.Module:
     """Raises ValueError if the class is missing, fails, or gives no proper logits and values."""
     kind = kind or class_of(policy)
-    space, actions = box_of(Encoder(observation, rules)), action_count(rules)
+    encoder = Encoder(observation, rules, actions=actions)
+    space = box_of(encoder)
     try:
-        network = _made(kind, keywords, space, actions)
+        network = _made(kind, keywords, space, encoder.action_count)
         if is_recurrent(network):
             return network
-        seen = torch.as_tensor(Games(range(_TRIAL_ROWS), rules).observe(observation)).float()
+        seen = torch.as_tensor(
+            Games(range(_TRIAL_ROWS), rules, actions).observe(observation)
+        ).float()
         with torch.no_grad():
             outputs = network.eval()(seen)
     except Exception as error:
@@ -105,7 +121,7 @@ def make_network(
             f"the policy {policy} fails on {observation!r} observations of shape {space.shape}, "
             f"with policy_kwargs {dict(keywords)}: {type(error).__name__}: {error}"
         ) from error
-    _check_outputs(policy, outputs, actions)
+    _check_outputs(policy, outputs, encoder.action_count)
     return network
 
 

@@ -87,9 +87,7 @@ def where_positive(_typing: Any, _signs: Any, _strip: Any) -> Any:
 
 
 @_operation
-def _plus_times(
-    _typing: Any, _total: Any, _strip: Any, matrix: Any, _row: Any, _column: Any
-) -> Any:
+def plus_times(_typing: Any, _total: Any, _strip: Any, matrix: Any, _row: Any, _column: Any) -> Any:
     """`total + strip * matrix[row, column]`"""
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
@@ -112,10 +110,10 @@ def add_product(out: Array, left: Array, right: Array) -> None:
             c, d = load(out, row + 2, at), load(out, row + 3, at)
             for inner in range(left.shape[1]):
                 strip = load(right, inner, at)
-                a = _plus_times(a, strip, left, row, inner)
-                b = _plus_times(b, strip, left, row + 1, inner)
-                c = _plus_times(c, strip, left, row + 2, inner)
-                d = _plus_times(d, strip, left, row + 3, inner)
+                a = plus_times(a, strip, left, row, inner)
+                b = plus_times(b, strip, left, row + 1, inner)
+                c = plus_times(c, strip, left, row + 2, inner)
+                d = plus_times(d, strip, left, row + 3, inner)
             store(out, row, at, a)
             store(out, row + 1, at, b)
             store(out, row + 2, at, c)
@@ -129,8 +127,14 @@ def clear(matrix: Array) -> None:
             store(matrix, row, at, zeros())
 
 
-def aligned(*shape: int) -> Array:
+def aligned_copy(matrix: Array) -> Array:
+    copy = aligned(*matrix.shape)
+    copy[...] = matrix
+    return copy
+
+
+def aligned(*shape: int, make: Callable[..., Array] = np.zeros) -> Array:
     """Zeros that begin on a cache line, so that no strip lies across two."""
-    memory = np.zeros(math.prod(shape) + STRIP, np.float32)
+    memory = make(math.prod(shape) + STRIP, np.float32)
     first = -memory.ctypes.data // memory.itemsize % STRIP
     return memory[first : first - STRIP].reshape(shape)

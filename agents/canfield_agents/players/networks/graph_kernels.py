@@ -1,7 +1,7 @@
 """The graph network's passing of messages, and its gradient, one game at a time.
 
 A game's cards then stay in the processor's first cache, which makes this several times as quick as
-torch. The tests hold it to the plain form in `networks/cards.py`. Everything is float32.
+torch. The tests hold it to the plain form in `cards.py`. Everything is float32.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from canfield_agents.players.networks.matrices import (
     STRIP,
     add_product,
     aligned,
+    aligned_copy,
     clear,
     load,
     minus,
@@ -20,6 +21,7 @@ from canfield_agents.players.networks.matrices import (
 )
 from canfield_env.constants import DECK, SUITS
 from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.engine.rules.cards import lower_child, lower_parent
 from canfield_env.engine.rules.state import Array
 
 SOURCES = 5  # a card hears from below it in its suit, itself, above it, its children, its parents
@@ -30,7 +32,7 @@ class Layers(NamedTuple):
 
     embedding: Array  # (entries + 1, width), with the bias last
     messages: Array  # (layers, SOURCES * width, width)
-    biases: Array  # (layers, width)
+    biases: Array  # (layers, 1, width)
 
 
 class Scratch(NamedTuple):
@@ -73,16 +75,61 @@ def _fill_inbox(cards: Array, inbox: Array) -> None:
     for at in range(0, width, STRIP):
         for card in range(DECK):
             for source in range(3):
-                store(
-                    inbox,
-                    card,
-                    source * width + at,
-                    _strip_of(cards, card + (source - 1) * SUITS, at),
-                )
-            for side in range(2):
-                first = ((card ^ 2) & ~1) + (2 * side - 1) * SUITS  # of the other colour
+                neighbour = card + (source - 1) * SUITS
+                store(inbox, card, source * width + at, _strip_of(cards, neighbour, at))
+            for side, first in enumerate((lower_child(card), lower_parent(card))):
                 both = plus(_strip_of(cards, first, at), _strip_of(cards, first + 1, at))
                 store(inbox, card, (3 + side) * width + at, both)
+
+
+@compiled
+def pass_messages(
+    before: Array, after: Array, messages: Array, bias: Array, inbox: Array, heard: Array
+) -> None:
+    """One residual step along the suits and the builds. `bias` has one row."""
+    _fill_inbox(before, inbox)
+    clear(heard)
+    add_product(heard, inbox, messages)
+    for at in range(0, heard.shape[1], STRIP):
+        for card in range(DECK):
+            news = plus(load(heard, card, at), load(bias, 0, at))
+            store(after, card, at, plus(load(before, card, at), where_positive(news, news)))
+
+
+@compiled
+def pass_slopes(
+    before: Array,
+    after: Array,
+    replies: Array,
+    by_messages: Array,
+    by_bias: Array,
+    inbox: Array,
+    slopes: Array,
+) -> None:
+    """Take `slopes[0]` from `after` back to `before`, and add to the two gradients."""
+    by_cards, by_heard = slopes[0], slopes[1]
+    for at in range(0, by_cards.shape[1], STRIP):
+        total = load(by_bias, 0, at)
+        for card in range(DECK):
+            news = minus(load(after, card, at), load(before, card, at))
+            slope = where_positive(news, load(by_cards, card, at))
+            store(by_heard, card, at, slope)
+            total = plus(total, slope)
+        store(by_bias, 0, at, total)
+    _fill_inbox(before, inbox)
+    add_product(by_messages, inbox.T, by_heard)
+    _fill_inbox(by_heard, inbox)
+    add_product(by_cards, inbox, replies)
+
+
+def replies_to(messages: Array) -> Array:
+    """What takes a slope back along the edges by which a message came.
+
+    It is like `messages`, with its sources the other way round and each one's block transposed.
+    """
+    depth, _, width = messages.shape
+    blocks = messages.reshape(depth, SOURCES, width, width)[:, [2, 1, 0, 4, 3]]
+    return aligned_copy(blocks.swapaxes(2, 3).reshape(messages.shape))
 
 
 @kernel
@@ -100,14 +147,8 @@ def forward(
         clear(cards[0])
         add_product(cards[0], scratch.places, layers.embedding)
         for layer in range(len(layers.messages)):
-            before, after = cards[layer], cards[layer + 1]
-            _fill_inbox(before, scratch.inbox)
-            clear(heard)
-            add_product(heard, scratch.inbox, layers.messages[layer])
-            for at in range(0, heard.shape[1], STRIP):
-                for card in range(DECK):
-                    news = plus(load(heard, card, at), load(layers.biases, layer, at))
-                    store(after, card, at, plus(load(before, card, at), where_positive(news, news)))
+            messages, bias = layers.messages[layer], layers.biases[layer]
+            pass_messages(cards[layer], cards[layer + 1], messages, bias, scratch.inbox, heard)
         add_product(out[game], scratch.chosen.T, cards[len(cards) - 1])
 
 
@@ -121,28 +162,20 @@ def backward(
     slopes: Array,
     gradients: Layers,
 ) -> None:
-    """Add to `gradients`, given the `slopes` of the read-outs and what `forward` kept.
-
-    A slope goes back along the same edges as a message came, so `replies` is like `messages`, with
-    its sources the other way round and each one's block transposed.
-    """
-    by_cards, by_heard, biases = scratch.slopes[0], scratch.slopes[1], gradients.biases
+    """Add to `gradients`, given the `slopes` of the read-outs and what `forward` kept."""
+    by_cards = scratch.slopes[0]
     for game in range(len(seen)):
         _read(seen[game], conditions, scratch)
         clear(by_cards)
         add_product(by_cards, scratch.chosen, slopes[game])
         for layer in range(len(replies) - 1, -1, -1):
-            before, after = kept[game, layer], kept[game, layer + 1]
-            for at in range(0, by_cards.shape[1], STRIP):
-                total = load(biases, layer, at)
-                for card in range(DECK):
-                    news = minus(load(after, card, at), load(before, card, at))
-                    slope = where_positive(news, load(by_cards, card, at))
-                    store(by_heard, card, at, slope)
-                    total = plus(total, slope)
-                store(biases, layer, at, total)
-            _fill_inbox(before, scratch.inbox)
-            add_product(gradients.messages[layer], scratch.inbox.T, by_heard)
-            _fill_inbox(by_heard, scratch.inbox)
-            add_product(by_cards, scratch.inbox, replies[layer])
+            pass_slopes(
+                kept[game, layer],
+                kept[game, layer + 1],
+                replies[layer],
+                gradients.messages[layer],
+                gradients.biases[layer],
+                scratch.inbox,
+                scratch.slopes,
+            )
         add_product(gradients.embedding, scratch.places.T, by_cards)

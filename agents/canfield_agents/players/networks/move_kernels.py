@@ -1,0 +1,245 @@
+"""The cards' part of the network in `moves.py`, and its gradient, compiled and without torch.
+
+Every input of the talon's step and of the read-out is a sum over a set of cards. So a game is
+first described by those sets, and one loop then serves them all. The tests hold this to the plain
+form. Everything is float32.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from canfield_agents.players.networks.graph_kernels import SOURCES, pass_messages, pass_slopes
+from canfield_agents.players.networks.matrices import (
+    STRIP,
+    add_product,
+    aligned,
+    aligned_copy,
+    clear,
+    load,
+    minus,
+    plus,
+    plus_times,
+    store,
+    where_positive,
+    zeros,
+)
+from canfield_agents.players.networks.move_sets import (
+    CARD_INPUTS,
+    MOVE_FACTS,
+    MOVE_SCALES,
+    TABLE_FACTS,
+    TABLE_SCALES,
+    TALON_SCALES,
+    Sets,
+    describe,
+)
+from canfield_env.constants import DECK
+from canfield_env.engine.core.bits import lowest
+from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_env.support import Array
+
+
+class Layers(NamedTuple):
+    """The weights, or their gradients, as `MovesNetwork` names them."""
+
+    embedding: Array
+    talon_weights: Array
+    talon_biases: Array
+    suit_weights: Array
+    suit_biases: Array
+
+
+class Scratch(NamedTuple):
+    """The memory of one game."""
+
+    inbox: Array  # (DECK, SOURCES * width)
+    talon_inbox: Array  # (DECK, 4 * width), with a row for each seen card of the talon
+    slopes: Array  # (2, DECK, width): of the cards, and of what they heard
+
+
+class ReadOut(NamedTuple):
+    """What the heads read, or its slopes."""
+
+    tables: Array
+    moves: Array
+
+
+def can_read(arrays: Mapping[str, Array]) -> bool:
+    """Whether the width of a network's `state_dict` is whole strips."""
+    return "embedding" in arrays and arrays["embedding"].size % (CARD_INPUTS * STRIP) == 0
+
+
+def checked_layers(arrays: Mapping[str, Array]) -> Layers:
+    """From a stored `state_dict`. Kernels check no bounds, so every shape is checked here."""
+    width = arrays["embedding"].size // CARD_INPUTS
+    depth = np.size(arrays.get("suit_biases", ())) // max(width, 1)
+    hidden = np.size(arrays.get("score.weight", ()))
+    shapes = {
+        "embedding": (CARD_INPUTS, width),
+        "talon_weights": (depth, TALON_SCALES.size * width, width),
+        "talon_biases": (depth, 1, width),
+        "suit_weights": (depth, SOURCES * width, width),
+        "suit_biases": (depth, 1, width),
+        "table.weight": (2 * hidden, TABLE_SCALES.size * width + TABLE_FACTS),
+        "table.bias": (2 * hidden,),
+        "context.weight": (hidden, 2 * hidden),
+        "context.bias": (hidden,),
+        "move.weight": (hidden, MOVE_SCALES.size * width + MOVE_FACTS),
+        "move.bias": (hidden,),
+        "score.weight": (1, hidden),
+    }
+    for name, shape in shapes.items():
+        if name not in arrays or arrays[name].shape != shape:
+            raise ValueError(f"{name} is missing, or its shape is not {shape}")
+    return Layers(*(aligned_copy(arrays[name]) for name in Layers._fields))
+
+
+def make_scratch(width: int) -> Scratch:
+    return Scratch(
+        aligned(DECK, SOURCES * width), aligned(DECK, 4 * width), aligned(2, DECK, width)
+    )
+
+
+def read_out(seen: Array, layers: Layers, is_learning: bool) -> tuple[ReadOut, Sets, Array]:
+    """`MovesNetwork.read_out`, and the cards after each step, which `backward` needs."""
+    depth, _, width = layers.suit_biases.shape
+    sets = describe(seen)
+    out = ReadOut(
+        np.empty((len(seen), TABLE_SCALES.size * width + TABLE_FACTS), np.float32),
+        np.empty((len(sets.actions), MOVE_SCALES.size * width + MOVE_FACTS), np.float32),
+    )
+    out.tables[:, -TABLE_FACTS:], out.moves[:, -MOVE_FACTS:] = sets.table_facts, sets.move_facts
+    kept = aligned(len(seen) if is_learning else 1, 2 * depth + 1, DECK, width, make=np.empty)
+    forward(sets, layers, make_scratch(width), kept, out)
+    return out, sets, kept
+
+
+@compiled
+def _gather(cards: Array, sets: Array, scales: Array, out: Array) -> None:
+    """Lay the scaled sums over each row's sets side by side, in that row of `out`."""
+    width = cards.shape[1]
+    for at in range(0, width, STRIP):
+        for row in range(len(sets)):
+            for index in range(sets.shape[1]):
+                members, total = sets[row, index], zeros()
+                while members:
+                    total = plus(total, load(cards, lowest(members), at))
+                    members &= members - 1
+                store(out, row, index * width + at, plus_times(zeros(), total, scales, 0, index))
+
+
+@compiled
+def _scatter(by_cards: Array, sets: Array, scales: Array, slopes: Array) -> None:
+    """The gradient of `_gather`, added to `by_cards`."""
+    width = by_cards.shape[1]
+    for at in range(0, width, STRIP):
+        for row in range(len(sets)):
+            for index in range(sets.shape[1]):
+                members = sets[row, index]
+                slope = plus_times(zeros(), load(slopes, row, index * width + at), scales, 0, index)
+                while members:
+                    card = lowest(members)
+                    store(by_cards, card, at, plus(load(by_cards, card, at), slope))
+                    members &= members - 1
+
+
+@inline
+def _in_fours(rows: int) -> int:
+    return (rows + 3) & ~3
+
+
+@compiled
+def _along_talon(
+    before: Array, after: Array, talon: Array, weights: Array, bias: Array, scratch: Scratch
+) -> None:
+    inbox, heard = scratch.talon_inbox, scratch.slopes[1, : _in_fours(len(talon))]
+    _gather(before, talon, TALON_SCALES, inbox)
+    clear(heard)
+    add_product(heard, inbox, weights)
+    for at in range(0, before.shape[1], STRIP):
+        for card in range(DECK):
+            store(after, card, at, load(before, card, at))
+        for row in range(len(talon)):
+            card, news = lowest(talon[row, 1]), plus(load(heard, row, at), load(bias, 0, at))
+            store(after, card, at, plus(load(before, card, at), where_positive(news, news)))
+
+
+@compiled
+def _back_along_talon(
+    before: Array,
+    after: Array,
+    talon: Array,
+    transposed: Array,
+    by_weights: Array,
+    by_bias: Array,
+    scratch: Scratch,
+) -> None:
+    by_cards, by_heard, inbox = scratch.slopes[0], scratch.slopes[1], scratch.talon_inbox
+    for at in range(0, before.shape[1], STRIP):
+        total = load(by_bias, 0, at)
+        for row in range(len(talon)):
+            card = lowest(talon[row, 1])
+            news = minus(load(after, card, at), load(before, card, at))
+            slope = where_positive(news, load(by_cards, card, at))
+            store(by_heard, row, at, slope)
+            total = plus(total, slope)
+        store(by_bias, 0, at, total)
+    _gather(before, talon, TALON_SCALES, inbox)
+    add_product(by_weights, inbox[: len(talon)].T, by_heard)
+    by_inbox = inbox[: _in_fours(len(talon))]
+    clear(by_inbox)
+    add_product(by_inbox, by_heard, transposed)
+    _scatter(by_cards, talon, TALON_SCALES, by_inbox)
+
+
+@kernel
+def forward(sets: Sets, layers: Layers, scratch: Scratch, kept: Array, out: ReadOut) -> None:
+    """If no gradient will be wanted, `kept` may have room for only one game."""
+    for game in range(len(sets.inputs)):
+        cards, talon = kept[min(game, len(kept) - 1)], sets.talon[game, : sets.talon_sizes[game]]
+        clear(cards[0])
+        add_product(cards[0], sets.inputs[game], layers.embedding)
+        for layer in range(len(layers.suit_weights)):
+            before, between, after = cards[2 * layer], cards[2 * layer + 1], cards[2 * layer + 2]
+            weights, bias = layers.talon_weights[layer], layers.talon_biases[layer]
+            _along_talon(before, between, talon, weights, bias, scratch)
+            weights, bias = layers.suit_weights[layer], layers.suit_biases[layer]
+            pass_messages(between, after, weights, bias, scratch.inbox, scratch.slopes[1])
+        last, first, end = cards[len(cards) - 1], sets.first_moves[game], sets.first_moves[game + 1]
+        _gather(last, sets.tables[game : game + 1], TABLE_SCALES, out.tables[game : game + 1])
+        _gather(last, sets.moves[first:end], MOVE_SCALES, out.moves[first:end])
+
+
+@kernel
+def backward(
+    sets: Sets,
+    transposed: Array,
+    replies: Array,
+    scratch: Scratch,
+    kept: Array,
+    slopes: ReadOut,
+    gradients: Layers,
+) -> None:
+    """Add to `gradients`, given the talon's weights `transposed` and the suits' `replies_to`."""
+    by_cards = scratch.slopes[0]
+    for game in range(len(sets.inputs)):
+        cards, talon = kept[game], sets.talon[game, : sets.talon_sizes[game]]
+        first, end = sets.first_moves[game], sets.first_moves[game + 1]
+        clear(by_cards)
+        _scatter(
+            by_cards, sets.tables[game : game + 1], TABLE_SCALES, slopes.tables[game : game + 1]
+        )
+        _scatter(by_cards, sets.moves[first:end], MOVE_SCALES, slopes.moves[first:end])
+        for layer in range(len(replies) - 1, -1, -1):
+            before, between, after = cards[2 * layer], cards[2 * layer + 1], cards[2 * layer + 2]
+            by_weights, by_bias = gradients.suit_weights[layer], gradients.suit_biases[layer]
+            pass_slopes(
+                between, after, replies[layer], by_weights, by_bias, scratch.inbox, scratch.slopes
+            )
+            by_weights, by_bias = gradients.talon_weights[layer], gradients.talon_biases[layer]
+            _back_along_talon(
+                before, between, talon, transposed[layer], by_weights, by_bias, scratch
+            )
+        add_product(gradients.embedding, sets.inputs[game].T, by_cards)
