@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from canfield_train import Settings
-from tests.train.tiny import TINY
+from tests.train.tiny import TINY, skip_plots
 
 NETWORKS = """
 import torch
@@ -71,6 +71,7 @@ POLICIES = {
         "policy_kwargs": {"width": 4},
         "rules": "relaxed",
     },
+    "moves": {"observation": "cards", "actions": "cards", "policy": "moves", "rules": "casino"},
     "lstm": {"policy": "lstm", "policy_kwargs": {"width": 8, "hidden": 4}, "memory": False},
     "privileged lstm": {"policy": "lstm", "privileged": True, "auto_draw": False},
     "privileged mlp": {"privileged": True, "observation": "cards"},
@@ -88,5 +89,4 @@ def module(canfield):
 
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
-    """Drawing each run's curve would take most of the time."""
-    monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
+    skip_plots(monkeypatch)

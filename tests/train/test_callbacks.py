@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
@@ -11,9 +12,8 @@ from stable_baselines3.common.logger import KVWriter
 
 from canfield_agents import load
 from canfield_train import make_sb3_env, resume, train
-from canfield_train.runs.run import advance_run, create_run
 from tests.train.networks import POLICIES, SMALL, module, no_plots  # noqa: F401
-from tests.train.tiny import TINY_TOML, outcome_of
+from tests.train.tiny import TINY_TOML, curve_of, outcome_of, stop_at
 
 
 class Tracker(BaseCallback, KVWriter):
@@ -71,8 +71,7 @@ class Clock(BaseCallback):
 
 
 def test_callbacks_and_schedules_see_the_clock_of_the_whole_run():
-    create_run(Path("run"), SMALL.changed({"steps": 512}))
-    advance_run(Path("run"), {}, lambda status: status.share < 0.5, [first := Clock()])
+    train(SMALL.changed({"steps": 512}), "run", [first := Clock(), *stop_at(256)])
     resume("run", callbacks=[second := Clock()])
     assert first.times + second.times == [1, 0.75, 0.75, 0.5, 0.5, 0.25, 0.25, 0]
 
@@ -93,3 +92,61 @@ def test_zips_of_callbacks_learn_on_or_say_why_not(name):
         else:
             after = torch.nn.utils.parameters_to_vector(model.learn(128).policy.parameters())
             assert not torch.equal(before, after)
+
+
+class Nosy(BaseCallback):
+    """Asks the policy all that it can, at every moment that it is given."""
+
+    def _on_step(self):
+        policy, env = self.model.policy, self.training_env
+        seen, masks = torch.tensor(self.model._last_obs), env.action_masks()
+        actions, _, log_probs = policy(seen, action_masks=masks)
+        policy(seen[:3]), policy.predict_values(seen), self.model.predict(seen.numpy())
+        assert masks[range(len(masks)), actions].all()
+        torch.testing.assert_close(
+            policy.get_distribution(seen, masks).log_prob(actions), log_probs
+        )
+        torch.testing.assert_close(policy.evaluate_actions(seen, actions, masks)[1], log_probs)
+        return True
+
+    _on_training_start = _on_rollout_start = _on_rollout_end = _on_step
+
+
+@pytest.mark.parametrize("name", ["privileged lstm", "privileged mlp", "module", "moves"])
+def test_callback_that_asks_the_policy_does_not_change_the_run(name):
+    settings = SMALL.changed(POLICIES[name] | {"steps": 256, "teacher": "planner"})
+    assert outcome_of(train(settings, "watched", [Nosy()])) == outcome_of(train(settings, "plain"))
+
+
+def test_learning_rate_schedule_of_a_callback_lasts_the_whole_run():
+    class Schedule(BaseCallback):
+        def _on_training_start(self):
+            self.model.lr_schedule = lambda remaining: 0.5 + remaining / 4
+
+        def _on_step(self):
+            return True
+
+    run = train(SMALL.changed({"steps": 512}), "run", [Schedule()])
+    assert [point["learning_rate"] for point in curve_of(run)[1:]] == [0.6875, 0.625, 0.5625, 0.5]
+
+
+def test_returns_are_logged_in_the_envs_own_units():
+    class Counter(Tracker):
+        returns = ()
+
+        def _on_step(self):
+            ended = [info for info in self.locals["infos"] if "episode" in info]
+            assert all(info["episode"]["r"] == info["foundation_cards"] - 1 for info in ended)
+            self.returns += tuple((self.num_timesteps, *info["episode"].values()) for info in ended)
+            return True
+
+    run = train(SMALL, "run", [counter := Counter()])
+    steps, returns, lengths, _ = np.array(counter.returns).T
+    logged = [each for each in counter.logged if "rollout/ep_rew_mean" in each]
+    assert len(logged) > 4
+    for each in logged:
+        so_far = returns[steps <= each["time/total_timesteps"]]
+        assert each["rollout/ep_rew_mean"] == pytest.approx(so_far[-100:].mean())
+    last, in_last = curve_of(run)[-1], steps > SMALL.steps - SMALL.rollout
+    assert last["episode_return"] == pytest.approx(returns[in_last].mean(), rel=1e-4)
+    assert last["episode_length"] == pytest.approx(lengths[in_last].mean(), rel=1e-4)

@@ -1,5 +1,6 @@
 """Any network gets all that the default one does."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -8,30 +9,30 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
 from canfield_agents.players.weights import Weights
-from canfield_env import Game, Games
-from canfield_train import Settings, resume, train
+from canfield_env import VALIDATION_DEALS, Game, Games, Rules
+from canfield_train import MovesPolicy, Settings, make_sb3_env, resume, train
 from canfield_train.ppo.learner import PpoLearner as Learner
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import run_python
 from tests.train.networks import NETWORKS, POLICIES, SMALL, module, no_plots  # noqa: F401
-from tests.train.tiny import TINY_TOML, outcome_of
+from tests.train.tiny import TINY_TOML, outcome_of, stop_at
 
 
 @pytest.mark.library
 @pytest.mark.parametrize("name", POLICIES)
 def test_policy_resumes_exactly_keeps_its_best_and_can_be_watched(name, canfield):
     settings = SMALL.changed(POLICIES[name])
-    create_run(Path("stopped"), settings)
-    advance_run(Path("stopped"), {}, lambda status: status.share < 0.4)
+    train(settings, "stopped", stop_at(400))
     whole = outcome_of(train(settings, "whole"))
     assert outcome_of(resume("stopped", device="cpu")) == whole
-    best = evaluate("whole/best.npz", settings.game, settings.validation).summary
-    assert (best["win_rate"], best["mean_cards"]) == max(
-        (p["win_rate"], p["mean_cards"]) for p in whole[1]
-    )
+    best = evaluate("whole/best.npz", deals=settings.validation).summary
+    contenders = [each for each in whole[1] if each["deals"] == settings.validation_deals]
+    scores = [(each["win_rate"], each["mean_cards"]) for each in contenders]
+    assert (best["win_rate"], best["mean_cards"]) == max(scores)
     cards = evaluate("whole", settings.game, [3]).foundation_cards[0]
     watched = canfield("watch", "whole", "--deal", 3, "--rules", settings.game).out
     assert f": {cards}/52 up" in watched.splitlines()[-1]
@@ -61,7 +62,7 @@ def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--policy transformer", "mlp, cards, lstm or module:Class"),
+        ("--policy transformer", "mlp, cards, moves, lstm or module:Class"),
         ("--policy absent:Net", "cannot import absent"),
         ("--policy my_networks:Absent", "no function or class 'Absent'"),
         ("--policy my_networks:stop", "subclass of torch.nn.Module"),
@@ -73,6 +74,10 @@ def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield
         ("--policy my_networks:NotNumbers", "logits or values that are not numbers"),
         ("--observation cards --policy cards --policy-kwargs width=4096,layers=4096", "memory"),
         ("--policy cards", "--observation cards"),
+        ("--policy moves --observation cards", "moves is the network for --actions cards"),
+        ("--actions cards --policy cards", "moves is the network for --actions cards"),
+        ("--actions cards --observation lookahead", "lookahead"),
+        ("--actions cards --no-memory", "memory"),
         ("--policy lstm --batch-size 8", "n_steps must divide"),
         ("--policy-kwargs width=3", "set policy_layers"),
         ("--device mps", "mps is not available"),
@@ -87,18 +92,23 @@ def test_mistake_is_named_before_any_folder_is_made(canfield, monkeypatch, flags
     assert (status, cause in err, Path("runs").exists()) == (2, True, False), err
 
 
-def test_weights_hold_no_pickle_and_name_the_module_that_they_need():
+def test_weights_hold_no_pickle_and_import_nothing():
     folder = train(SMALL.changed(POLICIES["module"]), "run")
     with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
         assert json.loads(arrays["header"].tobytes())["policy"] == "my_networks:Noisy"
     Path("my_networks.py").write_text(NETWORKS.replace("self.header", "self.last"))
     del sys.modules["my_networks"]
+    with pytest.raises(ValueError, match="--import my_networks"):
+        load(folder)
+    assert "my_networks" not in sys.modules
+    importlib.import_module("my_networks")
     with pytest.raises(ValueError, match="does not fit the network"):
         load(folder)
 
 
-def test_mlp_plays_without_torch_whatever_its_critic_and_observation():
-    train(SMALL.changed(POLICIES["privileged mlp"]), "run")
+@pytest.mark.parametrize("name", ["privileged mlp", "moves"])
+def test_policy_plays_without_torch_whatever_its_critic_and_observation(name):
+    train(SMALL.changed(POLICIES[name] | {"steps": 128}), "run")
     code = "import sys; sys.modules['torch'] = None; import canfield_agents as a; "
     code += "print(a.evaluate('run', deals=range(9)).foundation_cards.sum())"
     assert int(run_python(code)) == evaluate("run", deals=range(9)).foundation_cards.sum()
@@ -108,17 +118,16 @@ def test_mlp_plays_without_torch_whatever_its_critic_and_observation():
 def test_privileged_state_reaches_the_critic_and_never_the_actor(policy):
     shown = []
     for seed in (0, 1):
-        learner = Learner(SMALL.changed({"policy": policy, "privileged": True, "auto_draw": False}))
-        env, network = learner.model.get_env(), learner.model.policy.eval()
+        keys = {"policy": policy, "privileged": True, "auto_draw": False, "n_steps": 1}
+        learner = Learner(SMALL.changed(keys | {"batch_size": 16}))
+        env, buffer = learner.model.get_env(), learner.model.rollout_buffer
         env.reset()
         env.set_options({"game": Games.from_piles(Games(range(16)).observe(), "classic", seed)})
-        seen = torch.tensor(env.reset())
-        with torch.no_grad():
-            shown.append(network(seen, action_masks=np.ones((16, 27))))
-    (actions, values, log_probs), (other_actions, other_values, other_log_probs) = shown
-    assert torch.equal(actions, other_actions)
-    assert torch.equal(log_probs, other_log_probs)
-    assert (values != other_values).float().mean() > 0.8
+        learner.learn(0.0)
+        shown.append((buffer.actions, buffer.log_probs, buffer.values))
+    np.testing.assert_array_equal(shown[0][0], shown[1][0])
+    np.testing.assert_array_equal(shown[0][1], shown[1][1])
+    assert (shown[0][2] != shown[1][2]).mean() > 0.8
 
 
 def test_lstm_learns_from_the_states_that_it_played_with():
@@ -130,13 +139,10 @@ def test_lstm_learns_from_the_states_that_it_played_with():
     learner.learn(0.0)
     for batch in learner.model.rollout_buffer.get(128):
         actions = batch.actions.long().flatten()
-        log_probs = learner.model.policy.evaluate_actions(
-            batch.observations, actions, batch.action_masks
-        )[1]
+        policy = learner.model.policy
+        log_probs = policy.evaluate_all(batch.observations, actions, batch.action_masks)[1]
         torch.testing.assert_close(log_probs, batch.old_log_prob, atol=1e-5, rtol=0)
-    starts = learner.model.policy.side.rollout().starts.numpy()
-    np.testing.assert_array_equal(starts, learner.model.rollout_buffer.episode_starts)
-    assert starts.any()
+    assert learner.model.rollout_buffer.episode_starts.any()
 
 
 def test_lstm_forgets_at_each_new_game_and_only_then():
@@ -170,12 +176,14 @@ def test_init_from_starts_at_those_weights_and_keeps_a_copy(name):
     np.testing.assert_equal(Weights.load("second/weights.npz").arrays, first.arrays)
 
 
-def test_each_update_draws_other_noise(monkeypatch):
-    learner, noise = Learner(SMALL.changed(POLICIES["module"])), set()
-    learn = learner.model.learn
-    monkeypatch.setattr(
-        learner.model, "learn", lambda *a, **k: noise.add(torch.rand(1).item()) or learn(*a, **k)
-    )
+def test_each_update_draws_other_noise():
+    learner, noise = Learner(SMALL.changed(POLICIES["module"] | {"batch_size": 128})), set()
+
+    def note(layer, inputs, output):
+        if layer.training:
+            noise.add((output == 0).numpy().tobytes())
+
+    learner.model.policy.network.body[2].register_forward_hook(note)
     for _ in range(3):
         learner.learn(1e-3)
     assert len(noise) == 3
@@ -184,7 +192,6 @@ def test_each_update_draws_other_noise(monkeypatch):
 def test_zip_of_a_run_without_memory_plays_as_its_weights(canfield):
     folder = train(SMALL.changed({"memory": False}), "run")
     assert load(folder / "model.zip").memory is False
-    assert load(folder / "model.zip", memory=True).memory is True
     both = [evaluate(each, deals=range(50)) for each in (folder, folder / "model.zip")]
     assert both[0].foundation_cards.tolist() == both[1].foundation_cards.tolist()
 
@@ -202,3 +209,50 @@ def test_training_leaves_the_users_generators_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "manual_seed_all", seeded.append)
     train(SMALL.changed(POLICIES["module"] | {"steps": 128}), "run")
     assert (seeded, torch.equal(torch.get_rng_state(), state)) == ([], True)
+
+
+def test_card_actions_bring_their_own_defaults_and_given_keys_win():
+    settings = Settings(actions="cards", gamma=0.999)
+    assert (settings.observation, settings.policy, settings.gamma) == ("cards", "moves", 0.999)
+    assert (Settings().observation, Settings().policy) == ("lookahead", "mlp")
+
+
+def test_policy_for_card_actions_plays_every_preset_and_goes_on_under_another():
+    settings = SMALL.changed(POLICIES["moves"] | {"steps": 128})
+    first = train(settings, "first")
+    assert all(
+        evaluate(first, each, range(9)).summary["mean_cards"] > 1 for each in ("casino", "relaxed")
+    )
+    heir = train(settings.changed({"rules": "relaxed", "init_from": first}), "heir")
+    assert evaluate(heir, deals=range(9)).rules == Rules.preset("relaxed")
+    with pytest.raises(ValueError, match="init_from has the actions cards, not piles"):
+        train(SMALL.changed({"init_from": first}), "other")
+    assert not Path("other").exists()
+
+
+def test_weights_for_card_actions_of_a_wrong_shape_are_refused_before_any_kernel_runs():
+    weights = Weights.load(
+        train(SMALL.changed(POLICIES["moves"] | {"steps": 128}), "run") / "weights.npz"
+    )
+    weights.arrays["suit_weights"] = weights.arrays["suit_weights"][:, :8]
+    weights.save("cut.npz")
+    with pytest.raises(ValueError, match="suit_weights is missing, or its shape"):
+        load("cut.npz")
+
+
+@pytest.mark.library
+def test_stock_maskable_ppo_trains_saves_and_loads_our_plain_network():
+    env = make_sb3_env(num_envs=8, observation="cards", actions="cards")
+    model = MaskablePPO(MovesPolicy, env, n_steps=8, n_epochs=1, policy_kwargs={"width": 4}, seed=0)
+    before = model.policy.network.embedding.clone()
+    model.learn(128).save("model.zip")
+    assert not torch.equal(model.policy.network.embedding, before)
+    both = [evaluate(each, deals=range(9)) for each in (model, MaskablePPO.load("model.zip", env))]
+    np.testing.assert_array_equal(*(each.foundation_cards for each in both))
+
+
+@pytest.mark.slow
+def test_ppo_learns_to_beat_greedy_from_the_raw_cards_in_seconds():
+    run = train(Settings(actions="cards", steps=131_072, num_envs=64, validation_deals=1), "run")
+    ours, greedy = (evaluate(each, deals=VALIDATION_DEALS[:2000]) for each in (run, "greedy"))
+    assert ours.difference(greedy)["mean_cards_ci"][0] > 0.5

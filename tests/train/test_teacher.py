@@ -12,17 +12,17 @@ from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load, move_values
 from canfield_env import Games
-from canfield_train import Settings, resume, train
-from canfield_train.ppo.learner import PpoLearner
-from canfield_train.ppo.teaching import targets
-from canfield_train.runs.run import advance_run, create_run
+from canfield_train import Settings, make_sb3_env, resume, train
+from canfield_train.ppo.learner import PpoLearner, targets
+from canfield_train.ppo.model import has_bfloat16, model_arguments, quick_model
 from tests.helpers import random_legal
 from tests.train.networks import POLICIES, module, no_plots  # noqa: F401
-from tests.train.tiny import TINY, TINY_TOML, outcome_of
+from tests.train.tiny import TINY, TINY_TOML, outcome_of, stop_at
 
 TAUGHT = Settings(**TINY | {"validation_deals": 2}, steps=384, teacher="planner")
 VARIANTS = POLICIES | {
     "casino": {"rules": "casino", "observation": "lookahead", "threads": 2},
+    "shared moves": POLICIES["moves"] | {"threads": 2, "privileged": True, "rules": "relaxed"},
     "compiled cards": {"observation": "cards", "policy": "cards", "threads": 3, "privileged": True},
 }
 
@@ -30,8 +30,7 @@ VARIANTS = POLICIES | {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_any_taught_policy_resumes_exactly_and_says_that_it_was_taught(name):
     settings = TAUGHT.changed(VARIANTS[name])
-    create_run(Path("stopped"), settings)
-    advance_run(Path("stopped"), {}, lambda status: status.share < 0.3)
+    train(settings, "stopped", stop_at(128))
     whole = outcome_of(train(settings, "whole"))
     assert outcome_of(resume("stopped")) == whole
     assert whole[1][-1]["teacher_loss"] > 0
@@ -53,7 +52,7 @@ def test_taught_sweep_goes_on_after_the_teacher_has_faded(canfield):
     )
     (seed,) = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)["seeds"]
     curve = outcome_of(Path(seed["run"]))[1]
-    assert ["teacher_loss" in point for point in curve] == [False, True, False]
+    assert ["teacher_loss" in point for point in curve] == [False, *[True] * 5, *[False] * 3]
 
 
 def test_targets_are_the_softmax_of_the_values_and_twins_get_the_same():
@@ -94,7 +93,9 @@ def test_vector_env_gives_a_copy_of_its_games():
 def test_update_is_the_stock_one_and_threads_change_only_its_rounding(changes):
     settings = TAUGHT.changed({"teacher": None, "n_epochs": 2, "bfloat16": False})
     ours, stock, shared = (PpoLearner(settings.changed({"threads": n})) for n in (1, 1, 3))
-    stock.model.train = lambda: MaskablePPO.train(stock.model)
+    buffer = stock.model.rollout_buffer
+    buffer.get = lambda size: map(buffer.take, buffer.minibatches(size, stock.model.generator))
+    stock.model.update = lambda lesson: MaskablePPO.train(stock.model)
     before = copy.deepcopy(ours.state())
     for learner in (ours, stock, shared):
         vars(learner.model).update(changes)
@@ -103,3 +104,35 @@ def test_update_is_the_stock_one_and_threads_change_only_its_rounding(changes):
     for key, array in ours.export().items():
         np.testing.assert_allclose(shared.export()[key], array, atol=1e-5)
     assert (before["network/action_net.bias"] != ours.state()["network/action_net.bias"]).any()
+
+
+def test_quick_policy_computes_what_the_stock_one_does():
+    settings = Settings(
+        observation="features", num_envs=4000, n_steps=1, batch_size=4000, bfloat16=False
+    )
+    env = make_sb3_env(num_envs=4000, deals=[8])
+    quick = quick_model(settings, env).policy
+    torch.manual_seed(0)
+    quick.action_net.bias.data = torch.linspace(-1, 1, 27)
+    stock = MaskablePPO("MlpPolicy", env, **model_arguments(settings)).policy
+    stock.load_state_dict(quick.state_dict())
+    observations, masks = (
+        torch.tensor(env.reset()),
+        np.tile(np.isin(range(27), [3, 9, 25]), (4000, 1)),
+    )
+    with torch.no_grad():
+        actions, values, log_probs = quick(observations, action_masks=masks)
+        expected = stock.evaluate_actions(observations, actions, masks)
+        torch.testing.assert_close(quick.evaluate_actions(observations, actions, masks), expected)
+    torch.testing.assert_close((values, log_probs), expected[:2])
+    assert set(actions.tolist()) == {3, 9, 25}
+    for action in (3, 9, 25):
+        chosen = actions == action
+        assert chosen.numpy().mean() == pytest.approx(log_probs[chosen][0].exp().item(), abs=0.03)
+
+
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="only Linux lists the flags")
+def test_bfloat16_is_found_without_torchs_help(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)  # as in older versions
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert has_bfloat16() == bool(flags & {"avx512_bf16", "amx_bf16"})

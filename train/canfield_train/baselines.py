@@ -41,3 +41,8 @@ def mlp(task: Task) -> Agent:
 def graph(task: Task) -> Agent:
     """For the track `cards`; and as `ppo`, for `open`."""
     return fit(task, policy="cards", batch_size=256, gamma=0.99, **_TUNED)
+
+
+def moves(task: Task, **keys: Any) -> Agent:
+    """For the track `moves`. Options are settings of training."""
+    return fit(task, **keys)

@@ -1,15 +1,17 @@
 """`save_policy`: a network that was trained elsewhere, as a weights file."""
 
 import contextlib
+import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
+from canfield_agents.players.networks.cards import CardsNetwork
 from canfield_agents.players.networks.making import (
     BUILT_IN,
     arrays_of,
@@ -17,8 +19,10 @@ from canfield_agents.players.networks.making import (
     load_arrays,
     make_network,
 )
+from canfield_agents.players.networks.moves import MovesNetwork
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env import Games, Rules
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import Array, checks
 from canfield_train.settings import check_value
@@ -35,6 +39,7 @@ def save_policy(
     policy_kwargs: Mapping[str, Any] | None = None,
     memory: bool = True,
     auto_draw: bool = True,
+    actions: str = "piles",
     teacher: str | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -46,7 +51,7 @@ def save_policy(
 
     Args:
         module: it is given a float32 batch of observations. It is left as it is.
-        observation, rules, memory, auto_draw: those of the env that it was trained on.
+        observation, rules, memory, auto_draw, actions: those of the env that it was trained on.
         teacher: who taught it, such as `"planner"` by `move_values`. The weights then say so.
         overwrite: replace even a file of another kind that cannot be made again.
     """
@@ -56,21 +61,24 @@ def save_policy(
         refuse_irreplaceable(path, own_kind="weights")
     module = getattr(module, "_orig_mod", module)  # of one that is compiled
     rules, keywords = as_rules(rules), check_value("policy_kwargs", policy_kwargs or {})
-    played = {
+    played: dict[str, Any] = {
+        "actions": checks.choice("actions", actions, ACTION_KINDS),
         "memory": checks.flag("memory", memory),
         "auto_draw": checks.flag("auto_draw", auto_draw),
     }
-    seen = _trial_observations(observation, rules, memory).to(
+    seen = _trial_observations(observation, rules, memory, actions).to(
         next(module.parameters(), torch.zeros(0))
     )
     kind, training = type(module), {} if teacher is None else {"teacher": str(teacher)}
     names = {each: name for name, each in BUILT_IN.items()}
+    names |= {CardsNetwork: "cards", MovesNetwork: "moves"}  # their plain forms
     policy = names.get(kind, f"{kind.__module__}:{kind.__qualname__}")
     with contextlib.ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
         for part in module.modules():
             stack.callback(setattr, part, "training", part.training)
         module.eval()
-        problem = _why_not_by_name(module, policy, keywords, observation, rules, seen)
+        make = functools.partial(make_network, policy, keywords, observation, rules, actions)
+        problem = _why_not_by_name(module, policy, keywords, make, seen)
         is_local = kind.__module__ == "__main__"
         layers = _mlp_layers(module, seen) if problem or is_local else None
     if layers:
@@ -92,8 +100,8 @@ def save_policy(
     weights.save(path)
 
 
-def _trial_observations(observation: str, rules: Rules, memory: bool) -> Tensor:
-    games = Games(range(_TRIAL_GAMES), rules)
+def _trial_observations(observation: str, rules: Rules, memory: bool, actions: str) -> Tensor:
+    games = Games(range(_TRIAL_GAMES), rules, actions)
     for _ in range(12):
         masks = games.masks()
         games.play(masks.shape[1] - 1 - masks[:, ::-1].argmax(axis=1))
@@ -107,13 +115,13 @@ def _first(outputs: Any) -> Tensor:
 
 
 def _why_not_by_name(
-    module: nn.Module, policy: str, keywords: Any, observation: str, rules: Rules, seen: Tensor
+    module: nn.Module, policy: str, keywords: Any, make: Callable[[], nn.Module], seen: Tensor
 ) -> str | None:
     """None if the class, made again as a player would, gives the module's own logits."""
     try:
         if "<locals>" in policy or "." in policy.partition(":")[2]:
             raise ValueError(f"the class {policy} cannot be imported")
-        twin = make_network(policy, keywords, observation, rules).eval()
+        twin = make().eval()
         load_arrays(twin, arrays_of(module), f"with policy_kwargs {keywords}, the module")
     except ValueError as error:
         return str(error)

@@ -2,27 +2,37 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from canfield_agents.players.planner.tree import MAX_NODES
 from canfield_env import Rules
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.batch import MAX_ENVS, REWARDS
 from canfield_env.observations import OBSERVATIONS, Encoder
 from canfield_env.support import checks
-from canfield_train.base_settings import BaseSettings, checked, parse_rules, setting
+from canfield_train.base_settings import BaseSettings, check_key, checked, parse_rules, setting
 
 DEFAULT_MINUTES = 3.0
 MAX_ROLLOUT_BYTES = 2**32
 MAX_WIDTH = 4096
 DEVICES = ("cpu", "cuda", "mps", "auto")
-_POLICY = re.compile(r"mlp|cards|lstm|[^\W\d][\w.]*:[^\W\d]\w*")
+FOR_CARD_ACTIONS = {
+    "observation": "cards",
+    "policy": "moves",
+    "num_envs": 256,
+    "batch_size": 512,
+    "learning_rate": 3e-3,
+    "gamma": 1.0,
+    "gae_lambda": 0.95,
+}
+_POLICY = re.compile(r"mlp|cards|moves|lstm|[^\W\d][\w.]*:[^\W\d]\w*")
 
 
 def _policy(value: Any) -> str:
     if not isinstance(value, str) or not _POLICY.fullmatch(value):
         raise ValueError(
-            f"policy must be mlp, cards, lstm or module:Class, not {checks.brief(value)}"
+            f"policy must be mlp, cards, moves, lstm or module:Class, not {checks.brief(value)}"
         )
     return value
 
@@ -47,11 +57,13 @@ def _storable(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, init=False)
 class Settings(BaseSettings):
     """The settings of a training run. Each field is also a TOML key and a flag of `canfield train`.
 
     The defaults are tuned for three minutes on one core. An impossible value raises ValueError.
+    With `actions="cards"`, the keys that you do not give take other defaults: the observation
+    `cards`, the network `moves`, and the settings that suit them.
     """
 
     rules: Rules | str = setting("classic", "The rules to train on.", check=parse_rules)
@@ -96,8 +108,7 @@ class Settings(BaseSettings):
 
     policy: str = setting(
         "mlp",
-        "The network: mlp, cards, lstm, or module:Class. Playing the weights of your own class "
-        "imports its module.",
+        "The network: mlp, cards, moves, lstm, or module:Class.",
         check=_policy,
     )
     policy_kwargs: dict[str, Any] = setting(
@@ -123,8 +134,25 @@ class Settings(BaseSettings):
         1.0, "That weight falls to 0 over this share of the run.", 1e-3, 1e3
     )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"policy_kwargs": {}, **state})  # which the pickles of release 1.0 lack
+    actions: str = setting(
+        "piles",
+        "What an action names. With cards, keys that you do not give take the values that suit.",
+        *ACTION_KINDS,
+    )
+    muon_rate: float = setting(
+        0.01,
+        "Muon's starting rate for the hidden matrices of moves; 0 leaves them to Adam.",
+        0,
+        1.0,
+    )
+
+    def __init__(self, **keys: Any) -> None:
+        for key in keys:
+            check_key(key, self.__dataclass_fields__)
+        defaults = {each.name: each.default for each in fields(self)} | {"policy_kwargs": {}}
+        vars(self).update(defaults | (FOR_CARD_ACTIONS if keys.get("actions") == "cards" else {}))
+        vars(self).update(keys)
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,19 +163,31 @@ class Settings(BaseSettings):
                 f"batch_size ({self.batch_size:,}) must divide a rollout, which is "
                 f"num_envs * n_steps = {self.rollout:,} steps"
             )
-        if 4 * self.rollout * Encoder(self.observation, self.game).size > MAX_ROLLOUT_BYTES:
+        if 4 * self.rollout * self.encoder.size > MAX_ROLLOUT_BYTES:
             raise ValueError(
                 f"a rollout of num_envs * n_steps = {self.rollout:,} steps would take more than "
                 f"the limit of {MAX_ROLLOUT_BYTES // 2**30} GiB"
             )
-        if self.policy == "cards" and self.observation != "cards":
-            raise ValueError('the policy cards needs observation = "cards" (--observation cards)')
+        if self.policy in ("cards", "moves") and self.observation != "cards":
+            raise ValueError(
+                f'the policy {self.policy} needs observation = "cards" (--observation cards)'
+            )
+        if (self.policy, self.actions) in (("cards", "cards"), ("moves", "piles")):
+            raise ValueError(
+                f"the policy {self.policy} does not fit actions = {self.actions!r}: moves is the "
+                "network for --actions cards, and cards that for --actions piles"
+            )
         if self.policy == "mlp" and self.policy_kwargs:
             raise ValueError("the policy mlp takes no policy_kwargs: set policy_layers instead")
         if self.policy == "lstm" and self.batch_size % self.n_steps:
             raise ValueError(
                 "the policy lstm learns from whole rows, so n_steps must divide batch_size"
             )
+
+    @property
+    def encoder(self) -> Encoder:
+        """What the policy is shown, and how many actions it has."""
+        return Encoder(self.observation, self.game, self.memory, actions=self.actions)
 
     @property
     def rollout(self) -> int:

@@ -1,7 +1,7 @@
 """The rollout buffer."""
 
 from collections.abc import Generator, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,19 +9,34 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableR
 from stable_baselines3.common.buffers import BaseBuffer
 from torch import Tensor
 
-from canfield_train.ppo.side_inputs import Inputs, SideInputs
+
+class Inputs(NamedTuple):
+    """Everything for one call of a network. For a recurrent one, each has steps and rows as axes.
+
+    Attributes:
+        hidden: for a privileged critic, what it knows of the hidden cards.
+        starts: for a recurrent network, where a game begins.
+        state: and its state before the first step.
+    """
+
+    observations: Tensor
+    hidden: Tensor | None = None
+    starts: Tensor | None = None
+    state: Tensor | None = None
 
 
 class QuickBuffer(MaskableRolloutBuffer):
-    """The stock buffer, less its copies of the rollout, and shuffled by a generator of its own."""
+    """The stock buffer, less its copies of the rollout, and with what else a policy reads.
 
-    # A model that is loaded from a callback's zip has neither.
-    generator: torch.Generator | None = None
-    side: SideInputs | None = None
+    Attributes:
+        hidden: for a privileged critic, (steps * games, ...).
+        first_state: of a recurrent network, before the rollout.
+    """
+
+    hidden: Tensor | None = None
+    first_state: Tensor | None = None
 
     def reset(self) -> None:
-        if self.side:
-            self.side.begin_rollout()
         if hasattr(self, "observations"):
             BaseBuffer.reset(self)  # a rollout overwrites every entry
         else:
@@ -30,33 +45,31 @@ class QuickBuffer(MaskableRolloutBuffer):
     def get(  # type: ignore[override]
         self, batch_size: int | None = None
     ) -> Generator[MaskableRolloutBufferSamples, None, None]:
-        kept = self.side_inputs()
-        for rows, games in self.minibatches(batch_size or self.values.size, kept):
-            yield self.take(rows, games, kept)
+        """For the stock update, by which a callback's zip goes on learning."""
+        for rows in self.minibatches(batch_size or self.values.size, None):
+            yield self.take(rows)
 
-    def side_inputs(self) -> Inputs:
-        return self.side.rollout() if self.side else Inputs(torch.empty(0))
-
-    def minibatches(self, size: int, kept: Inputs) -> Iterator[tuple[Tensor, Any]]:
+    def minibatches(self, size: int, generator: torch.Generator | None) -> Iterator[Tensor]:
         """Indices into the flattened rollout; for a recurrent policy, all steps of some games."""
-        if kept.state is None:
-            order: Any = torch.randperm(self.buffer_size * self.n_envs, generator=self.generator)
-            return ((rows, None) for rows in order.split(size))
-        order = torch.randperm(self.n_envs, generator=self.generator)
+        if self.first_state is None:
+            return iter(torch.randperm(self.values.size, generator=generator).split(size))
+        order: Any = torch.randperm(self.n_envs, generator=generator)
         firsts = torch.arange(self.buffer_size)[:, None] * self.n_envs
-        return (((firsts + games).flatten(), games) for games in order.split(size // len(firsts)))
+        return ((firsts + games).flatten() for games in order.split(size // self.buffer_size))
 
     def column(self, part: Any, rows: Tensor) -> Tensor:
-        return (
-            torch.from_numpy(np.asarray(part)).flatten(0, 1).index_select(0, rows).to(self.device)
-        )
+        flat = torch.from_numpy(np.asarray(part)).flatten(0, 1)
+        return flat.index_select(0, rows).to(self.device)
 
-    def take(self, rows: Tensor, games: Any, kept: Inputs) -> MaskableRolloutBufferSamples:
+    def take(self, rows: Tensor) -> MaskableRolloutBufferSamples:
+        """These rows, with `Inputs` in the place of the observations."""
+        seen = self.column(self.observations, rows)
+        inputs = Inputs(seen, None if self.hidden is None else self.hidden[rows])
+        if self.first_state is not None:
+            by_step = (self.buffer_size, -1)
+            starts = self.column(self.episode_starts, rows).bool().view(by_step)
+            state = self.first_state[:, rows.view(by_step)[0]]
+            inputs = Inputs(torch.unflatten(seen, 0, by_step), inputs.hidden, starts, state)
         parts = self.actions, self.values, self.log_probs, self.advantages, self.returns
         rest = (self.column(part, rows) for part in (*parts, self.action_masks))
-        seen = self.column(self.observations, rows)
-        inputs = Inputs(seen, None if kept.hidden is None else kept.hidden[rows])
-        if kept.starts is not None and kept.state is not None:
-            steps = torch.unflatten(seen, 0, (self.buffer_size, -1))
-            inputs = Inputs(steps, inputs.hidden, kept.starts[:, games], kept.state[:, games])
         return MaskableRolloutBufferSamples(inputs, *rest)  # type: ignore[arg-type]

@@ -8,27 +8,34 @@ from typing import IO, Any
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
+from torch import Tensor
 
-from canfield_agents import Agent
-from canfield_agents.loading import agent_of
+from canfield_agents import Agent, move_values
 from canfield_agents.players.networks.making import arrays_of, check_size, load_arrays
-from canfield_agents.players.sb3 import NOTED_KEYWORDS
+from canfield_agents.players.policy import agent_of
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env import Games
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import Array
 from canfield_env.support.files import atomic
+from canfield_env.support.threads import share
 from canfield_train.learner import Learner, Point, under
-from canfield_train.ppo.callbacks import Relay
+from canfield_train.ppo.algorithm import Lesson
 from canfield_train.ppo.model import model_arguments, quick_model, seeded
-from canfield_train.ppo.teaching import targets, teacher_weight
 from canfield_train.settings import DEFAULT_MINUTES, Settings
 from canfield_train.vec_env import CanfieldVecEnv, make_sb3_env
 
 MODEL_FILE = "model.zip"
-LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "explained_variance")
+LOSSES = (
+    "learning_rate",
+    "policy_gradient_loss",
+    "value_loss",
+    "entropy_loss",
+    "approx_kl",
+    "explained_variance",
+)
 
 
 class PpoLearner(Learner):
@@ -40,18 +47,15 @@ class PpoLearner(Learner):
         env: CanfieldVecEnv | None = None,
     ) -> None:
         torch.set_num_threads(1)
-        self._settings, self._is_taught = settings, settings.teacher is not None
+        self._settings = settings
         self._env = env or self._make_env(settings.num_envs, deals)
-        self._env.batch.scale_rewards(settings.reward_scale)
+        self.model = quick_model(settings, self._env)
         self._env.seed(settings.seed)
         self._env.reset()
         self._env.go_on_from(self._env.snapshot())
-        self._generator = torch.Generator().manual_seed(settings.seed)
-        self.model = quick_model(settings, self._env, self._generator)
-        self._note_keywords(self.model)
         self.model.set_logger(Logger(None, []))
         self._policy = self.model.policy
-        self.callbacks = Relay(callbacks, settings.steps, settings.reward_scale)
+        self._callbacks, self._has_begun = CallbackList(list(callbacks)), False
 
     @classmethod
     def check(cls, settings: Settings, initial: Path | None) -> None:
@@ -62,7 +66,7 @@ class PpoLearner(Learner):
                 stacklevel=5,
             )
         if settings.policy != MLP:
-            check_size(settings.policy, settings.policy_kwargs, settings.observation, settings.game)
+            check_size(settings.policy, settings.policy_kwargs, settings.encoder)
         if (settings.policy, settings.device, initial) != (MLP, "cpu", None):
             learner = cls(settings.changed({"num_envs": 2, "n_steps": 1, "batch_size": 2}))
             if initial:
@@ -72,58 +76,57 @@ class PpoLearner(Learner):
     def counts(self) -> dict[str, int]:
         return {"steps": self.model.num_timesteps}
 
-    @property
-    def validations_due(self) -> int:
-        return self.model.num_timesteps // self._settings.validation_steps
-
     def share(self, seconds: float) -> float:
         if self._settings.steps is not None:
             return self.model.num_timesteps / self._settings.steps
         return seconds / (60 * (self._settings.minutes or DEFAULT_MINUTES))
 
     def _make_env(self, rows: int, deals: DealList | None = None) -> CanfieldVecEnv:
-        names = ("rules", "observation", "reward", "auto_draw", "memory", "threads")
+        names = ("rules", "observation", "reward", "auto_draw", "memory", "actions", "threads")
         keywords = {name: getattr(self._settings, name) for name in names}
         return make_sb3_env(num_envs=rows, deals=deals, **keywords)
-
-    def _note_keywords(self, model: MaskablePPO) -> None:
-        """A zip has no env, but SB3 saves a model's attributes in it."""
-        noted = {"memory": self._settings.memory, "auto_draw": self._settings.auto_draw}
-        setattr(model, NOTED_KEYWORDS, noted)
 
     def learn(self, learning_rate: float, share: float = 0.0) -> Point:
         """One rollout and one update."""
         settings, model = self._settings, self.model
-        model.lr_schedule = lambda _: learning_rate
-        model.set_clock(share, settings.steps)
-        assert self._policy.side is not None
-        weight = teacher_weight(settings, share)
-        games: list[Games] = []
-        self._policy.side.games = games if weight else None
-        model.teacher = (weight, lambda: targets(games, settings)) if weight else None
-        # So that a user's dropout repeats after a resume. torch keeps only 32 bits.
-        seed = np.random.SeedSequence([settings.seed, model.num_timesteps]).generate_state(1)[0]
-        with seeded(int(seed), model.device.type):
-            model.learn(settings.rollout, self.callbacks, log_interval=2, reset_num_timesteps=False)
-        self.wants_stop = self.callbacks.wants_stop
-        logged = self.model.logger.name_to_value
-        losses = {
-            name: float(logged[f"train/{name}"])
-            for name in (*LOSSES, *["teacher_loss"] * bool(weight))
-        }
+        model.scheduled_rate = learning_rate
+        model.set_clock(share)
+        # So that a user's dropout repeats after a resume, whatever a callback has drawn meanwhile.
+        seed = int(
+            np.random.SeedSequence([settings.seed, model.num_timesteps]).generate_state(1)[0]
+        )
+        weight = _teacher_weight(settings, share)
+        with seeded(seed, model.device.type):
+            if not self._has_begun:
+                self._has_begun = True
+                model.begin(self._callbacks, settings.steps)
+            rollout = model.roll_out(self._callbacks, keeps_games=weight > 0)
+        if settings.steps:
+            model.set_clock(model.num_timesteps / settings.steps)
+        model.dump_logs()
+        lesson = (
+            Lesson(weight, targets(rollout.games, settings).to(model.device)) if weight else None
+        )
+        with seeded(seed, model.device.type):
+            model.update(lesson)
+        self.wants_stop = rollout.wants_stop
         if not all(torch.isfinite(each).all() for each in self._policy.parameters()):
             raise FloatingPointError("training diverged: lower learning_rate or reward_scale")
-        return losses
+        names = (*LOSSES, "teacher_loss") if weight else LOSSES
+        point = {name: float(model.logger.name_to_value[f"train/{name}"]) for name in names}
+        if len(rollout.returns):
+            point["episode_return"] = float(rollout.returns.mean())
+            point["episode_length"] = float(rollout.lengths.mean())
+        return point
 
     def export(self) -> dict[str, Array]:
         """A copy of the policy's weights."""
         return self._policy.export()
 
     def weights(self, arrays: dict[str, Array], training: dict[str, Any]) -> Weights:
-        settings = self._settings
-        policy = settings.policy, settings.policy_kwargs, settings.memory, settings.auto_draw
-        training = training | ({"teacher": "planner"} if self._is_taught else {})
-        return Weights(arrays, settings.observation, settings.game, training, *policy)
+        names = ("observation", "policy", "policy_kwargs", "memory", "auto_draw", "actions")
+        trained_on = {name: getattr(self._settings, name) for name in names}
+        return Weights(arrays, rules=self._settings.game, training=training, **trained_on)
 
     def agent(self, weights: Weights) -> Agent:
         return agent_of(weights, self._settings.game)
@@ -135,7 +138,7 @@ class PpoLearner(Learner):
     def start_from(self, path: Path) -> None:
         """Take the policy's weights from this file, which must be of the same kind of policy."""
         weights, settings = Weights.load(path), self._settings
-        for key in ("policy", "observation"):
+        for key in ("actions", "policy", "observation"):
             if getattr(weights, key) != getattr(settings, key):
                 raise ValueError(
                     f"init_from has the {key} {getattr(weights, key)}, not {getattr(settings, key)}"
@@ -144,17 +147,15 @@ class PpoLearner(Learner):
         if widths not in (None, list(settings.policy_layers)):
             raise ValueError(f"init_from needs policy_layers = {widths}")
         self._policy.start_from(weights.arrays, "init_from")
-        self._is_taught |= "teacher" in weights.training
 
     def state(self) -> dict[str, Array]:
         """The weights, the optimiser, the generator, the games in play and what is kept of them."""
         policy = self._policy
         state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
         state |= {f"network/{key}": array for key, array in arrays_of(policy).items()}
-        state |= {"taught": np.array(True)} if self._is_taught else {}
-        state["generator"] = self._generator.get_state().numpy()
-        if policy.side and policy.side.state is not None:
-            state["recurrent"] = policy.side.state.cpu().numpy()
+        state["generator"] = self.model.generator.get_state().numpy()
+        if self.model.recurrent_state is not None:
+            state["recurrent"] = self.model.recurrent_state.cpu().numpy()
         for name, parameter in policy.named_parameters():
             for moment, value in policy.optimizer.state.get(parameter, {}).items():
                 state[f"adam/{name}/{moment}"] = value.cpu().numpy()
@@ -168,17 +169,19 @@ class PpoLearner(Learner):
             policy.optimizer.state[parameter] = {
                 k: torch.tensor(m, device=device) for k, m in moments
             }
-        self._generator.set_state(torch.tensor(state["generator"]))
-        if policy.side and "recurrent" in state:
-            policy.side.state = torch.tensor(state["recurrent"], device=device)
+        self.model.generator.set_state(torch.tensor(state["generator"]))
+        if "recurrent" in state:
+            self.model.recurrent_state = torch.tensor(state["recurrent"], device=device)
         self._env.go_on_from(under("games/", state))
-        self.model.num_timesteps, self._is_taught = steps, "taught" in state
+        self.model.num_timesteps = steps
 
     def finish(self, folder: Path) -> None:
         if self._settings.policy == MLP and not self._settings.privileged:
             with atomic(folder / MODEL_FILE) as file:
                 self._save_stock_model(file)
-        self.callbacks.finish()
+        if self._has_begun:
+            self.model.dump_logs()
+            self._callbacks.on_training_end()
 
     def _save_stock_model(self, file: IO[bytes]) -> None:
         """Write a zip that `MaskablePPO.load` opens without any class of ours."""
@@ -190,5 +193,33 @@ class PpoLearner(Learner):
         optimiser["state"] = self.model.policy.optimizer.state_dict()["state"]
         stock.policy.optimizer.load_state_dict(optimiser)
         stock.num_timesteps = self.model.num_timesteps
-        self._note_keywords(stock)
         stock.save(file)  # type: ignore[arg-type]
+
+
+def check_callbacks(callbacks: Any) -> list[BaseCallback]:
+    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    for each in listed:
+        if not isinstance(each, BaseCallback):
+            raise ValueError(f"a callback must be an SB3 BaseCallback, not a {type(each).__name__}")
+    return listed
+
+
+def _teacher_weight(settings: Settings, done: float) -> float:
+    """Of the teacher's loss, when so much of the run is done."""
+    left = max(1 - done / settings.teacher_share, 0.0)
+    return settings.teacher_weight * left if settings.teacher else 0.0
+
+
+def targets(steps: Sequence[Games], settings: Settings) -> Tensor:
+    """The probabilities to teach: (steps * games, actions). They are 0 where there is no choice."""
+
+    def of_step(games: Games) -> Array:
+        masks = games.masks()
+        rows, taught = masks.sum(axis=1) > 1, np.zeros(masks.shape, np.float32)
+        values = move_values(games[rows], settings.teacher_nodes)
+        gaps = values - np.nanmax(values, axis=1, keepdims=True)
+        odds = np.nan_to_num(np.exp(gaps / settings.teacher_temperature))
+        taught[rows] = odds / odds.sum(axis=1, keepdims=True)
+        return taught
+
+    return torch.from_numpy(np.concatenate(share(of_step, steps, settings.threads)))

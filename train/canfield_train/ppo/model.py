@@ -9,11 +9,10 @@ import llvmlite.binding
 import torch
 
 from canfield_agents.players.networks import making
-from canfield_agents.players.weights import MLP
-from canfield_train.ppo.algorithm import RunPPO
+from canfield_agents.players.weights import MLP, MOVES
+from canfield_train.ppo.algorithm import RunPPO, hidden_features
 from canfield_train.ppo.buffer import QuickBuffer  # which the zips of release 1.1 look for here
 from canfield_train.ppo.policies import NetworkPolicy, QuickPolicy
-from canfield_train.ppo.side_inputs import SideInputs, hidden_features
 from canfield_train.settings import Settings
 
 
@@ -42,8 +41,8 @@ def model_arguments(settings: Settings) -> dict[str, Any]:
     }
 
 
-def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> RunPPO:
-    """A model whose only source of randomness after its first weights is the generator."""
+def quick_model(settings: Settings, env: Any) -> RunPPO:
+    """A model whose only source of randomness after its first weights is its `generator`."""
     device = find_device(settings.device)
     arguments = model_arguments(settings)
     arguments.update(device=device, rollout_buffer_class=QuickBuffer)
@@ -54,20 +53,22 @@ def quick_model(settings: Settings, env: Any, generator: torch.Generator) -> Run
         keywords["critic_layers"] = settings.value_layers
     if settings.policy != MLP:
         network = settings.policy, settings.policy_kwargs, settings.observation, settings.game
-        keywords["make"] = functools.partial(making.make_network, *network)
+        keywords["make"] = functools.partial(making.make_network, *network, settings.actions)
+    if settings.policy == MOVES:
+        keywords["muon_ratio"] = settings.muon_rate / settings.learning_rate
     with seeded(settings.seed):
         model = RunPPO(QuickPolicy if settings.policy == MLP else NetworkPolicy, env, **arguments)
-    policy, buffer = model.policy, model.rollout_buffer
-    policy.generator = buffer.generator = generator
-    policy.side = buffer.side = SideInputs(
-        env, settings.privileged, policy.blank_state(env.num_envs)
-    )
-    # Users' own networks stay in float32: not every operation has a bfloat16 form.
-    is_ours = settings.policy in (MLP, *making.BUILT_IN)
+    policy = model.policy
+    model.generator = torch.Generator().manual_seed(settings.seed)
+    model.recurrent_state = policy.blank_state(env.num_envs)
+    model.reward_scale = settings.reward_scale
+    env.batch.scale_rewards(settings.reward_scale)
+    # Not every operation of a user's network has a bfloat16 form, and `moves` would gain nothing.
+    is_ours = settings.policy in (MLP, "cards", "lstm")
     policy.use_bfloat16 = settings.bfloat16 and is_ours and device == "cpu" and has_bfloat16()
     # Our own networks treat each row alone, so threads can share a batch. That is quicker than
     # torch's sharing of each operation, which any other network gets.
-    if settings.policy in (MLP, "cards") and device == "cpu":
+    if settings.policy in (MLP, "cards", MOVES) and device == "cpu":
         policy.threads = settings.threads
     torch.set_num_threads(settings.threads // policy.threads)
     return model

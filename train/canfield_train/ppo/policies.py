@@ -7,6 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from sb3_contrib.common.maskable.distributions import (
+    MaskableDistribution,
+    make_masked_proba_distribution,
+)
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import Tensor, nn
 
@@ -18,11 +22,22 @@ from canfield_agents.players.networks.making import (
 )
 from canfield_env.support import Array
 from canfield_env.support.threads import share
-from canfield_train.ppo.side_inputs import Inputs, SideInputs
+from canfield_train.ppo.buffer import Inputs
+from canfield_train.ppo.muon import AdamWithMuon
 
 _MASKED = -1e8  # as in sb3-contrib
 
 R = TypeVar("R")
+
+
+def pick(log_probs: Tensor, deterministic: bool, generator: torch.Generator | None) -> Tensor:
+    """An action for each row, (n, 1)."""
+    if deterministic:
+        return log_probs.argmax(1, keepdim=True)
+    # The first action whose cumulative probability reaches a draw from (0, total].
+    reached = log_probs.softmax(1).cumsum(1)
+    draws = 1 - torch.rand(len(log_probs), 1, generator=generator).to(reached.device)
+    return torch.searchsorted(reached, draws * reached[:, -1:])
 
 
 class QuickPolicy(MaskableActorCriticPolicy):
@@ -31,11 +46,9 @@ class QuickPolicy(MaskableActorCriticPolicy):
     Args:
         hidden_size: how many numbers a privileged critic gets besides the observation, or 0.
         critic_layers: the widths of that critic, which takes the place of the policy's own.
+            Only training shows it the hidden cards, so to any other caller its values are NaN.
     """
 
-    # A model that is loaded from a callback's zip has neither.
-    generator: torch.Generator | None = None
-    side: SideInputs | None = None
     use_bfloat16 = False
     threads = 1
 
@@ -87,13 +100,14 @@ class QuickPolicy(MaskableActorCriticPolicy):
             seen = self._cast(inputs.observations.reshape(len(logits), -1))
             with self._autocast():
                 values = self.privileged_critic(torch.cat([seen, self._cast(inputs.hidden)], 1))
-        assert values is not None
+        elif self.privileged_critic is not None or values is None:
+            values = torch.full((len(logits), 1), math.nan, device=logits.device)
         if action_masks is not None:
             legal = torch.as_tensor(action_masks, dtype=torch.bool, device=logits.device)
             logits = torch.where(legal, logits.float(), _MASKED)
         return logits.log_softmax(1), values.float().reshape(-1, 1), state
 
-    def _heads_in_pieces(self, inputs: Inputs, masks: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    def heads_in_pieces(self, inputs: Inputs, masks: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         if inputs.state is not None:
             return self._heads(inputs, masks)
 
@@ -104,55 +118,67 @@ class QuickPolicy(MaskableActorCriticPolicy):
         log_probs, values, _ = zip(*self.in_pieces(heads, len(inputs.observations)), strict=True)
         return torch.cat(log_probs), torch.cat(values), None
 
+    def _alone(self, observations: Any, state: Any = None, starts: Any = None) -> Inputs:
+        """The inputs of a caller outside training. Without a `state`, a recurrent one is blank."""
+        blank = self.blank_state(len(observations))
+        if blank is None:
+            return Inputs(observations)
+        begun = np.zeros(len(observations), bool) if starts is None else starts
+        begun = torch.as_tensor(begun, dtype=torch.bool, device=observations.device)
+        return Inputs(observations[None], None, begun[None], blank if state is None else state)
+
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """One step of a rollout."""
-        inputs = self._now(obs)
-        log_probs, values, state = self._heads_in_pieces(inputs, action_masks)
-        if self.side:
-            self.side.add(inputs, state)
-        actions = self._pick(log_probs, deterministic, self.generator)
+        """Actions, values and log-probabilities. Like all that follows, it changes nothing."""
+        log_probs, values, _ = self._heads(self._alone(obs), action_masks)
+        actions = pick(log_probs, deterministic, None)
         return actions[:, 0], values, log_probs.gather(1, actions)[:, 0]
 
-    def _now(self, observations: Tensor) -> Inputs:
-        if self.side:
-            return self.side.now(observations)
-        if self.privileged_critic is not None or self.blank_state(1) is not None:
-            raise ValueError(
-                "a recurrent network or a privileged critic reads more than Stable-Baselines3 "
-                "gives it, so its zip can only play: continue its run with canfield_train.resume"
-            )
-        return Inputs(observations)
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
+        distribution = make_masked_proba_distribution(self.action_space)
+        distribution.proba_distribution(self._heads(self._alone(obs), None)[0])
+        if action_masks is not None:
+            distribution.apply_masking(action_masks)
+        return distribution
 
-    @staticmethod
-    def _pick(log_probs: Tensor, deterministic: bool, generator: torch.Generator | None) -> Tensor:
-        if deterministic:
-            return log_probs.argmax(1, keepdim=True)
-        # The first action whose cumulative probability reaches a draw from (0, total].
-        reached = log_probs.softmax(1).cumsum(1)
-        draws = 1 - torch.rand(len(log_probs), 1, generator=generator).to(reached.device)
-        return torch.searchsorted(reached, draws * reached[:, -1:])
+    def predict_values(self, obs: Any) -> Tensor:
+        return self._heads(self._alone(obs), None)[1]
+
+    @torch.no_grad()
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        self.set_training_mode(False)
+        seen, is_batch = self.obs_to_tensor(observation)
+        log_probs, _, state = self._heads(self._alone(seen, state, episode_start), action_masks)
+        actions = pick(log_probs, deterministic, None)[:, 0].cpu().numpy()
+        return actions if is_batch else actions[0], state
 
     def evaluate_actions(
         self, obs: Tensor | Inputs, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        if not isinstance(obs, Inputs):
+            obs = self._alone(obs)
+        elif self.privileged_critic is not None or self.blank_state(1) is not None:
+            raise ValueError(  # this is the stock update, on a callback's zip
+                "a recurrent network or a privileged critic reads more than Stable-Baselines3 "
+                "gives it, so its zip can only play: continue its run with canfield_train.resume"
+            )
         return self.evaluate_all(obs, actions, action_masks)[:3]
 
     def evaluate_all(
-        self, obs: Tensor | Inputs, actions: Tensor, action_masks: Any
+        self, inputs: Any, actions: Tensor, action_masks: Any
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """`evaluate_actions`, and then the log-probability of every action."""
-        log_probs, values, _ = self._heads(
-            obs if isinstance(obs, Inputs) else Inputs(obs), action_masks
-        )
+        log_probs, values, _ = self._heads(inputs, action_masks)
         entropy = -(log_probs.softmax(1) * log_probs).sum(1)
         return values, log_probs.gather(1, actions[:, None])[:, 0], entropy, log_probs
-
-    def predict_values(self, obs: Any) -> Tensor:
-        if type(self) is QuickPolicy and self.privileged_critic is None:
-            return super().predict_values(obs)
-        return self._heads_in_pieces(self._now(obs), None)[1]
 
     def blank_state(self, rows: int) -> Tensor | None:
         return None
@@ -174,16 +200,27 @@ class QuickPolicy(MaskableActorCriticPolicy):
 
 
 class NetworkPolicy(QuickPolicy):
-    """A policy around a network whose `forward` gives logits and values."""
+    """A policy around a network whose `forward` gives logits and values.
 
-    def __init__(self, *arguments: Any, make: Callable[[], nn.Module], **keywords: Any) -> None:
-        self._make = make
+    Args:
+        muon_ratio: Muon's rate for the network's `hidden_matrices`, as a multiple of Adam's; or 0.
+    """
+
+    def __init__(
+        self, *arguments: Any, make: Callable[[], nn.Module], muon_ratio: float = 0, **keywords: Any
+    ) -> None:
+        self._make, self._muon_ratio = make, muon_ratio
         super().__init__(*arguments, **keywords)
 
     def _build(self, lr_schedule: Any) -> None:
         self.network: Any = self._make()
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class(self.network.parameters(), **settings)
+        parameters = self.network.parameters()
+        if self._muon_ratio:
+            matrices = self.network.hidden_matrices()
+            self.optimizer = AdamWithMuon(parameters, matrices, self._muon_ratio, **settings)
+        else:
+            self.optimizer = self.optimizer_class(parameters, **settings)
 
     def _network(self, inputs: Inputs) -> tuple[Tensor, Tensor | None, Tensor | None]:
         seen = self._cast(inputs.observations)
@@ -196,28 +233,6 @@ class NetworkPolicy(QuickPolicy):
 
     def blank_state(self, rows: int) -> Tensor | None:
         return self.network.blank_state(rows) if is_recurrent(self.network) else None
-
-    @torch.no_grad()
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> tuple[Any, Any]:
-        """For callbacks that evaluate the model. It leaves the rollout's state alone."""
-        self.set_training_mode(False)
-        seen, is_batch = self.obs_to_tensor(observation)
-        assert isinstance(seen, Tensor)
-        inputs = Inputs(seen)
-        if (blank := self.blank_state(len(seen))) is not None:
-            starts = np.zeros(len(seen), bool) if episode_start is None else episode_start
-            begun = torch.as_tensor(starts, dtype=torch.bool, device=seen.device)
-            inputs = Inputs(seen[None], None, begun[None], blank if state is None else state)
-        log_probs, _, state = self._heads(inputs, action_masks)
-        actions = self._pick(log_probs, deterministic, None)[:, 0].cpu().numpy()
-        return actions if is_batch else actions[0], state
 
     def export(self) -> dict[str, Array]:
         return arrays_of(self.network)
