@@ -208,4 +208,4 @@ class _SharedTexts(Sequence[str]):
         return self._read()
 
 
-read_from_shared_memory.register(_Text, _SharedTexts)
+read_from_shared_memory.register(_Text, _SharedTexts)  # type: ignore[arg-type]

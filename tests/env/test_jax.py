@@ -304,5 +304,6 @@ player = jax_ppo.Player(jax.tree.map(lambda each: each[0], weights))
 print(agents.benchmark("cards", agents=[player], steps=4096).results.name)
 """
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    flags["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     out = run_python(code, env=flags, cwd=ROOT)
     assert out.splitlines() == ["{2} True", "jax_ppo, steps declared"]
