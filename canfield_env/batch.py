@@ -78,7 +78,8 @@ class Batch:
         self.actions = self.encoder.action_count
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
-        self.reward, self.returns = reward, returns_by_cards(self.rules, reward)
+        self.reward = reward
+        self.returns = returns_by_cards(self.rules, reward)
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
         self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw) and not self.by_card
@@ -153,25 +154,25 @@ class Batch:
         mode = _IF_ENDED[if_ended]
         checked = self._check_actions(actions, mode)
         step = card_episodes.step_by_card if self.by_card else engine.step
-        pool = self.pool
-
-        def play(games: Array, episodes: Array, actions: Array, *outputs: Array) -> int:
-            rewards, ended, masked = outputs[:3]
-            tables = self.returns, pool.codes, pool.written
-            count = step(games, episodes, actions, *tables, rewards, ended, masked, mode)
+        tables = self.returns, self.pool.codes, self.pool.written
+        if self.encoder.threads == 1:  # slices would cost more than a small batch's whole step
+            outputs = out.rewards, out.ended, out.masked
+            masked = step(self.games, self.episodes, checked, *tables, *outputs, mode)
             if seen is not None:
-                self.encoder.write(games, outputs[3])
-            return count
+                self.encoder.write(self.games, seen)
+            return masked
 
-        arrays = [self.games, self.episodes, checked, out.rewards, out.ended, out.masked]
-        arrays += [] if seen is None else [seen]
-        if self.encoder.threads == 1:
-            return play(*arrays)
-        return sum(
-            share_rows(
-                lambda rows: play(*[each[rows] for each in arrays]), self.size, self.encoder.threads
+        def play(rows: slice) -> int:
+            games, outputs = (
+                self.games[rows],
+                (out.rewards[rows], out.ended[rows], out.masked[rows]),
             )
-        )
+            masked = step(games, self.episodes[rows], checked[rows], *tables, *outputs, mode)
+            if seen is not None:
+                self.encoder.write(games, seen[rows])
+            return masked
+
+        return sum(share_rows(play, self.size, self.encoder.threads))
 
     def _check_actions(self, actions: Any, mode: int) -> NDArray[np.int64]:
         checked = checked_actions(actions, self.size)

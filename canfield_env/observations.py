@@ -87,7 +87,8 @@ class Encoder:
             kind = _with_card_actions(self.name, self.memory)
         self.shape, self.dtype = kind.shape(self.action_count), np.dtype(kind.dtype)
         self.size, self._shape_of_one = math.prod(self.shape), (1, *self.shape)
-        self._rules, self.write = rules, kind.write if memory else _without_memory(kind.write)
+        self._rules = rules
+        self.write = kind.write if memory else _without_memory(kind.write)
 
     @property
     def high(self) -> Array:

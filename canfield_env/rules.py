@@ -27,8 +27,10 @@ class Payout:
     jackpot: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("stake", "per_card", "jackpot")[: 2 if self.jackpot is None else 3]:
+        for name in ("stake", "per_card", "jackpot"):
             amount = getattr(self, name)
+            if name == "jackpot" and amount is None:
+                continue
             is_number = isinstance(amount, numbers.Real) and not isinstance(amount, bool)
             if not is_number or not 0 <= amount <= MAX_AMOUNT:
                 raise ValueError(

@@ -48,8 +48,9 @@ def read_deals(path: str | os.PathLike[str]) -> Sequence[Deal]:
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
     if lines.notices:
-        more = len(lines.notices) - _MOST_NOTICES
-        shown = lines.notices[:_MOST_NOTICES] + [f"and {more:,} more lines"] * (more > 0)
+        shown = lines.notices[:_MOST_NOTICES]
+        if more := len(lines.notices) - len(shown):
+            shown.append(f"and {more:,} more lines")
         warnings.warn(f"{path}: {'; '.join(shown)}", stacklevel=2)
     if not deals:
         raise ValueError(f"{path}: there is no deal in this file")

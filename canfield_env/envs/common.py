@@ -23,8 +23,8 @@ class EnvBase:
 
     np_random: Any
     np_random_seed: Any
-    _max_steps: int | None = None
-    _steps = 0
+    _max_steps: int | None = None  # no limit
+    _steps = 0  # in all its episodes
 
     def _set_up(
         self, batch: Batch, privileged: bool, layout: str, infos: str, max_episode_steps: int | None

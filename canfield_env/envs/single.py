@@ -45,9 +45,6 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
 
     metadata: dict[str, Any] = {"render_modes": [*MODES], "render_fps": RENDER_FPS}  # noqa: RUF012
 
-    _age = 0  # steps in this episode, counted only if there is a limit
-    _is_plain = True  # it uses none of the keywords that add to a step's result
-
     def __init__(
         self,
         rules: RulesLike = "classic",
@@ -69,9 +66,11 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         )
         spaces = self._set_up(batch, privileged, layout, infos, max_episode_steps)
         self.observation_space, self.action_space = spaces
+        # Whether it uses none of the keywords that add to a step's result.
         self._is_plain = not (self._layout or self._full_infos or privileged or self._max_steps)
         self._viewer = None if render_mode is None else Viewer(render_mode, self.rules, RENDER_FPS)
         self._running = False
+        self._age = 0  # steps in this episode, counted only if there is a limit
         self.render_mode = render_mode
 
     @property

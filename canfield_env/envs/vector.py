@@ -28,10 +28,8 @@ class _Outputs(StepArrays):
         super().__init__(batch.size)
         self.observations = np.empty((batch.size, *batch.encoder.shape), batch.encoder.dtype)
         self.masks = np.empty((batch.size, batch.actions), np.int8)
-        self.truncated, self.rows = (
-            np.empty(batch.size, np.bool_),
-            np.empty((2, batch.size), np.bool_),
-        )
+        self.truncated = np.empty(batch.size, np.bool_)
+        self.rows = np.empty((2, batch.size), np.bool_)
         self.info = {
             "action_mask": self.masks,
             "_action_mask": self.rows[0],
@@ -59,9 +57,6 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
-    _copy = True
-    _kept: _Outputs | None = None
-
     def __init__(
         self,
         num_envs: int = 1,
@@ -83,9 +78,21 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         actions: str = "piles",
     ) -> None:
         self._viewer = None
-        game = rules, observation, reward, auto_draw, on_illegal, deals, memory, threads, actions
-        spaces = self._set_up(Batch(num_envs, *game), privileged, layout, infos, max_episode_steps)
+        batch = Batch(
+            size=num_envs,
+            rules=rules,
+            observation=observation,
+            reward=reward,
+            auto_draw=auto_draw,
+            on_illegal=on_illegal,
+            deals=deals,
+            memory=memory,
+            threads=threads,
+            actions=actions,
+        )
+        spaces = self._set_up(batch, privileged, layout, infos, max_episode_steps)
         self._copy = checks.flag("copy", copy)
+        self._kept: _Outputs | None = None
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         if render_mode is not None:

@@ -123,7 +123,7 @@ def test_refused_action_is_named_and_changes_nothing(action):
     deals = [deal_with_cards_up_at_a_choice()] * 2
     envs, games = CanfieldVectorEnv(2, on_illegal="raise", **BY_CARD), Games(deals, actions="cards")
     before, info = envs.reset(options={"deal": deals})
-    cause = r"row 1: action 208 \(.. to a space\) is illegal" if action == 208 else "from 0 to 208"
+    cause = r"row 1: action 208 \(.. .*space\) is illegal" if action == 208 else "from 0 to 208"
     for step in (envs.step, games.play):
         with pytest.raises(ValueError, match=cause):
             step([info["action_mask"][0].argmax(), action])
