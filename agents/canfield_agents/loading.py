@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from canfield_agents import sweep_folder
 from canfield_agents.agent import Agent, BuiltIn, Player, as_player, name_of
@@ -25,7 +25,7 @@ from canfield_agents.players.planner import (
     shipped_planner,
 )
 from canfield_agents.players.planner.weights import PlannerWeights
-from canfield_agents.players.policy import PolicyAgent, shipped_ppo
+from canfield_agents.players.policy import agent_of, shipped_ppo, shipped_ppo_cards
 from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
@@ -35,13 +35,21 @@ from canfield_env.rules import RulesLike, as_rules
 from canfield_env.solver import DEFAULT_NODES
 from canfield_env.support import checks
 
-AgentLike: TypeAlias = Agent | Player | str | os.PathLike[str]
+
+class Model(Protocol):
+    """A live Stable-Baselines3 model, as far as a type checker must know."""
+
+    def get_env(self) -> Any: ...
+
+
+AgentLike: TypeAlias = Agent | Model | Player | str | os.PathLike[str]
 Name: TypeAlias = str | os.PathLike[str]
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "random": RandomAgent,
     "greedy": GreedyAgent,
     "ppo": shipped_ppo,
+    "ppo-cards": shipped_ppo_cards,
     "planner": shipped_planner,
     "search": SearchAgent,
     "oracle": OracleAgent,
@@ -342,11 +350,3 @@ def _bound(
             f"cannot make {name} from the rules and options ({error}); its options: {known}"
         ) from None
     return functools.partial(factory, rules, **options)
-
-
-def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
-    if weights.policy == "mlp":
-        return PolicyAgent(weights, rules, name)
-    from canfield_agents.players.networks.agent import NetworkAgent
-
-    return NetworkAgent(weights, rules, name)

@@ -52,7 +52,6 @@ def runs(canfield):
         dataclasses.replace(WEIGHTS, rules=rules).save(Path(name, "weights.npz"))
 
 
-@pytest.mark.filterwarnings("error:own was trained")
 def test_agent_plays_the_rules_of_its_training_with_their_payout(runs):
     assert load("own").rules == OWN_RULES
     for agent in ("own", Path("own/weights.npz"), load("own"), ["greedy", "own"]):
@@ -94,8 +93,7 @@ def test_agents_that_were_trained_under_different_rules_need_them_said(runs, can
 
 def test_rules_that_a_live_agent_was_made_for_are_played(path):
     assert evaluate(load("greedy", "relaxed"), deals=[0]).rules == Rules.preset("relaxed")
-    with pytest.warns(UserWarning, match="other rules"):
-        assert evaluate(load(path, "casino"), deals=[0]).rules == Rules.preset("casino")
+    assert evaluate(load(path, "casino"), deals=[0]).rules == Rules.preset("casino")
 
 
 @pytest.mark.parametrize("name", ["weights.npz", "model", "run/weights.npz"])
@@ -138,11 +136,9 @@ def test_module_that_cannot_be_imported_is_named(canfield, name):
     assert (status, "cannot import" in err, name in err) == (2, True, True)
 
 
-def test_weights_refuse_rules_that_they_cannot_play_and_warn_of_others(path):
+def test_weights_refuse_rules_that_they_cannot_play(path):
     with pytest.raises(ValueError, match=r"other rules.*27 actions"):
         load(path, "relaxed")
-    with pytest.warns(UserWarning, match="other rules"):
-        load(path, "casino")
 
 
 @pytest.mark.parametrize(

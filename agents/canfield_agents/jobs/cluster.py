@@ -2,8 +2,10 @@
 
 import contextlib
 import logging
+import math
 import os
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -39,12 +41,18 @@ class Cluster:
 
     def cores(self) -> int:
         """At least one, since it is waiting work that makes an idle cluster grow."""
+        if time.monotonic() - self._asked > _RECOUNT_SECONDS:
+            self._asked = math.inf
+            # Ray would never answer if the head has just died, so this must not wait for it.
+            threading.Thread(target=self._recount, daemon=True).start()
+        return max(int(self._resources.get("CPU", 0)), 1)
+
+    def _recount(self) -> None:
         import ray
 
-        if time.monotonic() - self._asked > _RECOUNT_SECONDS:
-            self.require_alive()
-            self._resources, self._asked = ray.cluster_resources(), time.monotonic()
-        return max(int(self._resources.get("CPU", 0)), 1)
+        with contextlib.suppress(Exception):  # `require_alive` tells of a lost head
+            self._resources = ray.cluster_resources()
+        self._asked = time.monotonic()
 
     def submit(self, *call: Any) -> Future[Any]:
         future: Future[Any] = self._task.remote(*call).future()

@@ -79,9 +79,9 @@ class Pool:
                 running[self.submit(task, argument)] = argument
             if not running:
                 return
-            while not (done := wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done):
-                self.require_alive()
-            if any(future.exception() for future in done):  # an older Ray fails a lost head's tasks
+            done = wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done
+            # The tasks of a lost head never end, or with an older Ray they fail.
+            if not done or any(future.exception() for future in done):
                 self.require_alive()
             for future in done:
                 yield running.pop(future), future
