@@ -65,6 +65,13 @@ def test_short_points_take_turns_at_the_deals_and_a_lucky_one_is_not_the_best(tm
     assert load(folder / "best.npz").training["steps"] == 384
 
 
+def test_curve_has_the_training_return_in_cards_whatever_the_scale(longer):
+    """Early in training, games go much as random ones do. A game's first card is not rewarded."""
+    early, random = curve_of(longer)[4], evaluate("random", deals=range(2000)).summary
+    assert early["episode_return"] == pytest.approx(random["mean_cards"] - 1, abs=1.5)
+    assert 15 < early["episode_length"] < 40
+
+
 def test_weights_that_a_run_starts_from_are_scored_on_every_deal(longer, tmp_path):
     settings = LONGER.changed({"init_from": longer, "steps": 1})
     first, before = curve_of(train(settings, tmp_path / "run"))[0], curve_of(longer)[-1]

@@ -22,7 +22,7 @@ from canfield_agents import evaluate, load
 from canfield_env import Deal, Game
 from canfield_train import Settings, from_sb3, resume, save_policy, train
 from canfield_train.ppo.learner import PpoLearner as Learner
-from tests.helpers import CANFIELD, wait_until
+from tests.helpers import CANFIELD, DATA, wait_until
 from tests.train.tiny import TINY, curve_of, outcome_of, skip_plots, stop_at, tensorboard_steps
 
 SETTINGS = Settings(**TINY, steps=128 * 100, checkpoint_seconds=0)
@@ -168,6 +168,36 @@ def test_steps_that_nobody_recorded_stay_unknown(tmp_path):
     first = train(ONE_UPDATE.changed({"init_from": tmp_path / "mine.npz"}), tmp_path / "first")
     second = train(ONE_UPDATE.changed({"init_from": first}), tmp_path / "second")
     assert [load(run).training["earlier_steps"] for run in (first, second)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("in_file", "flags"),
+    [("", ["--actions", "cards"]), ("actions = 'cards'", [])],
+    ids=["flag", "file"],
+)
+def test_card_actions_choose_the_keys_that_neither_file_nor_flags_give(canfield, in_file, flags):
+    Path("my.toml").write_text(f"{in_file}\ngamma = 0.999\nnum_envs = 64\nminutes = 5")
+    flags = *flags, "--steps", 1, "--validation-deals", 2, "--out", "run"
+    assert canfield("train", "--config", "my.toml", *flags).status == 0
+    stored = Settings(**load("run").training["settings"] | {"rules": "classic"})
+    assert stored == Settings(
+        actions="cards", gamma=0.999, num_envs=64, steps=1, validation_deals=2
+    )
+    assert (stored.policy, stored.observation, stored.batch_size) == ("moves", "cards", 512)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--observation", "lookahead"], "lookahead"),
+        (["--policy", "cards"], "does not fit actions"),
+        (["--init-from", DATA / "release-1.2" / "runs" / "cards"], "init_from has the"),
+    ],
+)
+def test_what_does_not_fit_card_actions_is_refused_before_a_folder_is_made(canfield, flags, cause):
+    answer = canfield("train", "--actions", "cards", *flags)
+    assert (answer.status, cause in answer.err) == (2, True), answer.err
+    assert os.listdir() == []
 
 
 def test_run_without_its_checkpoints_is_not_trained_over(halfway):

@@ -84,6 +84,7 @@ def test_mistake_is_named_with_its_file(read, content, cause):
         ("sweep.search.gamma = {low = 1, high = 0.5}", "low < high"),
         ("sweep.search.gamma = {low = 0, high = 1, log = true}", "0 < low"),
         ("sweep.search.seed = [1, 2]", "cannot be searched"),
+        ("sweep.search.actions = ['piles', 'cards']", "cannot be searched"),
     ],
 )
 def test_mistake_in_a_sweep_is_named(tmp_path, content, cause):

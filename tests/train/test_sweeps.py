@@ -18,6 +18,18 @@ from tests.helpers import CANFIELD, DATA, wait_until
 from tests.train.tiny import TINY, TINY_TOML, curve_of, outcome_of, skip_plots, stop_at
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
+NETWORK = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = torch.nn.Linear(observation_space.shape[0], action_space.n + 1)
+
+    def forward(self, observations):
+        outputs = self.layer(observations)
+        return outputs[:, 1:], outputs[:, 0]
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +53,15 @@ def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
         == 0
     )
     assert outcome_of(Path("alone")) == outcome_of(Path("sweeps/my/seed-5"))
+
+
+def test_sweep_of_card_actions_has_the_settings_that_suit_them(canfield):
+    keys = "actions = 'cards'\nnum_envs = 32\nsteps = 1\nvalidation_deals = 2\n"
+    Path("my.toml").write_text(f"{keys}[sweep]\ntrials = 1\nseeds = 1\nsearch.ent_coef = [0.5]")
+    assert canfield("sweep", "--config", "my.toml", "--out", "s").status == 0
+    stored = tomllib.loads(Path("s/trial-000-seed-1/settings.toml").read_text())
+    assert (stored["policy"], stored["gamma"], stored["ent_coef"]) == ("moves", 1, 0.5)
+    assert canfield("evaluate", "s", "--deals", 2).status == 0
 
 
 def test_sweep_notices_another_curriculum(canfield):
@@ -72,13 +93,17 @@ def test_search_prunes_survives_failures_and_writes_the_best(canfield, monkeypat
 @pytest.mark.slow
 @pytest.mark.library
 def test_killed_sweep_goes_on_where_it_was(canfield):
-    write(f"[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
-    command = [*CANFIELD, "sweep", "--config", "my.toml", "--workers", "2"]
+    """With a network of the user's own, whose module the workers must import."""
+    Path("swept.py").write_text(NETWORK)
+    write(f"policy = 'swept:Net'\n[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
+    assert "--import swept" in canfield("sweep", "--config", "my.toml").err
+    arguments = ["sweep", "--config", "my.toml", "--import", "swept"]
+    command = [*CANFIELD, *arguments, "--workers", "2"]
     with subprocess.Popen(command) as process:
         wait_until(Path("sweeps/my/trial-002/checkpoint.npz").exists, process)
         process.send_signal(signal.SIGKILL)
     begun = [path.read_text() for path in sorted(Path("sweeps/my").glob("trial-*/settings.toml"))]
-    trials = json.loads(canfield("sweep", "--config", "my.toml", "--json").out)["trials"]
+    trials = json.loads(canfield(*arguments, "--json").out)["trials"]
     assert [trial["state"] for trial in trials] == ["complete"] * 3
     for trial, settings in zip(trials, begun, strict=True):
         assert f"learning_rate = {trial['settings']['learning_rate']}" in settings

@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from canfield_agents.players.networks.moves import MovesPolicy
     from canfield_agents.players.sb3 import from_sb3
     from canfield_train.runs.plots import plot_curves
     from canfield_train.runs.run import resume, train, train_planner
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from canfield_train.vec_env import make_sb3_env
 
 __all__ = [
+    "MovesPolicy",
     "Settings",
     "from_sb3",
     "make_sb3_env",
@@ -26,6 +28,7 @@ __all__ = [
 
 # Imported on first use, so that the command starts at once and works without torch.
 _HOMES = {
+    "MovesPolicy": "canfield_agents.players.networks.moves",
     "Settings": "canfield_train.settings",
     "from_sb3": "canfield_agents.players.sb3",
     "make_sb3_env": "canfield_train.vec_env",
@@ -41,6 +44,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in ("make_sb3_env", "save_policy"):
+    if name in ("MovesPolicy", "make_sb3_env", "save_policy"):
         _import_module("canfield_env.support.checks").require_extra("train", name)
     return getattr(_import_module(_HOMES[name]), name)

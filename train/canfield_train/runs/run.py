@@ -113,7 +113,7 @@ def checked_callbacks(callbacks: Any) -> list[Any]:
     if not callbacks:
         return []
     checks.require_extra("train", "training")
-    from canfield_train.ppo.callbacks import check_callbacks
+    from canfield_train.ppo.learner import check_callbacks
 
     return check_callbacks(callbacks)
 

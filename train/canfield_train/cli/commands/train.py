@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import Config, read_settings
 from canfield_train.runs.loop import Status
 from canfield_train.runs.run import advance_run, checked_callbacks, create_run, import_policy
-from canfield_train.settings import Settings
+from canfield_train.settings import FOR_CARD_ACTIONS, Settings
 
 
 def _widths(text: str) -> list[int]:
@@ -36,12 +37,19 @@ def _callback(text: str) -> Any:
     return import_named(module, name)()
 
 
-def _flag(field: dataclasses.Field[Any]) -> Any:
+def _help(field: dataclasses.Field[Any], with_cards: Mapping[str, Any]) -> str:
+    default = field.default
+    if default in (None, dataclasses.MISSING):
+        return str(field.metadata["help"])
+    shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
+    if field.name in with_cards:
+        shown += f"; with --actions cards, {with_cards[field.name]}"
+    return f"{field.metadata['help']}  [default: {shown}]"
+
+
+def _flag(field: dataclasses.Field[Any], about: str) -> Any:
     """The flag for one of the settings."""
     name, allowed = field.name.replace("_", "-"), field.metadata["allowed"]
-    shown = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-    has_default = shown not in (None, dataclasses.MISSING)
-    about = field.metadata["help"] + (f"  [default: {shown}]" if has_default else "")
     if field.name == "policy":
         return click.option("--policy", metavar="NAME", help=about)
     if field.name == "policy_kwargs":
@@ -61,6 +69,8 @@ def _flag(field: dataclasses.Field[Any]) -> Any:
 
 
 def _run_flags(kind: type[BaseSettings]) -> Any:
+    with_cards = FOR_CARD_ACTIONS if kind is Settings else {}
+    fields = [each for each in dataclasses.fields(kind) if each.name != "rules"]
     return options.together(
         click.option(
             "--out", type=options.PathText(), help="The new run folder.  [default: runs/TIME]"
@@ -70,7 +80,7 @@ def _run_flags(kind: type[BaseSettings]) -> Any:
         ),
         click.option("--resume", type=options.PathText(), help="Continue the run in this folder."),
         options.rule_flags,
-        *(_flag(each) for each in dataclasses.fields(kind) if each.name != "rules"),
+        *(_flag(each, _help(each, with_cards)) for each in fields),
         terminal.notices(),
     )
 
