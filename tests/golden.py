@@ -48,13 +48,11 @@ def members(thing):
         return []
     if not inspect.isclass(thing):
         return list(inspect.signature(thing).parameters)
-    takes_arguments = dataclasses.is_dataclass(thing) or thing in (
-        Game,
-        Games,
-        CanfieldEnv,
-        CanfieldVectorEnv,
-    )
-    arguments = list(inspect.signature(thing).parameters) if takes_arguments else []
+    arguments = []
+    if thing is canfield_train.Settings:  # it takes its fields as **keys
+        arguments = [field.name for field in dataclasses.fields(thing)]
+    elif dataclasses.is_dataclass(thing) or thing in (Game, Games, CanfieldEnv, CanfieldVectorEnv):
+        arguments = list(inspect.signature(thing).parameters)
     ours = [each for each in thing.__mro__ if each.__module__.startswith("canfield")]
     names = {name for each in ours for name in vars(each)}
     return arguments + sorted(n for n in names if n[0] != "_" and n not in arguments)

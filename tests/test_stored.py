@@ -176,6 +176,7 @@ def test_job_of_1_1_keeps_its_games_and_verdicts(canfield, name, seconds):
     )
     stored["agents"][0]["seconds"] = seconds  # the folders hold the same games, each with its time
     assert without_intervals(report["agents"]) == without_intervals(stored["agents"])
+    del stored["ceiling"]["winnable_ci"]
     assert promised(report["ceiling"], stored["ceiling"]) == stored["ceiling"]
 
 

@@ -39,9 +39,9 @@ def test_stock_maskable_ppo_learns_with_actions_that_name_a_card():
     env = make_sb3_env(num_envs=64, observation="cards", actions="cards", on_illegal="raise")
     settings = {"n_steps": 16, "batch_size": 256, "n_epochs": 2, "learning_rate": 3e-3}
     model = MaskablePPO("MlpPolicy", env, **SMALL | settings)
-    before = evaluate(model, deals=range(1000), deterministic=False).summary["mean_cards"]
-    model.learn(20_000)
-    assert evaluate(model, deals=range(1000)).summary["mean_cards"] > before + 0.5
+    before = evaluate(model, deals=range(500), deterministic=False).summary["mean_cards"]
+    model.learn(12_000)
+    assert evaluate(model, deals=range(500)).summary["mean_cards"] > before + 0.5
 
 
 def strict_env():

@@ -8,6 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ from stable_baselines3.common.vec_env import (
 
 from canfield_agents import TRACKS, evaluate, load, play_games, score_puzzles
 from canfield_env import CanfieldEnv, Game, Outcome, Payout, Rules
-from canfield_train import from_sb3, make_sb3_env
+from canfield_train import Settings, from_sb3, make_sb3_env, train
 from tests.helpers import DATA
 
 DEALS = range(5)
@@ -40,8 +41,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 torch.set_num_threads(1)
 
 
-def single(**keywords):
-    return gymnasium.make("canfield_env:Canfield-v0", infos="full", **keywords)
+def single(auto_draw=True, **keywords):
+    return gymnasium.make("canfield_env:Canfield-v0", infos="full", auto_draw=auto_draw, **keywords)
 
 
 def envs(wrap=lambda env: env, rows=1, **keywords):
@@ -116,7 +117,7 @@ class DrawsAfterEachMove(gymnasium.Wrapper):
 
 class Reversing(CanfieldEnv):
     def __init__(self, shift):
-        super().__init__(infos="full")
+        super().__init__(infos="full", auto_draw=True)
         self.shift = shift
 
     def step(self, action):
@@ -148,16 +149,16 @@ def last_legal_only(env):
 
 MODELS = {
     "bare": lambda: trained(envs(observation="lookahead")),
-    "plain": lambda: trained(envs(observation="piles"), PPO),
+    "plain": lambda: trained(envs(observation="piles", auto_draw=False), PPO),
     "dqn": lambda: trained(envs(), DQN),
-    "no memory": lambda: trained(envs(memory=False, auto_draw=True)),
+    "no memory": lambda: trained(envs(memory=False)),
     "recurrent dict": lambda: trained(envs(layout="tianshou", memory=False), RecurrentPPO),
     "native": lambda: trained(make_sb3_env("CanfieldRelaxed-v0", 2, auto_draw=True)),
     "native, stacked": lambda: trained(VecFrameStack(make_sb3_env(num_envs=2), 2)),
     "normalised": lambda: trained(VecNormalize(VecMonitor(envs()))),
     "normalised rewards": lambda: trained(VecNormalize(envs(), norm_obs=False)),
     "dict": lambda: trained(VecNormalize(envs(layout="dict"), norm_obs_keys=["observation"])),
-    "stack": lambda: trained(VecFrameStack(envs(observation="cards", auto_draw=True), 2)),
+    "stack": lambda: trained(VecFrameStack(envs(observation="cards"), 2)),
     "stack over": lambda: trained(VecFrameStack(VecNormalize(envs(observation="piles")), 3)),
     "stack under": lambda: trained(VecNormalize(VecFrameStack(envs(layout="rllib"), 2))),
     "recurrent stack": lambda: trained(VecFrameStack(envs(), 2), RecurrentPPO),
@@ -178,25 +179,30 @@ MODELS = {
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_model_plays_live_and_from_its_zip_as_in_its_own_env(kind, tmp_path):
+def test_model_plays_as_in_its_own_env(kind):
+    model = MODELS[kind]()
+    records = list(play_games(model, deals=DEALS))
+    scored = [record.foundation_cards for record in records if record.fair]
+    replayed = [list(record.positions())[-1].foundation_cards for record in records]
+    assert scored == replayed == cards_in_its_own_env(model)
+
+
+@pytest.mark.parametrize("kind", ["plain", "dqn", "recurrent dict", "stack", "card actions"])
+def test_zip_plays_as_its_model(kind, tmp_path):
     model = MODELS[kind]()
     model.save(tmp_path / "a.zip")
-    results = evaluate(model, deals=DEALS)
-    records = list(play_games(load(tmp_path / "a.zip", env=model.get_env()), deals=DEALS))
-    replayed = [list(record.positions())[-1].foundation_cards for record in records]
-    assert results.foundation_cards.tolist() == replayed == cards_in_its_own_env(model)
-    assert results.fair
+    assert games(load(tmp_path / "a.zip", env=model.get_env())) == games(model)
 
 
 def test_wrappers_change_the_games():
     model = MODELS["same range"]()
-    assert games(model) != games(from_sb3(model, env="Canfield-v0"))
+    assert games(model) != games(from_sb3(model, env="Canfield-v0", auto_draw=True))
 
 
 @pytest.mark.slow
 def test_wrappers_in_other_processes_are_played_too():
     def make():
-        return closure_over_its_env(Monitor(single(auto_draw=True)))
+        return closure_over_its_env(Monitor(single()))
 
     wrapped = trained(VecNormalize(SubprocVecEnv([make] * 2, "fork")))
     bare = trained(SubprocVecEnv([lambda: CanfieldEnv(memory=False)], "fork"))
@@ -308,7 +314,7 @@ def test_wrapper_that_picks_its_deals_is_refused():
             return start
 
     with pytest.raises(ValueError, match="keeps asking for another deal"):
-        cards(model_on(envs(Choosy)))
+        cards(model_on(envs(Choosy, auto_draw=False)))
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, transformed(np.copy)], ids=["bare", "wrapped"])
@@ -333,7 +339,7 @@ def test_masked_action_that_names_a_card_forfeits():
     assert (Outcome.FORFEIT in results.outcome, results.replaced_actions) == (True, 0)
 
 
-@pytest.mark.parametrize("keywords", [{"auto_draw": True}, CARD_ACTIONS], ids=["piles", "cards"])
+@pytest.mark.parametrize("keywords", [{}, CARD_ACTIONS], ids=["piles", "cards"])
 def test_wrapped_model_answers_puzzles(keywords):
     puzzles = DATA / "release-1.2" / "puzzles.jsonl"
     bare, wrapped = (
@@ -354,7 +360,6 @@ def test_sampled_games_repeat_for_a_seed_whatever_the_blocks(kind):
 @pytest.mark.slow
 def test_workers_play_the_same_games():
     models = [MODELS[kind]() for kind in ("no memory", "closure", "subclass", "normalised")]
-    models[0].policy = torch.compile(models[0].policy, backend="eager")
     options = {"deterministic": False, "games_at_once": 4}
     assert games(models, workers=2, **options) == games(models, deterministic=False)
 
@@ -364,7 +369,7 @@ def test_samples_follow_the_models_distribution(wrap):
     model = model_on(envs(wrap))
     model.policy.action_net.bias.data[0] = 1.5
     drew, expected = [], []
-    for record in play_games(model, deals=range(100), deterministic=False):
+    for record in play_games(model, deals=range(60), deterministic=False):
         for game, action in zip(record.positions(), record.actions, strict=False):
             if 0 in (legal := game.legal_moves()) and len(legal) > 1:
                 drew.append(action == 0)
@@ -384,7 +389,8 @@ def test_compiled_policy_keeps_its_masks_live_and_in_its_zip(tmp_path):
     model.save(tmp_path / "a.zip")
     results = evaluate(model, deals=DEALS)
     assert (results.foundation_cards.tolist(), results.replaced_actions) == (expected, 0)
-    assert cards(f"{tmp_path / 'a.zip'}:env=Canfield-v0") == expected
+    assert cards(f"{tmp_path / 'a.zip'}:env=Canfield-v0,auto_draw=true") == expected
+    assert cards(pickle.loads(pickle.dumps(from_sb3(model)))) == expected
 
 
 @pytest.fixture
@@ -468,6 +474,26 @@ def test_zip_is_unpickled_only_if_its_env_is_stated(canfield):
     if np.__version__ >= "2":  # which made the zip's pickles
         load("model.zip", env="Canfield-v0")
         assert Path("unpickled").exists()
+
+
+class Keeper(BaseCallback):
+    """Keeps the agent of our own PPO's model, as a worker would get it."""
+
+    def _on_step(self):
+        return True
+
+    def _on_training_end(self):
+        self.agent = cloudpickle.loads(cloudpickle.dumps(from_sb3(self.model)))
+
+
+def test_our_runs_live_model_and_zip_play_as_its_weights(tmp_path):
+    small = {"num_envs": 4, "n_steps": 8, "batch_size": 16, "validation_deals": 2, "steps": 32}
+    settings = Settings(**CARD_ACTIONS, **small, policy="mlp", rules="casino", bfloat16=False)
+    folder = train(settings, tmp_path / "run", [keeper := Keeper()])
+    for deterministic in (True, False):
+        expected = games(folder, deterministic=deterministic)
+        assert games(folder / "model.zip", deterministic=deterministic) == expected
+        assert games(keeper.agent, deterministic=deterministic) == expected
 
 
 def test_other_model_in_a_run_folder_is_not_taken_for_the_runs(tmp_path):

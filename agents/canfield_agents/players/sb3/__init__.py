@@ -1,10 +1,9 @@
-"""Stable-Baselines3 models as agents. Only using one imports torch."""
+"""Stable-Baselines3 models as agents. Only using one imports torch.
 
-from canfield_agents.players.sb3.models import (
-    NOTED_KEYWORDS,
-    from_sb3,
-    is_sb3_model,
-    load_sb3_zip,
-)
+`models` is the way in, and `assembly` joins a policy to its env. `playing` then plays it, behind
+wrappers through an `env_copy` whose innermost envs are those of `recording`.
+"""
 
-__all__ = ["NOTED_KEYWORDS", "from_sb3", "is_sb3_model", "load_sb3_zip"]
+from canfield_agents.players.sb3.models import from_sb3, is_sb3_model, load_sb3_zip
+
+__all__ = ["from_sb3", "is_sb3_model", "load_sb3_zip"]

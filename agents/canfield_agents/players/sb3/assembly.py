@@ -102,7 +102,7 @@ def _policy(kind: Any, spaces: Any, keywords: Mapping[str, Any], state: Any) -> 
 def agent_of_run(path: Path, rules: Rules | None) -> SB3Agent:
     """The zip in a run folder. Only its tensors are read: the run's weights say the rest."""
     weights, data = Weights.load(path.with_name(WEIGHTS_FILE)), _plain_data(path)
-    names = "rules", "observation", "memory", "auto_draw"
+    names = "rules", "observation", "memory", "auto_draw", "actions"
     env = CanfieldEnv(**{name: getattr(weights, name) for name in names})
     try:
         with zipfile.ZipFile(path) as archive, archive.open("policy.pth") as file:

@@ -10,7 +10,6 @@ from canfield_agents.players.weights import WEIGHTS_FILE
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
 
-NOTED_KEYWORDS = "noted_env_keywords"  # the attribute in which our own models note their env's
 RUN_ZIP = "model.zip"  # in a run folder
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
 
 from canfield_agents.agent import Actions, BuiltIn, gumbel_noise
@@ -31,41 +32,51 @@ def takes_masks(policy: Any) -> bool:
 
 
 class _Decisions:
-    """A policy's choices along some games, of which fewer and fewer may be asked about."""
+    """A policy's choices along some games, each of which has a seed."""
 
     def __init__(self, policy: Any, seeds: NDArray[np.int64], deterministic: bool) -> None:
         self.takes_masks = takes_masks(policy)
         self._policy, self._seeds, self._deterministic = policy, seeds, deterministic
-        self._state: tuple[Array, ...] | None = None  # of a recurrent one: (layers, rows, units)
+        self._state: Any = None  # of a recurrent policy
         self._step = 0
 
-    def keep(self, rows: NDArray[np.bool_]) -> None:
-        self._seeds = self._seeds[rows]
-        if self._state is not None:
-            self._state = tuple(part[:, rows] for part in self._state)
+    def rows_to_ask(self, running: list[int]) -> list[int]:
+        """A policy that has a state must be asked about its finished games too."""
+        may_have_state = self._step == 0 or self._state is not None
+        return list(range(len(self._seeds))) if may_have_state else running
 
-    def choose(self, observations: Any, masks: Array | None) -> Array:
+    def choose(self, observations: Any, masks: Array | None, rows: list[int] | slice) -> Array:
         """It samples by our own numbers: torch's would depend on the other rows."""
         policy, was_training = self._policy, self._policy.training
         keywords = {"action_masks": masks} if self.takes_masks else {}
-        if not self._deterministic:
-            policy.action_dist.distribution = None
         try:
-            likeliest, self._state = policy.predict(
+            chosen, self._state = policy.predict(
                 observations, state=self._state, deterministic=True, **keywords
             )
+            if not self._deterministic:
+                logits = self._logits(observations, keywords)
+                noise = gumbel_noise(self._seeds[rows], self._step, logits.shape[1])
+                chosen = (logits + noise).argmax(axis=1)
         finally:
             if was_training:
                 policy.set_training_mode(True)
-        if self._deterministic:
-            return np.asarray(likeliest)
-        distribution = policy.action_dist.distribution
-        if not isinstance(distribution, torch.distributions.Categorical):
-            raise ValueError("deterministic=False needs a policy with one categorical distribution")
-        logits = distribution.logits.float().cpu().numpy()
-        noise = gumbel_noise(self._seeds, self._step, logits.shape[1])
         self._step += 1
-        return np.asarray((logits + noise).argmax(axis=1))
+        return np.asarray(chosen)
+
+    @torch.no_grad()
+    def _logits(self, observations: Any, keywords: dict[str, Any]) -> Array:
+        policy, found = self._policy, None
+        if self._state is None:
+            seen = policy.obs_to_tensor(observations)[0]
+            found = policy.get_distribution(seen, **keywords).distribution
+        elif isinstance(policy, RecurrentActorCriticPolicy):
+            found = policy.action_dist.distribution  # as `predict` has just left it
+        if not isinstance(found, torch.distributions.Categorical):
+            raise ValueError(
+                "deterministic=False needs a policy with one categorical distribution, and with "
+                "no state unless it is RecurrentPPO's"
+            )
+        return np.asarray(found.logits.float().cpu())
 
 
 class SB3Agent(BuiltIn):
@@ -78,7 +89,7 @@ class SB3Agent(BuiltIn):
         self.name, self.trained_rules, self._policy = name, self.rules, policy
         self.observation, self.actions = keywords["observation"], keywords["actions"]
         self.memory, self.auto_draw = keywords["memory"], keywords["auto_draw"]
-        self.has_distribution = hasattr(policy, "action_dist")
+        self.has_distribution = hasattr(policy, "get_distribution")
         self._layout = LAYOUTS[keywords["layout"]]
         self._decisions: _Decisions | None = None
         self.rules = rules or self.trained_rules
@@ -98,7 +109,7 @@ class SB3Agent(BuiltIn):
             seeds = self._row_seeds(len(masks))
             self._decisions = _Decisions(self._policy, seeds, self.deterministic)
         seen = observations if self._layout is None else self._layout.wrap(observations, masks)
-        chosen = self._decisions.choose(seen, masks)
+        chosen = self._decisions.choose(seen, masks, slice(None))
         is_legal = masks[np.arange(len(masks)), chosen]
         self.replaced_actions += int(np.count_nonzero(~is_legal & (masks.sum(axis=1) > 1)))
         actions: Actions = np.where(is_legal, chosen, masks.argmax(axis=1))
@@ -186,7 +197,6 @@ class _Group:
         self._seed = int(seeds[0])
         with _own_randomness(self._seed):
             self._seen = self._rows.begin(self._env, [int(seed) % 2**64 for seed in seeds])
-        self._asked = np.arange(len(games))
 
     @property
     def is_over(self) -> bool:
@@ -200,15 +210,12 @@ class _Group:
         return self.recorders[0].game.observe().tobytes(), shown
 
     def step(self) -> None:
-        is_running = np.isin(self._asked, self._rows.running)
-        self._decisions.keep(is_running)
-        rows = self._asked = self._asked[is_running]
-        seen = self._seen
+        rows, seen = self._decisions.rows_to_ask(self._rows.running), self._seen
         seen = {key: seen[key][rows] for key in seen} if isinstance(seen, dict) else seen[rows]
         self._seed += 1
         with _own_randomness(self._seed):
             masks = self._masks()[rows] if self._decisions.takes_masks else None
-            chosen = self._decisions.choose(seen, masks)
+            chosen = self._decisions.choose(seen, masks, rows)
             actions = np.zeros((self._env.num_envs, *chosen.shape[1:]), chosen.dtype)
             actions[rows] = chosen
             self._seen = self._env.step(actions)[0]
