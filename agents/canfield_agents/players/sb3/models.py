@@ -86,9 +86,10 @@ def load_sb3_zip(
     is_a_runs = path.name == RUN_ZIP and path.with_name(WEIGHTS_FILE).is_file()
     if env is None and (not is_a_runs or normalize or keywords):
         raise ValueError(
-            f"{path} does not say which env it was trained in: give {path}:env=Canfield-v0, with "
-            f"any keywords after it, as in ,auto_draw=true; or {path}:env=module:function, for a "
-            "function that makes the env with its wrappers. Loading a zip runs code stored in it"
+            f"{path} does not say which env it was trained in. Give {path}:env=Canfield-v0 with "
+            "the keywords of its training (env=Canfield-v0,auto_draw=true), or "
+            f"{path}:env=module:function for a function that makes the env with its wrappers. "
+            "Loading a zip runs code that is stored in it"
         )
     checks.require_extra("train", "a Stable-Baselines3 zip")
     from canfield_agents.players.sb3 import assembly
