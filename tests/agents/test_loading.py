@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 from canfield_agents import compare, evaluate, load, play_games
-from canfield_agents.players import weights
 from canfield_agents.players.weights import Weights
 from canfield_env import Payout, Rules
-from tests.helpers import DATA
+from tests.helpers import DATA, ROOT
 
 WEIGHTS = Weights(
     {"weight0": np.zeros((27, 328), "f"), "bias0": np.arange(27, dtype="f")}, "features", Rules()
@@ -74,14 +73,13 @@ def test_commands_play_the_rules_of_the_training_unless_told(runs, canfield):
 
 
 def test_planners_run_and_a_sweep_carry_their_rules(canfield):
-    shipped = Path(weights.__file__).parent.parent / "weights"
+    shipped = ROOT / "agents" / "canfield_agents" / "weights"
     assert load(shipped / "planner-casino.npz").rules == Rules.preset("casino")
     for seed in shutil.copytree(DATA / "format-1" / "sweep", Path("sweep")).glob("*/weights.npz"):
         dataclasses.replace(Weights.load(seed), rules=OWN_RULES).save(seed)
     assert evaluate("sweep", deals=[0]).rules == OWN_RULES
 
 
-@pytest.mark.filterwarnings("ignore:.*trained under other rules")
 def test_agents_that_were_trained_under_different_rules_need_them_said(runs, canfield, module):
     dataclasses.replace(WEIGHTS, rules=Rules(payout=Payout(10, 3))).save("cheap.npz")
     for agents in (["own", "plain"], ["plain", "cheap.npz"], ["my_agents:trained"]):
@@ -142,12 +140,13 @@ def test_weights_refuse_rules_that_they_cannot_play(path):
 
 
 @pytest.mark.parametrize(
-    ("constant", "cause"), [("ENV_VERSION", "env version 7"), ("FORMAT_VERSION", "newer")]
+    ("key", "cause"), [("env_version", "env version 7"), ("format_version", "newer")]
 )
-def test_weights_from_the_future_are_refused(path, monkeypatch, constant, cause):
-    with monkeypatch.context() as patch:
-        patch.setattr(weights, constant, 7)
-        WEIGHTS.save(path)
+def test_weights_from_the_future_are_refused(path, key, cause):
+    with np.load(path) as file:
+        arrays = dict(file)
+    header = json.dumps(json.loads(arrays["header"].tobytes()) | {key: 7})
+    np.savez(path, **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})
     with pytest.raises(ValueError, match=cause):
         load(path)
 

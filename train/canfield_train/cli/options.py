@@ -79,7 +79,7 @@ rule_flags: Callable[[Any], Any] = together(
         type=click.Choice(list(PRESETS)),
         help="The variant. In classic a whole column may move onto another, in casino none may and "
         "base cards must go up, and in relaxed any run may. The next five flags change one rule "
-        "each.  [default: those that the agents were trained under, or else classic]",
+        "each.  [default: classic, unless a trained agent or a config has others]",
     ),
     click.option(
         "--column-moves",
