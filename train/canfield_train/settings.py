@@ -21,10 +21,13 @@ FOR_CARD_ACTIONS = {
     "observation": "cards",
     "policy": "moves",
     "num_envs": 256,
+    "n_steps": 8,
     "batch_size": 512,
-    "learning_rate": 3e-3,
+    "learning_rate": 1e-2,
     "gamma": 1.0,
-    "gae_lambda": 0.95,
+    "gae_lambda": 0.8,
+    "ent_coef": 0.04,
+    "vf_coef": 6.0,  # the cards' rows learn much more from the value than from the policy
 }
 _POLICY = re.compile(r"mlp|cards|moves|lstm|[^\W\d][\w.]*:[^\W\d]\w*")
 

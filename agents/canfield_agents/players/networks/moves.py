@@ -13,7 +13,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import Tensor, nn
 from torch.nn import functional
 
-from canfield_env.constants import CARD_ACTIONS, COLUMNS, DECK, RANKS, SUITS, TALON
+from canfield_env.constants import CARD_ACTIONS, COLUMNS, DECK, PARENTS, RANKS, SUITS, TALON
 from canfield_env.engine.observe import card_rows as entry
 from canfield_env.support import checks
 
@@ -22,6 +22,7 @@ IN_REACH = entry.IN_REACH
 CARD_INPUTS = 24
 TABLE_ROWS, TABLE_FACTS = 8, 16
 MOVE_ROWS, MOVE_FACTS = 7, 10
+_LOWER_PARENT = torch.tensor([min(parents, default=DECK) for parents in PARENTS])
 
 
 class MovesNetwork(nn.Module):
@@ -194,7 +195,7 @@ def _read_moves(
     is_card = deck == card  # nowhere for a look
     own, place = (is_card[..., None] * seen).sum(1), (is_card * places).sum(1, keepdim=True)
     is_onto = (actions[:, None] > 0) & ((kind == 1) | (kind == 2))
-    is_parent = is_onto & (deck == ((card + SUITS) ^ 2) // 2 * 2 + kind - 1)
+    is_parent = is_onto & (deck == _LOWER_PARENT.to(seen.device)[card] + kind - 1)
 
     from_talon = own[:, [entry.IN_WASTE]] + own[:, [entry.IN_STOCK]]
     in_talon = from_talon * (seen[..., entry.IN_WASTE] + seen[..., entry.IN_STOCK])

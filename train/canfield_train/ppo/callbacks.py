@@ -1,1 +1,0 @@
-from canfield_train.ppo.learner import check_callbacks as check_callbacks
