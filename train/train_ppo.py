@@ -53,7 +53,7 @@ def main(settings: Settings) -> None:
         model.learn(settings.steps, log_interval=20)
         model.save(file)
 
-    for agent in ("random", "greedy", canfield_train.from_sb3(model)):
+    for agent in ("random", "greedy", model):
         summary = canfield_agents.evaluate(agent, "classic", range(settings.test_deals)).summary
         print(
             f"{summary['name']}: {summary['win_rate']:.1%} won, {summary['mean_cards']:.1f} cards"

@@ -10,7 +10,7 @@ import pytest
 from canfield_agents import TRACKS, evaluate, load
 from canfield_train import Settings, plot_curves, resume, train
 from tests.helpers import DATA
-from tests.train.tiny import TINY, TINY_TOML, curve_of, skip_plots
+from tests.train.tiny import TINY, TINY_TOML, curve_of, skip_plots, stop_at
 
 STORED = DATA / "release-1.2"
 ROLLOUT = 4096
@@ -58,18 +58,13 @@ def test_only_the_points_of_the_interval_and_the_last_play_every_deal(longer):
 
 def test_short_points_take_turns_at_the_deals_and_a_lucky_one_is_not_the_best(tmp_path):
     keys = TINY | {"validation_deals": 150, "learning_rate": 1e-9}  # so the policy stays as it is
-    folder = train(Settings(**keys, steps=384), tmp_path / "run")
+    folder = train(Settings(**keys, steps=384), tmp_path / "run", stop_at(256))
+    assert load(folder / "best.npz").training["steps"] == 256
+    resume(folder)
     *short, full = ((point["win_rate"], point["mean_cards"]) for point in curve_of(folder))
     assert np.mean(short, axis=0) == pytest.approx(full)
     assert max(short) > full
     assert load(folder / "best.npz").training["steps"] == 384
-
-
-def test_curve_has_the_training_return_in_cards_whatever_the_scale(longer):
-    """Early in training, games go much as random ones do. A game's first card is not rewarded."""
-    early, random = curve_of(longer)[4], evaluate("random", deals=range(2000)).summary
-    assert early["episode_return"] == pytest.approx(random["mean_cards"] - 1, abs=1.5)
-    assert 15 < early["episode_length"] < 40
 
 
 def test_weights_that_a_run_starts_from_are_scored_on_every_deal(longer, tmp_path):

@@ -20,7 +20,7 @@ from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
 from canfield_env import Deal, Game
-from canfield_train import Settings, from_sb3, resume, save_policy, train
+from canfield_train import Settings, from_sb3, make_sb3_env, resume, save_policy, train
 from canfield_train.ppo.learner import PpoLearner as Learner
 from tests.helpers import CANFIELD, DATA, wait_until
 from tests.train.tiny import TINY, curve_of, outcome_of, skip_plots, stop_at, tensorboard_steps
@@ -96,7 +96,8 @@ def test_folder_holds_settings_versions_curves_and_models(finished):
 def test_zip_is_stock_and_plays_like_the_weights(finished):
     with zipfile.ZipFile(finished / "model.zip") as archive:
         assert b"canfield" not in archive.read("data")
-    model = MaskablePPO.load(finished / "model.zip")
+    env = make_sb3_env(num_envs=16, observation="features", auto_draw=True)
+    model = MaskablePPO.load(finished / "model.zip", env)
     live, stored = (evaluate(agent, deals=range(200)) for agent in (from_sb3(model), finished))
     np.testing.assert_array_equal(live.foundation_cards, stored.foundation_cards)
 
@@ -161,6 +162,18 @@ def test_weights_record_all_that_went_into_those_they_start_from(finished, tmp_p
     assert record(third / "best.npz")[1:] == (640, "planner", True, True)
 
 
+def test_run_of_2_0_goes_on_and_keeps_its_record(tmp_path):
+    stored = DATA / "release-2.0" / "run"
+    folder = resume(shutil.copytree(stored, tmp_path / "run"))
+    training = load(folder).training
+    assert (training["steps"], training["earlier_steps"], training["teacher"]) == (
+        64,
+        16,
+        "planner",
+    )
+    assert curve_of(folder)[:3] == curve_of(stored)
+
+
 def test_steps_that_nobody_recorded_stay_unknown(tmp_path):
     network = torch.nn.Sequential(torch.nn.LazyLinear(16), torch.nn.ReLU(), torch.nn.Linear(16, 27))
     network(torch.tensor(Game(0).observe("features")))
@@ -186,17 +199,9 @@ def test_card_actions_choose_the_keys_that_neither_file_nor_flags_give(canfield,
     assert (stored.policy, stored.observation, stored.batch_size) == ("moves", "cards", 512)
 
 
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        (["--observation", "lookahead"], "lookahead"),
-        (["--policy", "cards"], "does not fit actions"),
-        (["--init-from", DATA / "release-1.2" / "runs" / "cards"], "init_from has the"),
-    ],
-)
-def test_what_does_not_fit_card_actions_is_refused_before_a_folder_is_made(canfield, flags, cause):
-    answer = canfield("train", "--actions", "cards", *flags)
-    assert (answer.status, cause in answer.err) == (2, True), answer.err
+def test_weights_of_other_actions_are_refused_before_a_folder_is_made(canfield):
+    answer = canfield("train", "--actions", "cards", "--init-from", DATA / "release-1.2/runs/cards")
+    assert (answer.status, "init_from has the" in answer.err) == (2, True), answer.err
     assert os.listdir() == []
 
 

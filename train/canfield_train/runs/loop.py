@@ -229,11 +229,10 @@ class Loop:
         return point.get("deals", self._settings.validation_deals)
 
     def _best_point(self) -> Point:
-        """A lucky score on fewer deals must not win, so the number of deals comes first."""
-        return max(
-            self._curve[self._first_contender :],
-            key=lambda point: (self._deals_of(point), point["win_rate"], point["mean_cards"]),
-        )
+        """The best full point. A short one may be lucky, so until there is one, the latest."""
+        contenders, deals = self._curve[self._first_contender :], self._settings.validation_deals
+        full = [point for point in contenders if self._deals_of(point) == deals]
+        return max(full or contenders[-1:], key=lambda point: [point[key] for key in SCORES])
 
     def _save(self) -> None:
         arrays = self._learner.state() | {f"best/{key}": each for key, each in self._best.items()}
