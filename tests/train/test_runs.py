@@ -174,6 +174,14 @@ def test_run_of_2_0_goes_on_and_keeps_its_record(tmp_path):
     assert curve_of(folder)[:3] == curve_of(stored)
 
 
+@pytest.mark.parametrize(("lost", "earlier_steps"), [((), 16), (["initial.npz"], None)])
+def test_run_of_1_2_learns_what_it_started_from_when_it_goes_on(tmp_path, lost, earlier_steps):
+    stored = DATA / "release-1.2" / "runs" / "from-taught"
+    folder = shutil.copytree(stored, tmp_path / "run", ignore=shutil.ignore_patterns(*lost))
+    training = load(resume(folder, steps=32)).training
+    assert (training["earlier_steps"], training["teacher"]) == (earlier_steps, "planner")
+
+
 def test_steps_that_nobody_recorded_stay_unknown(tmp_path):
     network = torch.nn.Sequential(torch.nn.LazyLinear(16), torch.nn.ReLU(), torch.nn.Linear(16, 27))
     network(torch.tensor(Game(0).observe("features")))

@@ -1,10 +1,10 @@
 """The learning curves in folders, as a plot."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from canfield_agents import evaluate, sweep_folder
 from canfield_agents.tracks.entry import ENTRY_FILE, read_about
@@ -12,7 +12,6 @@ from canfield_agents.tracks.track import as_track
 from canfield_env import VALIDATION_DEALS, Rules
 from canfield_env.support import checks
 from canfield_train.base_settings import BaseSettings
-from canfield_train.learner import Point
 from canfield_train.runs.config import KINDS, read_settings
 from canfield_train.runs.curves import SCORES, read_curve
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BASELINES = ("random", "greedy")
+_Curve = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Method:
 
     name: str
     rules: Rules
-    curves: Sequence[Sequence[Point]]
+    curves: Sequence[_Curve]
     deals: int = 1000
     failed_seeds: int = 0
 
@@ -52,7 +52,7 @@ def plot_curves(folders: Iterable[str | os.PathLike[str]] | str | os.PathLike[st
     return _draw([_read(Path(folder)) for folder in listed])
 
 
-def plot_curve(points: Sequence[Point], settings: BaseSettings, file: IO[bytes]) -> None:
+def plot_curve(points: _Curve, settings: BaseSettings, file: IO[bytes]) -> None:
     """Write the picture in a run's own folder."""
     method = _Method("policy", settings.game, [points], settings.validation_deals)
     _draw([method]).savefig(file, format="png")
