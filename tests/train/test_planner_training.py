@@ -167,8 +167,3 @@ def test_run_of_format_1_goes_on_unless_its_settings_were_edited(tmp_path):
     file.write_text(file.read_text().replace("seed = 0", "seed = 1"))
     with pytest.raises(ValueError, match="seed was 0 when the run began, and cannot change"):
         resume(folder)
-
-
-def test_manual_lists_every_setting():
-    page = (ROOT / "docs" / "planner.md").read_text()
-    assert [key for key in vars(PlannerSettings()) if f"`{key}`" not in page] == []

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import re
@@ -5,6 +6,7 @@ import shutil
 import signal
 import statistics
 import subprocess
+import threading
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,9 +15,18 @@ import pytest
 
 import canfield_train
 from canfield_agents import evaluate
+from canfield_agents.jobs.pool import Pool
 from canfield_train import Settings, train
 from tests.helpers import CANFIELD, DATA, wait_until
-from tests.train.tiny import TINY, TINY_TOML, curve_of, outcome_of, skip_plots, stop_at
+from tests.train.tiny import (
+    TINY,
+    TINY_TOML,
+    curve_of,
+    outcome_of,
+    skip_plots,
+    stop_at,
+    tensorboard_steps,
+)
 
 SEARCH = "[sweep.search]\nlearning_rate = {low = 1e-4, high = 0.1, log = true}\n"
 NETWORK = """
@@ -62,6 +73,16 @@ def test_sweep_of_card_actions_has_the_settings_that_suit_them(canfield):
     stored = tomllib.loads(Path("s/trial-000-seed-1/settings.toml").read_text())
     assert (stored["policy"], stored["gamma"], stored["ent_coef"]) == ("moves", 1, 0.5)
     assert canfield("evaluate", "s", "--deals", 2).status == 0
+
+
+def test_workers_without_the_disk_give_the_same_run(canfield, monkeypatch):
+    elsewhere = contextlib.nullcontext(Pool(is_remote=True, shares_disk=False))
+    monkeypatch.setattr("canfield_train.sweeps.sweep.open_pool", lambda *arguments: elsewhere)
+    monkeypatch.setattr("canfield_agents.jobs.pool.is_worker", threading.Event())
+    write("[sweep]\nseeds = 1")
+    seed = canfield_train.sweep("my.toml", "s") / "seed-0"
+    assert outcome_of(seed) == outcome_of(train(Settings(**TINY, steps=512), "alone"))
+    assert tensorboard_steps(seed) == [0, 128, 256, 384, 512]
 
 
 def test_sweep_notices_another_curriculum(canfield):
