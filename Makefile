@@ -6,10 +6,10 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 # A batch of the defaults is too small to share among more than four.
 THREADS ?= $(shell $(BIN)/python -c "import loky; print(min(loky.cpu_count(True), 4))")
 
-.PHONY: quickstart test test-slow lint
+.PHONY: quickstart test test-slow lint docs
 
 quickstart: $(VENV)/.train
-	@run=$$($(BIN)/canfield train --minutes 3 --threads $(THREADS)) && $(BIN)/canfield evaluate random greedy "$$run"
+	@run=$$($(BIN)/canfield train --actions cards --minutes 3 --threads $(THREADS)) && $(BIN)/canfield evaluate random greedy "$$run"
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not slow"
@@ -20,7 +20,11 @@ test-slow: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+docs: $(VENV)/.dev
+	$(BIN)/sphinx-build -q -W --keep-going docs docs/_build
 
 # Each of these files marks that the extra of its name is installed.
 $(VENV)/.train $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt

@@ -1,4 +1,4 @@
-"""Training steps a second: beside stock MaskablePPO, on two threads, and with the graph network.
+"""Training steps a second: beside stock MaskablePPO, on two threads, and beside plain torch.
 
 Usage: python benchmarks/training.py
 
@@ -15,52 +15,62 @@ import gymnasium
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from canfield_agents.players.networks.cards import CardsNetwork
+from canfield_agents.players.networks.moves import MovesNetwork
 from canfield_train import Settings
 from canfield_train.ppo.learner import PpoLearner
 from canfield_train.ppo.model import model_arguments
 
 ROUNDS = 9
+STEPS = Settings().rollout  # of a round
 CARDS = {"observation": "cards", "policy": "cards"}
+MOVES = {"actions": "cards"}
 
-Update = Callable[[], object]
+Round = Callable[[], object]
 
 
-def ours(plain_graph: bool = False, **keys: Any) -> Update:
-    learner = PpoLearner(Settings(**keys))
-    if plain_graph:
+def ours(plain: type | None = None, **keys: Any) -> Round:
+    """`plain` is the network's class in plain torch, to take the place of the compiled one."""
+    settings = Settings(**keys)
+    learner = PpoLearner(settings)
+    if plain:
         network: Any = learner.model.policy.network
-        network.read_out = network.plain_read_out
-    return lambda: learner.learn(1e-3)
+        network.__class__ = plain
+    return lambda: [learner.learn(1e-3) for _ in range(STEPS // settings.rollout)]
 
 
-def stock() -> Update:
+def stock() -> Round:
     def make() -> gymnasium.Env[object, object]:
         return gymnasium.make("Canfield-v0", observation=settings.observation, auto_draw=True)
 
     settings = Settings()
     env = DummyVecEnv([make] * settings.num_envs)
     model = MaskablePPO("MlpPolicy", env, seed=0, **model_arguments(settings))
-    return lambda: model.learn(settings.rollout, reset_num_timesteps=False)
+    return lambda: model.learn(STEPS, reset_num_timesteps=False)
 
 
-def timed(update: Update) -> float:
+def timed(work: Round) -> float:
     started = perf_counter()
-    update()
+    work()
     return perf_counter() - started
 
 
-def compare(title: str, one: Update, other: Update) -> None:
+def compare(title: str, one: Round, other: Round) -> None:
     _, *rounds = ((timed(one), timed(other)) for _ in range(1 + ROUNDS))
     ratio = statistics.median(theirs / mine for mine, theirs in rounds)
-    mine, theirs = (Settings().rollout / statistics.median(t) for t in zip(*rounds, strict=True))
+    mine, theirs = (STEPS / statistics.median(t) for t in zip(*rounds, strict=True))
     print(f"{title:44} {ratio:5.2f}x   {mine:,.0f} steps/s against {theirs:,.0f}", flush=True)
 
 
+def compare_threads(title: str, **keys: Any) -> None:
+    compare(f"{title}, two threads / one", ours(threads=2, **keys), ours(threads=1, **keys))
+
+
 if __name__ == "__main__":
+    compare("card actions / in plain torch", ours(None, **MOVES), ours(MovesNetwork, **MOVES))
+    compare_threads("card actions", **MOVES)
     compare("the defaults / stock MaskablePPO", ours(), stock())
-    compare("the defaults, two threads / one", ours(threads=2), ours())
-    compare("taught, two threads / one", *(ours(teacher="planner", threads=n) for n in (2, 1)))
-    compare("the graph network / in plain torch", ours(False, **CARDS), ours(True, **CARDS))
-    compare(
-        "the graph network, two threads / one", *(ours(False, threads=n, **CARDS) for n in (2, 1))
-    )
+    compare_threads("the defaults")
+    compare_threads("taught", teacher="planner")
+    compare("the graph network / in plain torch", ours(None, **CARDS), ours(CardsNetwork, **CARDS))
+    compare_threads("the graph network", **CARDS)

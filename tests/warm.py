@@ -43,6 +43,7 @@ evaluate(["planner:nodes=1", "search:guided=true,budget=1,nodes=1"], deals=[0])
 import torch
 from canfield_agents.players.networks.making import make_network
 make_network("cards", {}, "cards", Rules())(torch.zeros(1, 52, 27))[0].sum().backward()
+make_network("moves", {}, "cards", Rules(), "cards")(torch.zeros(1, 52, 32))[0].sum().backward()
 """,
 )
 

@@ -143,7 +143,7 @@ class Settings(BaseSettings):
         *ACTION_KINDS,
     )
     muon_rate: float = setting(
-        0.01,
+        0.007,
         "Muon's starting rate for the hidden matrices of moves; 0 leaves them to Adam.",
         0,
         1.0,

@@ -12,6 +12,7 @@ from canfield_agents.players.networks import making
 from canfield_agents.players.weights import MLP, MOVES
 from canfield_train.ppo.algorithm import RunPPO, hidden_features
 from canfield_train.ppo.buffer import QuickBuffer  # which the zips of release 1.1 look for here
+from canfield_train.ppo.muon import AdamWithMuon
 from canfield_train.ppo.policies import NetworkPolicy, QuickPolicy
 from canfield_train.settings import Settings
 
@@ -70,6 +71,8 @@ def quick_model(settings: Settings, env: Any) -> RunPPO:
     # torch's sharing of each operation, which any other network gets.
     if settings.policy in (MLP, "cards", MOVES) and device == "cpu":
         policy.threads = settings.threads
+    if isinstance(policy.optimizer, AdamWithMuon):
+        policy.optimizer.threads = policy.threads
     torch.set_num_threads(settings.threads // policy.threads)
     return model
 

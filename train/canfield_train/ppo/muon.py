@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from canfield_env.support.threads import share
+
 _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.7750, 2.0315  # it draws every singular value toward 1
 _ITERATIONS = 5
@@ -19,25 +21,27 @@ class AdamWithMuon(torch.optim.Adam):
         ratio: Muon's rate, as a multiple of Adam's.
     """
 
+    threads = 1
+
     def __init__(
         self, parameters: Iterable[Tensor], matrices: list[Tensor], ratio: float, **keywords: Any
     ) -> None:
         super().__init__(parameters, **keywords)
-        self._matrices, self._ratio = matrices, ratio
+        self._matrices, self._ratio = sorted(matrices, key=Tensor.numel, reverse=True), ratio
+        for matrix in matrices:  # here, so that threads cannot change the order of the states
+            self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+
+    def step(self, closure: Any = None) -> Any:
+        share(self._move, [each for each in self._matrices if each.grad is not None], self.threads)
+        return super().step(closure)
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        rate = self.param_groups[0]["lr"] * self._ratio
-        for matrix in self._matrices:
-            gradient, state = matrix.grad, self.state[matrix]
-            if gradient is None:
-                continue
-            if "momentum" not in state:
-                state["momentum"] = torch.zeros_like(matrix)
-            state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-            matrix.sub_(_orthogonal(gradient.lerp(state["momentum"], _MOMENTUM)), alpha=rate)
-            matrix.grad = None  # so that Adam passes over it
-        return super().step(closure)
+    def _move(self, matrix: Any) -> None:
+        state, rate = self.state[matrix], self.param_groups[0]["lr"] * self._ratio
+        momentum = state["momentum"].to(matrix.device).lerp(matrix.grad, 1 - _MOMENTUM)
+        state["momentum"] = momentum
+        matrix.sub_(_orthogonal(matrix.grad.lerp(momentum, _MOMENTUM)), alpha=rate)
+        matrix.grad = None  # so that Adam passes over it
 
 
 def _orthogonal(update: Tensor) -> Tensor:
