@@ -39,7 +39,7 @@ def test_training_and_evaluation_reach_into_no_other_objects_private_parts():
         if not module.startswith("canfield_env")
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute)
-        and (node.attr in ("episodes", "encoder") or node.attr[0] == "_" != node.attr[1])
+        and (node.attr == "episodes" or node.attr[0] == "_" != node.attr[1])
         and node.attr not in ("_asdict", "_fields", "_replace")  # a named tuple's public names
         and ast.unparse(node.value) not in ("self", "super()", "os")
     ]

@@ -116,6 +116,7 @@ def test_policy_plays_without_torch_whatever_its_critic_and_observation(name):
 
 @pytest.mark.parametrize("policy", ["mlp", "lstm", "my_networks:Noisy"])
 def test_privileged_state_reaches_the_critic_and_never_the_actor(policy):
+    importlib.import_module("my_networks")
     shown = []
     for seed in (0, 1):
         keys = {"policy": policy, "privileged": True, "auto_draw": False, "n_steps": 1}
@@ -177,6 +178,7 @@ def test_init_from_starts_at_those_weights_and_keeps_a_copy(name):
 
 
 def test_each_update_draws_other_noise():
+    importlib.import_module("my_networks")
     learner, noise = Learner(SMALL.changed(POLICIES["module"] | {"batch_size": 128})), set()
 
     def note(layer, inputs, output):

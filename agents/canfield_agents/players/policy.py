@@ -2,12 +2,11 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
 from importlib import resources
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from threadpoolctl import ThreadpoolController
 
 from canfield_agents.agent import Actions, BuiltIn
@@ -24,7 +23,15 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class TrainedAgent(BuiltIn):
+class Actor(Protocol):
+    """From float32 observations to logits. A recurrent one also carries a state along."""
+
+    is_recurrent: bool
+
+    def __call__(self, observations: Array, state: Any) -> tuple[Array, Any]: ...
+
+
+class PolicyAgent(BuiltIn):
     """Plays the legal action that a trained network likes best.
 
     Attributes:
@@ -33,10 +40,13 @@ class TrainedAgent(BuiltIn):
 
     has_distribution = True
 
-    def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
+    def __init__(self, weights: Weights, rules: RulesLike, name: str, actor: Actor) -> None:
         super().__init__(rules)
         self.name, self.observation, self.training = name, weights.observation, weights.training
         self.memory, self.actions = weights.memory, weights.actions
+        self._actor, self._state = actor, None
+        if actor.is_recurrent:  # it must be shown the same steps as in training
+            self.auto_draw = weights.auto_draw
         count = action_count(self.rules, self.actions)
         if weights.encoder.action_count != count:
             raise ValueError(
@@ -44,78 +54,77 @@ class TrainedAgent(BuiltIn):
                 f"{weights.encoder.action_count} actions; {self.rules} has {count}"
             )
 
+    def reset(self, seeds: ArrayLike) -> None:
+        super().reset(seeds)
+        self._state = None
+
     def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
-        rows = np.flatnonzero(np.count_nonzero(masks, axis=1) > 1)
+        has_choice = np.count_nonzero(masks, axis=1) > 1
+        rows = np.flatnonzero(has_choice | self._actor.is_recurrent)
+        seen = observations[rows].astype(np.float32, copy=False)
+        if not np.isfinite(seen).all():
+            raise ValueError("the observations hold values that are not finite")
         logits = np.zeros(masks.shape, np.float32)
-        logits[rows] = self._logits(observations, rows)
+        if len(rows):
+            logits[rows], self._state = self._actor(seen, self._state)
         if np.isnan(logits).any():
             raise ValueError(f"the network of {self.name} gives logits that are not numbers")
         return self._pick(logits, masks)
 
-    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
-        """Of the rows that have a choice."""
-        raise NotImplementedError
 
+class MlpActor:
+    is_recurrent = False
 
-class PolicyAgent(TrainedAgent):
-    """An MLP."""
-
-    def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
-        super().__init__(weights, rules, name)
+    def __init__(self, weights: Weights) -> None:
         self._layers = weights.layers
 
-    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
-        signal = _finite(observations.reshape(len(observations), -1)[rows])
+    def __call__(self, observations: Array, state: Any) -> tuple[Array, Any]:
+        signal = observations.reshape(len(observations), -1)
         with _blas().limit(limits=1):  # one thread sums in one order, in every worker
             for weight, bias in self._layers[:-1]:
                 signal = np.maximum(signal @ weight.T + bias, 0)
             weight, bias = self._layers[-1]
-            return signal @ weight.T + bias
+            return signal @ weight.T + bias, None
 
 
-class MovesAgent(TrainedAgent):
-    """The actor of `MovesNetwork.forward`, on the same kernels as in training."""
+class MovesActor:
+    """The logits of `MovesNetwork.forward`, on the same kernels as in training."""
 
-    def __init__(self, weights: Weights, rules: RulesLike, name: str) -> None:
-        super().__init__(weights, rules, name)
+    is_recurrent = False
+
+    def __init__(self, weights: Weights, name: str) -> None:
         self._arrays = {key: each.astype(np.float32) for key, each in weights.arrays.items()}
         with checks.located(f"{name} does not fit the network"):
             self._layers = move_kernels.checked_layers(self._arrays)
 
-    def _logits(self, observations: NDArray[Any], rows: NDArray[np.intp]) -> Any:
-        out, sets, _ = move_kernels.read_out(_finite(observations[rows]), self._layers, False)
+    def __call__(self, observations: Array, state: Any) -> tuple[Array, Any]:
+        seen = np.ascontiguousarray(observations)
+        out, sets, _ = move_kernels.read_out(seen, self._layers, is_learning=False)
         with _blas().limit(limits=1):
-            tables = np.maximum(_linear(self._arrays, "table", out.tables), 0)
-            context = _linear(self._arrays, "context", tables)[sets.games]
-            moves = np.maximum(_linear(self._arrays, "move", out.moves) + context, 0)
-        logits = np.zeros((len(rows), CARD_ACTIONS), np.float32)
+            tables = np.maximum(self._linear("table", out.tables), 0)
+            context = self._linear("context", tables)[sets.games]
+            moves = np.maximum(self._linear("move", out.moves) + context, 0)
+        logits = np.zeros((len(seen), CARD_ACTIONS), np.float32)
         logits[sets.games, sets.actions] = (moves * self._arrays["score.weight"]).sum(axis=1)
-        return logits
+        return logits, None
+
+    def _linear(self, name: str, inputs: Array) -> Any:
+        return inputs @ self._arrays[f"{name}.weight"].T + self._arrays[f"{name}.bias"]
 
 
-def _linear(arrays: Mapping[str, Array], name: str, inputs: Array) -> Any:
-    return inputs @ arrays[f"{name}.weight"].T + arrays[f"{name}.bias"]
-
-
-def _finite(observations: NDArray[Any]) -> Array:
-    if not np.isfinite(observations).all():
-        raise ValueError("the observations hold values that are not finite")
-    return np.ascontiguousarray(observations, np.float32)
-
-
-def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> TrainedAgent:
+def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
     """The agent that plays these weights. A user's own network must have been imported."""
     if weights.policy == MLP:
-        return PolicyAgent(weights, rules, name)
+        return PolicyAgent(weights, rules, name, MlpActor(weights))
     if weights.policy == MOVES and move_kernels.can_read(weights.arrays):
-        return MovesAgent(weights, rules, name)
+        return PolicyAgent(weights, rules, name, MovesActor(weights, name))
     checks.require_extra("train", f"the policy {weights.policy}")
-    from canfield_agents.players.networks.agent import NetworkAgent
+    from canfield_agents.players.networks.played import TorchActor
 
-    return NetworkAgent(weights, rules, name)
+    return PolicyAgent(weights, rules, name, TorchActor(weights, name))
 
 
-def shipped_ppo(rules: RulesLike) -> TrainedAgent:
+def shipped_ppo(rules: RulesLike) -> PolicyAgent:
     """The shipped policy of the preset whose columns move as in these rules."""
     rules = as_rules(rules)
     preset = next(name for name in PRESETS if PRESETS[name].column_moves == rules.column_moves)
@@ -127,7 +136,7 @@ def shipped_ppo(rules: RulesLike) -> TrainedAgent:
     return agent_of(_shipped(preset), rules, "ppo")
 
 
-def shipped_ppo_cards(rules: RulesLike) -> TrainedAgent:
+def shipped_ppo_cards(rules: RulesLike) -> PolicyAgent:
     """The shipped policy for actions that name a card. It plays any rules."""
     return agent_of(_shipped("ppo-cards"), rules, "ppo-cards")
 
