@@ -41,6 +41,7 @@ def test_training_and_evaluation_reach_into_no_other_objects_private_parts():
         if isinstance(node, ast.Attribute)
         and (node.attr == "episodes" or node.attr[0] == "_" != node.attr[1])
         and node.attr not in ("_asdict", "_fields", "_replace")  # a named tuple's public names
+        and node.attr not in ("_repr_html_", "_wrap_env")  # Jupyter's, and Stable-Baselines3's
         and ast.unparse(node.value) not in ("self", "super()", "os")
     ]
     assert reached == []

@@ -152,8 +152,9 @@ class Settings(BaseSettings):
     def __init__(self, **keys: Any) -> None:
         for key in keys:
             check_key(key, self.__dataclass_fields__)
-        defaults = {each.name: each.default for each in fields(self)} | {"policy_kwargs": {}}
-        vars(self).update(defaults | (FOR_CARD_ACTIONS if keys.get("actions") == "cards" else {}))
+        vars(self).update({each.name: each.default for each in fields(self)}, policy_kwargs={})
+        if keys.get("actions") == "cards":
+            vars(self).update(FOR_CARD_ACTIONS)
         vars(self).update(keys)
         self.__post_init__()
 

@@ -66,6 +66,7 @@ class RunPPO(MaskablePPO):
     policy: QuickPolicy
     rollout_buffer: QuickBuffer
     env: CanfieldVecEnv
+    _last_obs: Any
     generator: torch.Generator
     recurrent_state: Tensor | None
     reward_scale: float
@@ -98,7 +99,7 @@ class RunPPO(MaskablePPO):
         callbacks.on_rollout_start()
         for n_steps in range(self.n_steps):  # noqa: B007
             seen, starts, action_masks = self._last_obs, env.at_start(), env.action_masks()
-            obs_tensor = obs_as_tensor(seen, self.device)  # type: ignore[arg-type]
+            obs_tensor = obs_as_tensor(seen, self.device)
             inputs, paid = self._inputs(obs_tensor), env.batch.rewards_so_far()
             with torch.no_grad():
                 every, values, self.recurrent_state = policy.heads_in_pieces(inputs, action_masks)
@@ -123,7 +124,7 @@ class RunPPO(MaskablePPO):
             )
             self._last_obs, self._last_episode_starts = new_obs, dones
         with torch.no_grad():
-            inputs = self._inputs(obs_as_tensor(new_obs, self.device))  # type: ignore[arg-type]
+            inputs = self._inputs(obs_as_tensor(new_obs, self.device))
             rollout_buffer.compute_returns_and_advantage(
                 policy.heads_in_pieces(inputs, None)[1], dones
             )
@@ -143,7 +144,7 @@ class RunPPO(MaskablePPO):
 
     def _note_episodes(self, infos: Sequence[dict[str, Any]], dones: Array) -> None:
         """As under a Monitor inside a wrapper that scales, returns are in the env's own units."""
-        for row in np.flatnonzero(dones):
+        for row in np.flatnonzero(dones).tolist():
             episode = infos[row]["episode"]
             episode["r"] = round(episode["r"] / self.reward_scale, 6)
         self._update_info_buffer(list(infos), dones)

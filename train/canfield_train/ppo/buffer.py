@@ -52,8 +52,9 @@ class QuickBuffer(MaskableRolloutBuffer):
     def minibatches(self, size: int, generator: torch.Generator | None) -> Iterator[Tensor]:
         """Indices into the flattened rollout; for a recurrent policy, all steps of some games."""
         if self.first_state is None:
-            return iter(torch.randperm(self.values.size, generator=generator).split(size))
-        order: Any = torch.randperm(self.n_envs, generator=generator)
+            order: Any = torch.randperm(self.values.size, generator=generator)
+            return iter(order.split(size))
+        order = torch.randperm(self.n_envs, generator=generator)
         firsts = torch.arange(self.buffer_size)[:, None] * self.n_envs
         return ((firsts + games).flatten() for games in order.split(size // self.buffer_size))
 

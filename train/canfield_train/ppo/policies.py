@@ -213,11 +213,12 @@ class NetworkPolicy(QuickPolicy):
         super().__init__(*arguments, **keywords)
 
     def _build(self, lr_schedule: Any) -> None:
-        self.network: Any = self._make()
+        network: Any = self._make()
+        self.network = network
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        parameters = self.network.parameters()
+        parameters = network.parameters()
         if self._muon_ratio:
-            matrices = self.network.hidden_matrices()
+            matrices = network.hidden_matrices()
             self.optimizer = AdamWithMuon(parameters, matrices, self._muon_ratio, **settings)
         else:
             self.optimizer = self.optimizer_class(parameters, **settings)

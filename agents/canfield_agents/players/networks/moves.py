@@ -234,7 +234,7 @@ class MovesPolicy(MaskableActorCriticPolicy):
     def __init__(
         self, *arguments: Any, width: int = 16, layers: int = 2, hidden: int = 64, **keywords: Any
     ) -> None:
-        self._sizes = {"width": width, "layers": layers, "hidden": hidden}
+        self._sizes: dict[str, Any] = {"width": width, "layers": layers, "hidden": hidden}
         super().__init__(*arguments, **keywords)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
