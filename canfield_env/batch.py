@@ -59,6 +59,8 @@ class Batch:
         actions: the number of actions. Their kind is `encoder.actions`.
     """
 
+    _reward_scale = 1.0
+
     def __init__(
         self,
         size: int,
@@ -78,7 +80,6 @@ class Batch:
         self.actions = self.encoder.action_count
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
-        self.reward = reward
         self.returns = returns_by_cards(self.rules, reward)
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
@@ -91,6 +92,12 @@ class Batch:
         """Whether its actions name a card."""
         return self.encoder.actions == "cards"
 
+    @property
+    def reward(self) -> str:
+        """The name of the reward that `returns` holds."""
+        unscaled = self.returns / self._reward_scale
+        return next(r for r in REWARDS if np.allclose(unscaled, returns_by_cards(self.rules, r)))
+
     def set_deals(self, deals: Deals | None) -> None:
         if deals is None or (isinstance(deals, range) and deals == TRAINING_DEALS):
             self.pool = _ANY_DEAL
@@ -99,6 +106,7 @@ class Batch:
 
     def scale_rewards(self, factor: float) -> None:
         self.returns = self.returns * factor
+        self._reward_scale *= factor
 
     def check_seeds(self, seeds: Sequence[int | None]) -> list[int | None]:
         if len(seeds) != self.size:

@@ -18,6 +18,7 @@ from canfield_env import (
     Deal,
     Game,
     Games,
+    Payout,
     Rules,
     card_name,
     encode,
@@ -60,6 +61,13 @@ def test_keywords_of_an_env_are_those_that_it_was_made_with():
         given = {"rules": Rules(draw=2), "reward": "win", "auto_draw": True, "actions": "piles"}
         keywords = CanfieldVectorEnv(2, **given, **each).keywords
         assert keywords | {"max_episode_steps": each["max_episode_steps"]} == given | each
+
+
+@pytest.mark.parametrize("reward", ["cards", "win", "money"])
+def test_keywords_name_the_reward_however_it_is_scaled(reward):
+    envs = CanfieldVectorEnv(2, Rules(payout=Payout(stake=5, per_card=5)), reward=reward)
+    envs.batch.scale_rewards(0.2)  # which makes this money look like unscaled cards
+    assert envs.keywords["reward"] == reward
 
 
 def as_names(piles):
