@@ -111,6 +111,11 @@ def differing(rules: Rules, other: Rules) -> list[str]:
     return [name for name, value in vars(rules).items() if value != getattr(other, name)]
 
 
+def is_same_game(rules: Rules, other: Rules) -> bool:
+    """Whether they differ in nothing but the payout, which changes no move."""
+    return set(differing(rules, other)) <= {"payout"}
+
+
 PRESETS = {
     "classic": Rules(),
     "casino": Rules(column_moves="none", force_base=True, payout=Payout(50, 5, 2500)),

@@ -12,7 +12,7 @@ import msgspec
 
 from canfield_env.actions import ACTION_KINDS
 from canfield_env.envs.text import DEFAULT_TRIES
-from canfield_env.rules import Rules, RulesLike, as_rules, differing
+from canfield_env.rules import Rules, RulesLike, as_rules, is_same_game
 from canfield_env.support import checks
 from canfield_env.support.text_files import read_text
 from canfield_env.text.saying import instructions
@@ -116,7 +116,7 @@ class ChatAgent:
         }
 
     def require_rules(self, rules: Rules) -> None:
-        if set(differing(self.rules, rules)) - {"payout"}:
+        if not is_same_game(self.rules, rules):
             raise ValueError(f"{self.name} was loaded for other rules, {self.rules}, not {rules}")
 
     def reply(self, text: str) -> Reply:

@@ -16,7 +16,7 @@ from canfield_agents.players.planner.agent import shipped_planner
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Games, Rules
 from canfield_env.piles import count_unseen
-from canfield_env.rules import differing
+from canfield_env.rules import is_same_game
 from canfield_env.support import Array
 
 DEFAULT_SHUFFLES = 192
@@ -155,7 +155,7 @@ class Expert:
 def caveat(rules: Rules) -> str | None:
     """What a reader must know, if no planner is shipped for these rules."""
     trained = shipped_weights(rules).rules
-    if not set(differing(trained, rules)) - {"payout"}:
+    if is_same_game(trained, rules):
         return None
     return (
         f"The expert's planner was trained under other rules, {trained}. "

@@ -19,7 +19,7 @@ from canfield_agents.provenance import Provenance
 from canfield_agents.tracks.budget import Budget, TaskEnv, TaskVectorEnv, refuse_deals
 from canfield_env import VALIDATION_DEALS, CanfieldEnv, CanfieldVectorEnv, Rules
 from canfield_env.deals.deal_list import DealList
-from canfield_env.rules import as_rules, differing
+from canfield_env.rules import as_rules, is_same_game
 from canfield_env.support import checks
 from canfield_env.support.archive import read_archive
 
@@ -211,7 +211,7 @@ def on_track(player: Player, track: Track, privileged: bool) -> Player:
         return player
 
     trained = player.trained_rules
-    if trained is not None and set(differing(trained, track.rules)) - {"payout"}:
+    if trained is not None and not is_same_game(trained, track.rules):
         raise ValueError(f"{player.name} was trained under {trained}, and not {track.rules}")
     trained_with = _trained_with(player)
     for key, ours in track.interface.items():
