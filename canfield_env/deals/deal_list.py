@@ -78,6 +78,13 @@ class DealList(Sequence[Deal]):
         hashes = np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
         return len(self) - len(np.unique(hashes))
 
+    def first_of_each(self) -> slice | NDArray[np.intp]:
+        """An index that takes each deal once. A deal that comes again is no fresh trial."""
+        if len(self.written) == 0 and (self.codes[1:] > self.codes[:-1]).all():
+            return slice(None)
+        hashes = np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
+        return np.sort(np.unique(hashes, return_index=True)[1])
+
     def decks(self) -> NDArray[np.uint8]:
         """The cards, (n, 52), with ranks counted from the Ace."""
         decks = np.empty((len(self), DECK), np.uint8)
