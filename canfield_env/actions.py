@@ -1,6 +1,6 @@
 """The actions, for people."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,56 +71,27 @@ def action_name(action: int) -> str:
     return str(MOVES[checks.integer("action", action, 0, ALL_ACTIONS - 1)])
 
 
-def illegal_message(action: int, legal: list[int]) -> str:
-    options = ", ".join(f"{each} ({MOVES[each]})" for each in legal)
-    return f"action {action} ({MOVES[action]}) is illegal; the legal ones are {options}"
-
-
-class CardMove(NamedTuple):
-    """What an action moves where. Cards are numbered as in the observations.
-
-    Attributes:
-        card: the card that it names.
-        target: UP, ON_LOWER, ON_HIGHER or INTO_SPACE.
-        parent: the card that it goes on, if any. The highest rank has no parents.
-    """
-
-    card: int
-    target: int
-    parent: int | None
-
-
-def card_move(action: int) -> CardMove | None:
-    """The parts of an action, or None for the look."""
-    action = checks.integer("action", action, 0, CARD_ACTIONS - 1)
-    if action == LOOK:
-        return None
-    card, target = divmod(action - 1, TARGETS)
-    builds = target not in (UP, INTO_SPACE) and PARENTS[card]
-    return CardMove(card, target, PARENTS[card][target - ON_LOWER] if builds else None)
-
-
 def card_action_name(action: int, base: int) -> str:
     """The name of an action of `actions="cards"`, as it is typed: `"7h on 8s"`.
 
     `base` is that of the `piles` observation, since ranks count from it.
     """
-    move = card_move(action)
-    if move is None:
+    if action == LOOK:
         return "look"
-    name = typed(card_name(move.card, base))
-    if move.target == UP:
+    card, target = divmod(action - 1, TARGETS)
+    name = typed(card_name(card, base))
+    if target == UP:
         return f"{name} up"
-    if move.target == INTO_SPACE:
+    if target == INTO_SPACE:
         return f"{name} to a space"
-    parent = "no card" if move.parent is None else typed(card_name(move.parent, base))
-    return f"{name} on {parent}"
+    if not PARENTS[card]:  # as at the highest rank
+        return f"{name} on no card"
+    return f"{name} on {typed(card_name(PARENTS[card][target - ON_LOWER], base))}"
 
 
-def illegal_card_message(action: int, legal: Iterable[int], base: int) -> str:
-    options = ", ".join(f"{each} ({card_action_name(each, base)})" for each in legal)
-    name = card_action_name(action, base)
-    return f"action {action} ({name}) is illegal; the legal ones are {options}"
+def illegal_message(action: int, legal: list[int], name: Callable[[int], str] = action_name) -> str:
+    options = ", ".join(f"{each} ({name(each)})" for each in legal)
+    return f"action {action} ({name(action)}) is illegal; the legal ones are {options}"
 
 
 def checked_actions(actions: Any, rows: int) -> NDArray[np.int64]:

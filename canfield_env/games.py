@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from canfield_env.actions import (
     ACTION_KINDS,
     action_count,
+    card_action_name,
     checked_actions,
-    illegal_card_message,
     illegal_message,
 )
 from canfield_env.constants import PLAYING
@@ -198,7 +198,7 @@ def why_illegal(action: int, mask: Array, record: Record, actions: str) -> str:
     """What to say of a masked action of either kind."""
     legal = np.flatnonzero(mask).tolist()
     if actions == "cards":
-        return illegal_card_message(action, legal, record["base"])
+        return illegal_message(action, legal, lambda each: card_action_name(each, record["base"]))
     return illegal_message(action, legal)
 
 
