@@ -7,9 +7,9 @@ import pytest
 
 from canfield_agents import Record, Review, play_games, review_games
 from canfield_agents.review import page
-from canfield_agents.review.expert import Expert, Gap
+from canfield_agents.review.expert import Decision, Expert, Gap
 from canfield_agents.review.hindsight import Hindsight
-from canfield_agents.review.judging import Decision, GameReview
+from canfield_agents.review.judging import GameReview
 from canfield_env import Deal, Game, Outcome, Rules, solve, solve_moves, split_piles
 from tests.helpers import ACTIONS, position
 
@@ -54,7 +54,7 @@ def test_burying_the_card_that_wins_costs_exactly_the_cards_that_stay_down():
     game = position("KH | QH | JH | TH", waste="8H", stock="9H", up="KC KS KD 7H", passes=1)
     expert, up = Expert(game.rules, 32), ACTIONS["waste to foundation"]
     for action, cost in ((up, 0), (ACTIONS["draw"], 6)):
-        judged = expert.judge(game.observe(), expert.values(game.observe()[None])[0], action)
+        judged = expert.judge(game.observe(), expert.values(game.observe()[None])[0], action, 1)
         assert (judged.expert_action, judged.cost) == (up, Gap(cost, 0))
 
 
@@ -63,7 +63,7 @@ def test_noise_in_choosing_the_experts_move_is_not_counted_as_cost(monkeypatch):
     monkeypatch.setattr(Expert, "_shuffle", lambda _, piles, n, rng: rng.integers(53, size=(3, n)))
     monkeypatch.setattr(Expert, "_roll_out", lambda _, cards, moves: cards[moves])
     expert, values = Expert(Rules(), 32), np.array([20.0, 21.0, 21.0])
-    costs = [expert.judge(Game(FIRST + n).observe(), values, 0).cost.cards for n in range(2000)]
+    costs = [expert.judge(Game(FIRST + n).observe(), values, 0, 1).cost.cards for n in range(2000)]
     assert np.count_nonzero(costs) > 1000
     assert abs(np.mean(costs)) < 0.25  # judged on the shuffles that chose it, this is about 4
 

@@ -7,7 +7,8 @@ given only `piles` observations, so nothing here can depend on a card that the p
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from canfield_agents.players.planner.agent import shipped_planner
 from canfield_agents.players.planner.weights import shipped_weights
 from canfield_env import Games, Rules
+from canfield_env.actions import MOVES
 from canfield_env.piles import count_unseen
 from canfield_env.rules import is_same_game
 from canfield_env.support import Array
@@ -63,12 +65,46 @@ class Alternative:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """The expert's move, and the cost of the one played. A clear cost comes with every other."""
+class Decision:
+    """A move that was not forced, as the expert judged it.
 
+    Attributes:
+        move: its number, from 1.
+        cost: what the expert's move gains on it.
+        alternatives: every other legal move, if that cost is clear.
+        winning_moves: if it lost a game in which nothing was hidden, those that would have won.
+    """
+
+    move: int
+    action: int
     expert_action: int
-    cost: Gap = field(default_factory=Gap)
+    cost: Gap
     alternatives: tuple[Alternative, ...] = ()
+    winning_moves: tuple[int, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        """Of the move played, such as `"waste to column"`."""
+        return MOVES[self.action].kind
+
+    @property
+    def is_mistake(self) -> bool:
+        """Whether its cost is clear, or it is proved to have given away a win."""
+        return self.cost.is_clear or bool(self.winning_moves)
+
+    @property
+    def better_moves(self) -> tuple[int, ...]:
+        return self.winning_moves or (self.expert_action,)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "move": self.move,
+            "action": self.action,
+            "expert_action": self.expert_action,
+            "cost": self.cost.cards,
+            "standard_error": self.cost.standard_error,
+            "mistake": self.is_mistake,
+        }
 
 
 class Expert:
@@ -86,8 +122,8 @@ class Expert:
         """The expected foundation cards after each action: (n, actions), NaN if illegal."""
         return self._planner.values(piles)
 
-    def judge(self, piles: Array, values: Array, played: int) -> Judgement:
-        """Judge a move, given the position's `piles` and its row of `values`.
+    def judge(self, piles: Array, values: Array, played: int, move: int) -> Decision:
+        """Judge the move of that number, given the position's `piles` and its row of `values`.
 
         Whichever move does best on some shuffles is flattered by them. So the cost is measured on
         fresh ones, which makes it unbiased, and also lets it come out below zero.
@@ -95,19 +131,19 @@ class Expert:
         rng = np.random.default_rng(piles.tolist())
         best = self._choose(piles, values, played, rng)
         if best == played:
-            return Judgement(played)
+            return Decision(move, played, played, Gap())
         shuffled = self._shuffle(piles, self._shuffles, rng)
         best_cards, played_cards = self._roll_out(shuffled, [best, played])
         cost = Gap.between(best_cards, played_cards)
         legal = np.flatnonzero(~np.isnan(values)).tolist()
         others = [action for action in legal if action not in (best, played)]
         if not cost.is_clear or not others:
-            return Judgement(best, cost)
+            return Decision(move, played, best, cost)
         alternatives = tuple(
             Alternative(action, Gap.between(cards, played_cards), Gap.between(best_cards, cards))
             for action, cards in zip(others, self._roll_out(shuffled, others), strict=True)
         )
-        return Judgement(best, cost, alternatives)
+        return Decision(move, played, best, cost, alternatives)
 
     def _choose(self, piles: Array, values: Array, played: int, rng: np.random.Generator) -> int:
         ranked = np.argsort(-values, kind="stable")[:_RIVALS].tolist()

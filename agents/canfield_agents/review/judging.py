@@ -1,62 +1,20 @@
 """The review of one game: each decision's cost, and why the game ended as it did."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from canfield_agents.evaluation.luck import luck_of
 from canfield_agents.evaluation.records import Record
-from canfield_agents.review.expert import Alternative, Expert, Gap
+from canfield_agents.review.expert import Decision, Expert
 from canfield_agents.review.hindsight import Hindsight, look_back, with_winning_moves
 from canfield_env import Outcome
-from canfield_env.actions import MOVES
 
 RESULTS = ("won", "unwinnable", "thrown_away", "unlucky", "unknown", "unfinished", "forfeit")
 _BY_OUTCOME = {Outcome.WON: "won", Outcome.PLAYING: "unfinished", Outcome.FORFEIT: "forfeit"}
 _expert = functools.lru_cache(maxsize=8)(Expert)
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A move that was not forced, with the expert's `Judgement` of it.
-
-    Attributes:
-        move: its number, from 1.
-        winning_moves: if it lost a game in which nothing was hidden, those that would have won.
-    """
-
-    move: int
-    action: int
-    expert_action: int
-    cost: Gap
-    alternatives: tuple[Alternative, ...] = ()
-    winning_moves: tuple[int, ...] = ()
-
-    @property
-    def kind(self) -> str:
-        """Of the move played, such as `"waste to column"`."""
-        return MOVES[self.action].kind
-
-    @property
-    def is_mistake(self) -> bool:
-        """Whether its cost is clear, or it is proved to have given away a win."""
-        return self.cost.is_clear or bool(self.winning_moves)
-
-    @property
-    def better_moves(self) -> tuple[int, ...]:
-        return self.winning_moves or (self.expert_action,)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "move": self.move,
-            "action": self.action,
-            "expert_action": self.expert_action,
-            "cost": self.cost.cards,
-            "standard_error": self.cost.standard_error,
-            "mistake": self.is_mistake,
-        }
 
 
 @dataclass(frozen=True)
@@ -163,15 +121,9 @@ def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
     decisions = []
     for at, action in enumerate(record.actions):
         if len(positions[at].legal_moves()) > 1:
-            judged = expert.judge(piles[at], values[at], action)
-            decision = Decision(
-                move=at + 1,
-                action=action,
-                expert_action=judged.expert_action,
-                cost=judged.cost,
-                alternatives=judged.alternatives,
-                winning_moves=seen.winning_moves if at + 1 == seen.losing_move else (),
-            )
+            decision = expert.judge(piles[at], values[at], action, move=at + 1)
+            if decision.move == seen.losing_move:
+                decision = replace(decision, winning_moves=seen.winning_moves)
             decisions.append(decision)
     expected = tuple(
         float(game.foundation_cards if game.is_over else np.nanmax(row))

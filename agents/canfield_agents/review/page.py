@@ -12,9 +12,16 @@ from typing import Any
 
 from canfield_agents.evaluation.records import Record, deal_title
 from canfield_agents.review import summaries
-from canfield_agents.review.expert import MISTAKE_CARDS, MISTAKE_ERRORS, Alternative, Gap, caveat
+from canfield_agents.review.expert import (
+    MISTAKE_CARDS,
+    MISTAKE_ERRORS,
+    Alternative,
+    Decision,
+    Gap,
+    caveat,
+)
 from canfield_agents.review.hindsight import Hindsight
-from canfield_agents.review.judging import Decision, GameReview
+from canfield_agents.review.judging import GameReview
 from canfield_env import Game, Outcome, Rules, split_piles
 from canfield_env.cards import NAMES, UNSEEN_NAME, card_name
 from canfield_env.render.scene import Scene

@@ -15,9 +15,15 @@ from canfield_agents.evaluation.records import Record, checked_records
 from canfield_agents.evaluation.tables import Columns, write_csv
 from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_agents.review import summaries
-from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES, caveat
+from canfield_agents.review.expert import (
+    DEFAULT_SHUFFLES,
+    LEAST_SHUFFLES,
+    MOST_SHUFFLES,
+    Decision,
+    caveat,
+)
 from canfield_agents.review.hindsight import Hindsight
-from canfield_agents.review.judging import Decision, GameReview, review_game
+from canfield_agents.review.judging import GameReview, review_game
 from canfield_agents.review.page import make_page
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 from canfield_env.support import checks, progress
