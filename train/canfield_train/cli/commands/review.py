@@ -72,14 +72,15 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
         raise ValueError("give agents or files of records, not both")
     html, csv, shuffles = flags["html"], flags["csv"], flags["shuffles"]
     is_piped = bool(as_json or html or csv)
-    with terminal.stdout_reserved(is_piped):
-        reviews = _of_files(files, flags) if files else _of_agents(agents, flags)
-
+    reviews = _of_files(files, flags) if files else _of_agents(agents, flags)
     games: list[GameReview] = []
     is_cut_short = True
     with terminal.printed_at_the_end(functools.partial(print_review, games, shuffles, as_json)):
         try:
-            with terminal.stdout_reserved(is_piped), contextlib.closing(reviews):
+            with (
+                terminal.stdout_reserved(is_piped),
+                contextlib.closing(reviews),
+            ):
                 games += reviews  # which keeps those that came before a failure
             is_cut_short = False
         finally:
@@ -102,13 +103,8 @@ def _of_files(files: list[str], flags: options.Flags) -> Reviews:
     outputs = {"--html": flags["html"], "--csv": flags["csv"]}
     check_outputs(outputs, files, flags["job"], flags["overwrite"])
     effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
-
-    def reviews() -> Reviews:
-        where = options.take_workers(flags)
-        with open_job(flags["job"], command="review", **where, **effort) as job:
-            yield from review_on(job, records, **effort)
-
-    return reviews()
+    with open_job(flags["job"], command="review", **options.take_workers(flags), **effort) as job:
+        yield from review_on(job, records, **effort)
 
 
 def _of_agents(names: tuple[str, ...], flags: options.Flags) -> Reviews:
@@ -118,20 +114,16 @@ def _of_agents(names: tuple[str, ...], flags: options.Flags) -> Reviews:
     check_files(outputs, deal_file, methods, flags["job"], flags["overwrite"])
     players = [player for method in methods for player in method.players]
     effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
-
-    def reviews() -> Reviews:
-        where = options.take_workers(flags)
-        with evaluation.open_job(flags["job"], command="review", **where, **effort) as job:
-            for player in players:
-                evaluation.recognise(player, job, flags["allow_changed"])
-            for player in players:
-                records = list(evaluation.records(player, job))
-                if is_mixed(job, player):
-                    name = f"{records[0].agent} ({MIXED})"
-                    records = [dataclasses.replace(record, agent=name) for record in records]
-                yield from review_on(job, records, **effort)
-
-    return reviews()
+    where = options.take_workers(flags)
+    with evaluation.open_job(flags["job"], command="review", **where, **effort) as job:
+        for player in players:
+            evaluation.recognise(player, job, flags["allow_changed"])
+        for player in players:
+            records = list(evaluation.records(player, job))
+            if is_mixed(job, player):
+                name = f"{records[0].agent} ({MIXED})"
+                records = [dataclasses.replace(record, agent=name) for record in records]
+            yield from review_on(job, records, **effort)
 
 
 def print_review(
