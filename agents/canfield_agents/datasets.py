@@ -18,7 +18,7 @@ from canfield_agents.evaluation.tables import label
 from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_agents.teacher import move_values
 from canfield_env import Game, Games, Outcome, Rules
-from canfield_env.batch import Batch
+from canfield_env.batch import returns_by_cards
 from canfield_env.constants import DECK, DRAW
 from canfield_env.deals.deal import TRAINING_DEALS, VALIDATION_DEALS
 from canfield_env.rules import ENV_IDS, PRESETS
@@ -157,7 +157,7 @@ def _episode(env: Any, record: Record, actions: list[int], nodes: int | None) ->
 
 def _reference_scores(rules: Rules, reward: str) -> dict[str, Any]:
     """A normalised score is 0 for random play, and 1 for winning every game."""
-    returns = Batch(1, rules, reward=reward).returns
+    returns = returns_by_cards(rules, reward)
     random = returns[evaluate("random", rules, _REFERENCE_DEALS).foundation_cards].mean()
     return {"ref_min_score": float(random), "ref_max_score": float(returns[DECK])}
 
