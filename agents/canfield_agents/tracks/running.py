@@ -7,14 +7,12 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from canfield_agents.errors import unwrapped
 from canfield_agents.evaluation.results import Results, together
-from canfield_agents.evaluation.tables import Report
+from canfield_agents.evaluation.tables import Report, Summary
 from canfield_agents.jobs.pool import Pool, open_pool
 from canfield_agents.loading import AgentLike
 from canfield_agents.tracks import entry as entries
@@ -192,41 +190,6 @@ class _EntryFolder:
         return entry
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A method's result on validation deals, after any budget. It is never an entry."""
-
-    track: Track
-    steps: int
-    seeds: list[AboutSeed]
-    results: Results
-    untrained: dict[str, Results]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """The JSON of `canfield benchmark --trial`."""
-        results = self.results
-        return {
-            "track": self.track.name,
-            "name": results.name,
-            "trial": self.steps,
-            "validation_deals": len(results.deals),
-            "seeds": self.seeds,
-            "figures": entries.figures_of(self.track, results),
-            **entries.standing_of(results, self.untrained),
-        }
-
-    @property
-    def report(self) -> Report:
-        track = self.track
-        return entries.method_report(
-            caption=f"A trial on {track.name}, {len(self.results.deals):,} validation deals",
-            row=entries.row_of(track, self.results, self.seeds),
-            others={name: entries.row_of(track, each) for name, each in self.untrained.items()},
-            differences=self.summary["differences"],
-        )
-
-
 def run_trial(
     track: Track | str,
     learn: Learn | str,
@@ -237,8 +200,11 @@ def run_trial(
     ray: str | None = None,
     name: str | None = None,
     privileged: bool = False,
-) -> Trial:
-    """Train as `benchmark` does, for so many steps, and play as many validation deals."""
+) -> tuple[Summary, Report]:
+    """Train as `benchmark` does, for so many steps, and play as many validation deals.
+
+    Gives the JSON and the tables of `canfield benchmark --trial`. A trial is never an entry.
+    """
     track = as_track(track)
     terms = Terms(track, steps, VALIDATION_DEALS[: len(track.deals)], privileged)
     with unwrapped():
@@ -249,4 +215,19 @@ def run_trial(
     abouts = [seed.about for seed in in_order]
     label = entries.marked(plan.name, abouts, privileged)
     results = together(label, [seed.results for seed in in_order])
-    return Trial(track, steps, abouts, results, untrained_results(track, terms.deals))
+    untrained = untrained_results(track, terms.deals)
+    summary: Summary = {
+        "track": track.name,
+        "name": label,
+        "trial": steps,
+        "validation_deals": len(terms.deals),
+        "seeds": abouts,
+        "figures": entries.figures_of(track, results),
+        **entries.standing_of(results, untrained),
+    }
+    return summary, entries.method_report(
+        caption=f"A trial on {track.name}, {len(terms.deals):,} validation deals",
+        row=entries.row_of(track, results, abouts),
+        others={name: entries.row_of(track, each) for name, each in untrained.items()},
+        differences=summary["differences"],
+    )

@@ -76,8 +76,8 @@ def _try(track: str | None, given: tuple[str, ...], asked: dict[str, Any], as_js
     if not track or len(given) != 1:
         raise ValueError("give a track and one MODULE:FUNCTION to try")
     with terminal.stdout_reserved(as_json):
-        trial = run_trial(track, given[0], asked.pop("trial"), **asked)
-    print(json.dumps(trial.summary, indent=2) if as_json else trial.report)
+        summary, report = run_trial(track, given[0], asked.pop("trial"), **asked)
+    print(json.dumps(summary, indent=2) if as_json else report)
 
 
 def _enter(track: str | None, given: tuple[str, ...], asked: dict[str, Any], as_json: bool) -> None:
