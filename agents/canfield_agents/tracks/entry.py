@@ -5,7 +5,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -275,21 +275,22 @@ def check_figures(about: About, results: Results) -> None:
             # Its quantiles were rounded, and its bound for a few wins was higher by part of a game.
             low, high = found[key]
             allowed = 1e-3 * (high - low) + 0.5 / len(results.deals)
-        for difference in _differences(f"figures.{key}", stated.get(key), found.get(key), allowed):
-            raise ValueError(difference)
+        _check_figure(f"figures.{key}", stated.get(key), found.get(key), allowed)
 
 
-def _differences(where: str, stated: Any, found: Any, allowed: float) -> Iterator[str]:
+def _check_figure(where: str, stated: Any, found: Any, allowed: float) -> None:
     if isinstance(found, dict) and isinstance(stated, dict) and stated.keys() == found.keys():
         for key in found:
-            yield from _differences(f"{where}.{key}", stated[key], found[key], allowed)
+            _check_figure(f"{where}.{key}", stated[key], found[key], allowed)
     elif isinstance(found, list) and isinstance(stated, list) and len(stated) == len(found):
         for index, each in enumerate(found):
-            yield from _differences(f"{where}[{index}]", stated[index], each, allowed)
+            _check_figure(f"{where}[{index}]", stated[index], each, allowed)
     else:
         are_numbers = isinstance(found, float) and isinstance(stated, int | float)
         if not (are_numbers and math.isclose(stated, found, abs_tol=allowed)):
-            yield f"{where} is {checks.brief(stated)}, but the games give {checks.brief(found)}"
+            raise ValueError(
+                f"{where} is {checks.brief(stated)}, but the games give {checks.brief(found)}"
+            )
 
 
 def row_of(track: Track, results: Results, seeds: Sequence[AboutSeed] = ()) -> Summary:
