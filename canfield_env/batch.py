@@ -171,10 +171,8 @@ class Batch:
             return masked
 
         def play(rows: slice) -> int:
-            games, outputs = (
-                self.games[rows],
-                (out.rewards[rows], out.ended[rows], out.masked[rows]),
-            )
+            games = self.games[rows]
+            outputs = out.rewards[rows], out.ended[rows], out.masked[rows]
             masked = step(games, self.episodes[rows], checked[rows], *tables, *outputs, mode)
             if seen is not None:
                 self.encoder.write(games, seen[rows])
