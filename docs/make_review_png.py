@@ -1,4 +1,4 @@
-"""Makes the README's picture of a review: the costliest of `ppo`'s games, at its first mistake.
+"""Makes the picture of review.md: the costliest of `ppo`'s games, at its first mistake.
 
 Needs playwright, and Chromium on the PATH.
 """

@@ -1,4 +1,4 @@
-"""Makes the glossary's picture: a game in play, with the name of each part of the table."""
+"""Makes the picture of rules.md: a game in play, with the name of each part of the table."""
 
 from pathlib import Path
 

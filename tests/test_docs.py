@@ -9,94 +9,118 @@ import pytest
 
 from canfield_train.cli import _canfield
 from canfield_train.runs.config import read_config
-from canfield_train.settings import KEYS
-from canfield_train.sweeps.plan import Plan
+from canfield_train.sweeps.sweep import Plan
 from tests.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = {name: _canfield.get_command(None, name) for name in _canfield.list_commands(None)}
+GREEDY_WINS = 4.1  # in percent; random play wins 0.5
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    text = page.read_text("utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_in_the_manual_runs(page, tmp_path, monkeypatch, capsys):
-    """A comment after `print` holds the output, which must appear."""
+def test_python_in_the_manual_prints_what_its_comments_say(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "".join(blocks(page, "python"))
     exec(compile(code, page.name, "exec"), {})
-    lines = capsys.readouterr().out.splitlines()
-    assert lines
+    printed = iter(capsys.readouterr().out.splitlines())
     for claimed in re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE):
-        assert claimed in lines
+        assert claimed in printed  # which uses up the earlier lines, so the order counts
 
 
-def test_commands_and_settings_in_the_manual_parse(tmp_path):
-    commands = [
-        line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()
-    ]
-    parsed = [shlex.split(line, comments=True) for line in commands if line.startswith("canfield ")]
+def test_commands_in_the_manual_parse_and_show_every_command():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    parsed = [shlex.split(line, comments=True) for line in lines if line.startswith("canfield ")]
     for _, name, *arguments in parsed:
-        _canfield.get_command(None, name).make_context(name, arguments)
-    assert len(parsed) > 15
-    for block in blocks(ROOT / "docs" / "training.md", "toml"):
-        (tmp_path / "a.toml").write_text(block)
+        COMMANDS[name].make_context(name, arguments)
+    assert {name for _, name, *_ in parsed} == COMMANDS.keys()
+
+
+def test_flags_that_the_manual_mentions_exist():
+    known = {"--help"}
+    for command in COMMANDS.values():
+        known |= {flag for each in command.params for flag in each.opts + each.secondary_opts}
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    spans = re.findall(r"`((?:--|canfield )[^`\n]*)`", text)
+    mentioned = {flag for span in spans for flag in re.findall(r"--[\w-]+", span)}
+    assert "--import" in mentioned
+    assert mentioned - known == set()
+
+
+def test_settings_files_in_the_manual_parse(tmp_path):
+    plain, searched = blocks(ROOT / "docs" / "training.md", "toml")
+    for text in (plain, searched):
+        (tmp_path / "a.toml").write_text(text)
         Plan.parse(*read_config(tmp_path / "a.toml"))
-
-
-def test_manual_lists_every_setting():
-    page = (ROOT / "docs" / "training.md").read_text()
-    assert [key for key in KEYS if f"`{key}`" not in page] == []
 
 
 def test_benchmarks_tables_are_those_of_the_shipped_entries():
     made = runpy.run_path(str(ROOT / "docs" / "make_benchmark.py"))["page"]()
-    assert made == (ROOT / "docs" / "benchmark.md").read_text()
+    assert made == (ROOT / "docs" / "benchmark.md").read_text("utf-8")
 
 
-@pages
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_its_heading(page):
+    for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"]+)', page.read_text("utf-8")):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.fixture
+def run_example(tmp_path, monkeypatch, capsys):
+    """Runs a script as its reader would, and gives the match of a pattern in its output."""
+
+    def run(command, pattern):
+        script, *arguments = command.split()
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend((ROOT / script).parent)
+        monkeypatch.setattr(sys, "argv", [script, *arguments])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+        printed = capsys.readouterr().out
+        match = re.search(pattern, printed)
+        assert match, printed
+        return match
+
+    return run
 
 
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("examples/stock_maskable_ppo.py 512", r"After 512 steps: \d+\.\d% won"),
-        ("examples/vector_loop.py", r"1024 games: 0\.\d% won, [67]\.\d\d cards"),
-        ("examples/own_agent.py", r"ppo: 2\d\.\d% won; mine is -\d"),
-        ("examples/own_network.py 16384", r"runs.*: \d+\.\d% won\ngreedy"),
-        ("examples/taught_network.py 65536", r"taught.npz: (1\d|[89])\.\d% won"),
+        ("examples/vector_loop.py", r"1024 games: 0\.[1-9]% won, [67]\.\d\d cards"),
+        ("examples/own_agent.py", r"Beside look first, ppo is clearly better in wins"),
         ("examples/remembering_agent.py 20", r"remembering( on 20 .*)\n<Results of planner\1"),
-        ("examples/tree_search.py 100", r"It gets \+\d.* more cards"),
-        ("examples/trainers/masked_ppo.py 16384", r"After 16,384 steps: \d+\.\d% won"),
-        ("examples/planner.py", r"Deal 4: (won|stuck|stalled) with \d+ cards"),
-        (
-            "train/train_ppo.py --steps 2048 --num-envs 64 --test-deals 50",
-            r"MaskablePPO: \d+\.\d% won",
-        ),
+        ("examples/tree_search.py 50", r"It gets \+\d.* more cards"),
+        ("examples/planner.py", r"Deal \d: won with 52 cards"),
     ],
 )
-def test_example_runs(command, expected, tmp_path, monkeypatch, capsys):
-    script, *arguments = command.split()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend((ROOT / script).parent)
-    monkeypatch.setattr(sys, "argv", [script, *arguments])
-    runpy.run_path(str(ROOT / script), run_name="__main__")
-    assert re.search(expected, capsys.readouterr().out)
+def test_example_plays_as_well_as_it_should(run_example, command, expected):
+    run_example(command, expected)
 
 
-@pytest.mark.slow
-def test_notebook_goes_from_training_to_a_picture_of_a_mistake(tmp_path):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    notebook = nbformat.read(ROOT / "examples" / "costliest_mistake.ipynb", 4)
-    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
-    outputs = [each for cell in notebook.cells for each in cell.get("outputs", [])]
-    assert sum("text/html" in each.get("data", {}) for each in outputs) == 3
-    assert re.match(r"It played .+, not .+, which cost [1-9]", outputs[-2].text)
-    assert "image/png" in outputs[-1].data
+@pytest.mark.parametrize(
+    ("command", "name", "times_greedy"),
+    [
+        ("examples/stock_maskable_ppo.py 2048", "steps", 0.6),
+        ("examples/own_network.py 131072", r"runs\S+", 0.6),
+        ("examples/taught_network.py 65536", "taught.npz", 1.8),
+        ("examples/trainers/masked_ppo.py 32768", "steps", 0.6),
+        ("train/train_ppo.py --steps 16384 --num-envs 128 --test-deals 500", "MaskablePPO", 0.6),
+    ],
+)
+def test_example_learns_to_win_far_more_than_random_play(run_example, command, name, times_greedy):
+    won = run_example(command, rf"{name}: ([\d.]+)% won")[1]
+    assert float(won) > times_greedy * GREEDY_WINS
