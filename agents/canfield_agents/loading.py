@@ -72,9 +72,10 @@ def load(name: Name, rules: RulesLike | None = None, **options: Any) -> Any:
         options: the same options, as keywords.
     """
     with unwrapped():
-        if rules is None and (file := _file_named(name)):
-            return _read(file[0], None, file[1] | options).agent
-        return _load_named(name, Rules() if rules is None else as_rules(rules), options).agent
+        player = _load_named(name, None if rules is None else as_rules(rules), options)
+    if rules is None and player.trained_rules:
+        _require_as_trained(player, player.agent.rules)
+    return player.agent
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,8 @@ def load_methods(
             method = replace(method, players=tuple(_sampling(p, chosen) for p in method.players))
         methods.append(method)
     for player in (player for method in methods for player in method.players):
-        # What a factory makes shows only now, and it had to be told the rules first.
-        if rules is None and player.source and player.trained_rules not in (None, base):
-            raise _ask_for_rules(f"{player.name} was trained under {player.trained_rules}")
+        if rules is None and player.source:
+            _require_as_trained(player, base)
     return chosen, methods
 
 
@@ -204,6 +204,12 @@ def _carried_rules(agents: Sequence[Any]) -> Iterator[_Carried]:
             yield _Carried(name_of(agent), as_rules(agent.rules))
 
 
+def _require_as_trained(player: Player, rules: Rules) -> None:
+    """A factory must be told the rules before it shows what its agent was trained under."""
+    if player.trained_rules not in (None, rules):
+        raise _ask_for_rules(f"{player.name} was trained under {player.trained_rules}")
+
+
 def _ask_for_rules(cause: str) -> ValueError:
     return ValueError(f"{cause}: say which rules to play, with --rules (in Python, rules=)")
 
@@ -230,12 +236,14 @@ def _file_named(name: Name) -> tuple[Path, dict[str, Any]] | None:
     return None
 
 
-def _load_named(name: Name, rules: Rules, options: dict[str, Any]) -> Player:
+def _load_named(name: Name, rules: Rules | None, options: dict[str, Any]) -> Player:
+    """Without `rules`, the agent of a file plays those of its training, and any other classic."""
     file = _file_named(name)
     text = os.fspath(name)
     if file:
-        player = _read(file[0], rules, file[1] | options)
-    elif _is_built_in(name):
+        return replace(_read(file[0], rules, file[1] | options), name=text, source=text)
+    rules = rules or Rules()
+    if _is_built_in(name):
         if any(os.path.exists(Path(text, each)) for each in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
         head, _, tail = text.partition(":")
@@ -256,7 +264,7 @@ def _load_named(name: Name, rules: Rules, options: dict[str, Any]) -> Player:
 
 
 def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
-    """The agent in a file or a run folder. Without `rules`, it plays those of its training."""
+    """The agent in a file or a run folder."""
     file, name = _agents_file(path), str(path)
     modules: tuple[str, ...] = ()
     agent: BuiltIn

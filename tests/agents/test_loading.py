@@ -87,6 +87,9 @@ def test_agents_that_were_trained_under_different_rules_need_them_said(runs, can
         assert (status, out, "with --rules" in err) == (2, "", True)
     with pytest.raises(ValueError, match=r"own is for casino.*plain for classic"):
         compare([load("own"), "plain"], deals=[0])
+    with pytest.raises(ValueError, match="was trained under casino"):
+        load("my_agents:trained")
+    assert load("my_agents:trained", OWN_RULES).rules == OWN_RULES
 
 
 def test_rules_that_a_live_agent_was_made_for_are_played(path):
