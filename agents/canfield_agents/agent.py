@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from canfield_agents.players.chat import ChatAgent
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.batch import MAX_ENVS
@@ -155,7 +156,7 @@ class Player:
         replies: whether it plays in words.
         reset, see: its own methods, if it has them and is to be given their arguments.
         source: the name or path that it was loaded by; None for a live object.
-        files: its weights, and whatever else it was loaded from.
+        files: the files and folders that it was loaded from.
         modules: those that hold its code, of which some may be the user's own.
         is_instant, searches, trained_rules, training: as in `BuiltIn`.
         is_sampling: whether it plays its distribution, and not its likeliest action.
@@ -213,7 +214,7 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         reset=getattr(agent, "reset", None),
         see=None if fair else getattr(agent, "see", None),
         model_options=getattr(agent, "model_options", None),
-        files=ours.files,
+        files=agent.files if isinstance(agent, BuiltIn | ChatAgent) else (),
         modules=(type(agent).__module__,),
         is_instant=ours.is_instant,
         searches=ours.searches,

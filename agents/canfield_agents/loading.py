@@ -88,11 +88,13 @@ class Method:
     failed_seeds: tuple[int, ...] = ()
 
     @property
-    def inputs(self) -> list[str | Path | None]:
+    def inputs(self) -> list[Path | None]:
         """The files and folders that no output may replace."""
         modules = module_digests(module for player in self.players for module in player.modules)
-        files = [file for player in self.players for file in (player.source, *player.files)]
-        return [self.name if self.has_seeds else None, *files, *map(own_file, modules)]
+        return [
+            *(file for player in self.players for file in player.files),
+            *map(own_file, modules),
+        ]
 
 
 def load_methods(
@@ -142,6 +144,7 @@ def load_method(agent: Any, rules: Rules, options: Mapping[str, Any] | None = No
         runs = sweep_folder.seed_runs(agent)
         players = [load_player(Path(run), rules) for run in runs]
         sweep_folder.check_seeds(runs, [player.training for player in players])
+        players = [replace(player, files=(Path(agent), *player.files)) for player in players]
         failed = tuple(sweep_folder.failed_seeds(agent))
         return Method(str(agent), tuple(players), has_seeds=True, failed_seeds=failed)
     player = load_player(agent, rules, options)
@@ -287,7 +290,7 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
         agent.trained_rules = weights.rules
         modules = (weights.policy.partition(":")[0],) if ":" in weights.policy else ()
     player = as_player(agent, agent.rules)
-    return replace(player, files=(file, *player.files), modules=modules)
+    return replace(player, files=(path, *player.files), modules=modules)
 
 
 def _agents_file(path: Path) -> Path:

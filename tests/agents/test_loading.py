@@ -231,3 +231,16 @@ def test_built_in_agent_comes_before_a_module_of_its_name(module):
     Path("planner.py").write_text("raise SystemExit")
     with pytest.raises(ValueError, match="name=value, not 'make'"):
         load("planner:make")
+
+
+def test_no_output_replaces_a_file_of_a_run_that_is_given_options(runs, canfield):
+    Path("own/progress.csv").write_text("steps")
+    err = canfield("evaluate", "own:deterministic=false", "--csv", "own/progress.csv").err
+    assert ("which is an input" in err, Path("own/progress.csv").read_text()) == (True, "steps")
+
+
+def test_no_output_replaces_the_prompt_of_a_chat_agent(canfield):
+    pytest.importorskip("openai")
+    Path("prompt.txt").write_text("Play well.")
+    name = "chat:model=tiny,base_url=http://127.0.0.1:1/v1,retries=0,system=prompt.txt"
+    assert "which is an input" in canfield("evaluate", name, "--csv", "prompt.txt").err
