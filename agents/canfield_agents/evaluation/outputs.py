@@ -29,7 +29,6 @@ _KEPT_FILES = (
     "curve.png",
     "deals.txt",
 )
-_JOB_FILES = (JOB_FILE, RESULTS_FILE)
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
@@ -52,7 +51,8 @@ def check_outputs(
         inside += [plan.with_name(SUMMARY_FILE) for plan in path.rglob(PLAN_FILE)]
         protected += inside if path.is_dir() else [path]
     home = Path(job).resolve() if job else None
-    claimed = dict.fromkeys([home, *home.parents], "--out") if home and not home.exists() else {}
+    needed = [home, *home.parents, home / JOB_FILE, home / RESULTS_FILE] if home else []
+    claimed: dict[Path, str] = {}
     for flag, output in outputs.items():
         if output is None:
             continue
@@ -62,10 +62,10 @@ def check_outputs(
         _refuse_inputs(flag, output, protected)
         if not overwrite:
             refuse_irreplaceable(output, agents if flag == "--games" else None)
+        if target in needed:
+            raise ValueError(f"{flag} names {output}, which the job needs: choose another")
         if target.parent != home or target.parent.exists():
             check_writable(output)
-        if target.parent == home and target.name in _JOB_FILES:
-            raise ValueError(f"{flag} names {output}, which the job needs: choose another")
     _refuse_inputs("standard output", 1, protected)
 
 
