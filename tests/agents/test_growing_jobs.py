@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 import threading
+from argparse import Namespace
+from dataclasses import make_dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -163,10 +165,14 @@ def test_agent_in_words_is_known_by_its_modules_and_attributes(file, text, cause
         evaluate("mine:Talker", deals=[0], out="job")
 
 
-def test_live_agent_in_words_may_count_its_calls_but_not_change_its_model():
+@pytest.mark.parametrize(
+    "held_as",
+    [str, Path, lambda name: {name}, lambda name: Namespace(model=name), make_dataclass("C", "m")],
+)
+def test_live_agent_in_words_may_count_its_calls_but_not_change_its_model(held_as):
     class Talker:
         def __init__(self, model):
-            self.model, self.calls, self.lock = model, 0, threading.Lock()
+            self.model, self.calls, self.lock = held_as(model), 0, threading.Lock()
 
         def reply(self, text):
             self.calls += 1
@@ -178,6 +184,17 @@ def test_live_agent_in_words_may_count_its_calls_but_not_change_its_model():
     assert not evaluate(Talker("small"), deals=[0, 1], out="job").mixed
     with pytest.raises(ValueError, match="has changed since"):
         evaluate(Talker("large"), deals=[0, 1], out="job")
+
+
+def test_agents_with_the_same_model_options_may_still_be_others():
+    def talker(module="one", **members):
+        members |= {"model_options": {"model": "any"}, "reply": lambda *_: calls.append(1) or ""}
+        return type("Talker", (), members | {"__module__": module})()
+
+    calls = []
+    for agent in (talker(), talker(), talker("two"), talker(memory=False)):
+        evaluate(agent, deals=[1], out="job")
+    assert len(calls) == 3 * 3
 
 
 def test_chat_repeats_calls_only_for_options_that_reach_the_model(monkeypatch):

@@ -1,6 +1,9 @@
 """Whether the agent that goes on with a job is the one whose results the job has kept."""
 
+import argparse
 import contextlib
+import dataclasses
+import enum
 import functools
 import hashlib
 import inspect
@@ -8,6 +11,8 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -16,6 +21,7 @@ from canfield_agents.agent import Player
 from canfield_agents.jobs.job import Job, Work
 from canfield_agents.jobs.pool import Pool
 from canfield_agents.jobs.store import Store
+from canfield_agents.players.chat import ChatAgent
 from canfield_agents.user_code import module_digests
 
 # The sample of kept games that is played again: as many as take so long, within these limits.
@@ -40,8 +46,11 @@ K = TypeVar("K", bound=Kept)
 def part_of(player: Player) -> str:
     """The name under which a job keeps this player's results."""
     if player.replies and player.model_options is not None:
-        options = json.dumps(player.model_options, sort_keys=True, default=repr)
-        return f"{type(player.agent).__name__} with {options}"
+        shown = {"memory": player.memory, "actions": player.actions}
+        options = json.dumps(shown | dict(player.model_options), sort_keys=True, default=repr)
+        kind = type(player.agent)
+        name = "chat" if kind is ChatAgent else f"{kind.__module__}.{kind.__name__}"
+        return f"{name} with {options}"
     name = _name_of(player)
     return f"{name}, sampling" if player.is_sampling else name
 
@@ -156,16 +165,27 @@ def _changed_source(kept: set[tuple[str, str]], now: dict[str, str]) -> str | No
 
 def _state_digest(agent: Any) -> str:
     """Stands in for `model_options`: its plain attributes, such as a model's name or a prompt."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if isinstance(value, np.ndarray) else type(value).__name__
-
     digest = hashlib.sha256()
     for name, value in sorted((vars(type(agent)) | getattr(agent, "__dict__", {})).items()):
         with contextlib.suppress(ValueError, TypeError):  # for what JSON cannot hold
             if not name.startswith("__"):
-                digest.update(json.dumps([name, value], default=plain).encode())
+                digest.update(json.dumps([name, value], default=_plain).encode())
     return digest.hexdigest()
+
+
+def _plain(value: Any) -> Any:
+    """Data as JSON can hold it. Of any other object, such as a client, only the type counts."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, PurePath | enum.Enum):
+        return str(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, argparse.Namespace | SimpleNamespace):
+        return vars(value)
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return type(value).__name__
 
 
 @contextlib.contextmanager
