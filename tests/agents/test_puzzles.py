@@ -195,3 +195,13 @@ def test_reward_tells_winning_losing_and_no_moves_apart(shipped):
     assert puzzle_reward([wins, None], shipped[:1] * 2) == [1, -1]
     with pytest.raises(ValueError, match="a list of completions"):
         puzzle_reward(wins, row["puzzle"])
+
+
+def test_failed_seeds_of_a_sweep_show_in_its_scores(canfield):
+    file = shutil.copytree(DATA / "format-1" / "sweep", Path("sweep")) / "summary.json"
+    summary = json.loads(file.read_text())
+    summary["seeds"].append({"seed": 3, "run": "trial-000-seed-3", "error": "it diverged"})
+    file.write_text(json.dumps(summary))
+    puzzles = STORED / "puzzles.jsonl"
+    assert score_puzzles("sweep", puzzles).summary["failed_seeds"] == [3]
+    assert "sweep (1 of 3 seeds failed)" in canfield("evaluate", "sweep", "--puzzles", puzzles).out

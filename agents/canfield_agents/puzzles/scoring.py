@@ -38,7 +38,7 @@ class PuzzleScores:
 
     Attributes:
         actions: each move that it chose; -1 where it named no legal one.
-        talk, mixed, fair, replaced_actions: as in `Results`.
+        talk, mixed, fair, replaced_actions, failed_seeds: as in `Results`.
     """
 
     name: str
@@ -48,6 +48,7 @@ class PuzzleScores:
     mixed: bool = False
     fair: bool = True
     replaced_actions: int = 0
+    failed_seeds: tuple[int, ...] = ()
 
     @property
     def solved(self) -> NDArray[np.bool_]:
@@ -75,6 +76,9 @@ class PuzzleScores:
             "mixed": self.mixed,
             "replaced_actions": self.replaced_actions,
         }
+        if solved.ndim > 1:
+            about["seeds"] = [entries(each) for each in solved]
+            about["failed_seeds"] = list(self.failed_seeds)
         return about | entries(solved) | {"levels": by_level} | self.talk
 
     def table(self) -> tables.Columns:
@@ -195,6 +199,7 @@ class PuzzleTest:
             mixed=any(resuming.is_mixed(job, player) for player in method.players),
             fair=all(player.fair for player in method.players),
             replaced_actions=replaced,
+            failed_seeds=method.failed_seeds,
         )
 
 
