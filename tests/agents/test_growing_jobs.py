@@ -13,7 +13,7 @@ import filelock
 import numpy as np
 import pytest
 
-from canfield_agents import evaluate, load, play_games, read_games, solve_deals
+from canfield_agents import compare, evaluate, load, play_games, read_games, solve_deals
 from canfield_agents.evaluation import solving
 from canfield_env import solve
 from canfield_env.support import files
@@ -282,3 +282,17 @@ def test_folder_that_another_process_has_just_made_is_in_use(canfield, monkeypat
     monkeypatch.setattr(files, "is_vacant", lose_the_race)
     monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
     assert "in use by another process" in canfield("evaluate", "greedy", "--out", "job").err
+
+
+def test_compared_agents_never_share_a_name_and_so_their_games():
+    agents = [Counting(shift=shift) for shift in range(3)]
+    agents[2].name = "Counting (2)"
+    kept, fresh = (compare(agents, deals=range(20), out=out).results for out in ("job", None))
+    assert len({each.name for each in kept}) == 3
+    assert kept[2].foundation_cards.tolist() == fresh[2].foundation_cards.tolist()
+
+
+def test_compared_agent_replaces_only_the_games_of_its_given_name():
+    evaluate(Counting(), deals=[0], games="theirs")
+    with pytest.raises(FileExistsError, match="the games of 'Counting'"):
+        compare({"mine": Counting(shift=1)}, deals=[0], games="theirs")

@@ -1,6 +1,5 @@
 """`evaluate`, `compare` and `play_games`: agents on the same deals."""
 
-import collections
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -124,10 +123,10 @@ def compare(
         rules, methods = load_methods(
             given, rules, deterministic=deterministic, max_nodes=max_nodes
         )
-        if games is not None:
-            check_files({"--games": games}, deals, methods, out, overwrite)
         names = list(map(str, agents)) if isinstance(agents, Mapping) else _distinct_names(methods)
         methods = [_named(method, name) for method, name in zip(methods, names, strict=True)]
+        if games is not None:
+            check_files({"--games": games}, deals, methods, out, overwrite)
         evaluation = Evaluation(rules, listed, seed, games_at_once, adjust_luck)
         comparison = Comparison(evaluation, checks.flag("ceiling", ceiling), max_nodes)
         comparison.run(methods, workers, ray, out, games, allow_changed)
@@ -175,12 +174,13 @@ def check_files(
 
 def _distinct_names(methods: Sequence[Method]) -> list[str]:
     """Two live models are both called by their class, and a table or a job must tell them apart."""
-    seen = collections.Counter[str]()
-    names = []
+    names: list[str] = []
     for method in methods:
-        seen[method.name] += 1
-        is_again = seen[method.name] > 1
-        names.append(f"{method.name} ({seen[method.name]})" if is_again else method.name)
+        name, count = method.name, 1
+        while name in names:
+            count += 1
+            name = f"{method.name} ({count})"
+        names.append(name)
     return names
 
 
