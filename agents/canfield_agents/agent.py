@@ -10,7 +10,6 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from canfield_agents.players.chat import ChatAgent
 from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.batch import MAX_ENVS
@@ -214,7 +213,7 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         reset=getattr(agent, "reset", None),
         see=None if fair else getattr(agent, "see", None),
         model_options=getattr(agent, "model_options", None),
-        files=agent.files if isinstance(agent, BuiltIn | ChatAgent) else (),
+        files=ours.files,
         modules=(type(agent).__module__,),
         is_instant=ours.is_instant,
         searches=ours.searches,

@@ -91,10 +91,8 @@ class Method:
     def inputs(self) -> list[Path | None]:
         """The files and folders that no output may replace."""
         modules = module_digests(module for player in self.players for module in player.modules)
-        return [
-            *(file for player in self.players for file in player.files),
-            *map(own_file, modules),
-        ]
+        files = [file for player in self.players for file in player.files]
+        return [*files, *map(own_file, modules)]
 
 
 def load_methods(
@@ -250,8 +248,8 @@ def _load_named(name: Name, rules: Rules | None, options: dict[str, Any]) -> Pla
         if any(os.path.exists(Path(text, each)) for each in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
         head, _, tail = text.partition(":")
-        make = _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)
-        player = as_player(make(), rules)
+        agent = _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)()
+        player = replace(as_player(agent, rules), files=agent.files)
     elif found := _FACTORY.fullmatch(text):
         factory = import_named(found["module"], found["name"], functools.partial(call_agent, text))
         make = _bound(factory, text, rules, parse_options(found["options"] or "") | options)
