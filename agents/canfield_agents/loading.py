@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -168,41 +168,36 @@ def _sampling(player: Player, rules: Rules) -> Player:
 
 
 def _agreed_rules(agents: Sequence[Any]) -> Rules:
-    """Those of the trained agents; or else those that a built-in one was loaded for."""
-    carried = list(_carried_rules(agents))
-    binding = [each for each in carried if each.is_binding] or carried
-    for other in binding[1:]:
-        if other.rules != (first := binding[0]).rules:
-            raise _ask_for_rules(
-                f"{first.name} is for {first.rules}, and {other.name} for {other.rules}"
-            )
-    return binding[0].rules if binding else Rules()
+    """Those that the agents have as `rules`. Of ours, the trained come before those that adapt."""
+    binding: dict[Rules, str] = {}
+    adapting: dict[Rules, str] = {}
+    for agent in _already_made(agents):
+        if getattr(agent, "rules", None) is not None:
+            adapts = isinstance(agent, BuiltIn) and agent.trained_rules is None
+            with checks.located(f"the attribute rules of {name_of(agent)}"):
+                (adapting if adapts else binding)[as_rules(agent.rules)] = name_of(agent)
+    carried = binding or adapting
+    if len(carried) > 1:
+        first, other, *_ = carried
+        raise _ask_for_rules(f"{carried[first]} is for {first}, and {carried[other]} for {other}")
+    return next(iter(carried), Rules())
 
 
-@dataclass(frozen=True)
-class _Carried:
-    name: str
-    rules: Rules
-    is_binding: bool = True
-
-
-def _carried_rules(agents: Sequence[Any]) -> Iterator[_Carried]:
+def _already_made(agents: Iterable[Any]) -> Iterator[Any]:
+    """Each agent that is live or in a file. Built-in ones and factories are made for the rules."""
     for agent in agents:
         if _is_list(agent):
-            yield from _carried_rules(agent)
+            yield from _already_made(agent)
         elif is_sweep(agent):
-            yield from _carried_rules([Path(run) for run in sweep_folder.seed_runs(agent)])
-        elif isinstance(agent, str | os.PathLike):
-            if file := _file_named(agent):
-                yield _Carried(os.fspath(agent), _read(file[0], None, file[1]).agent.rules)
+            yield from _already_made(map(Path, sweep_folder.seed_runs(agent)))
         elif isinstance(agent, Player):
-            yield from _carried_rules([agent.agent])
+            yield agent.agent
         elif is_sb3_model(agent):
-            yield from _carried_rules([from_sb3(agent, None)])
-        elif isinstance(agent, BuiltIn):
-            yield _Carried(agent.name, agent.rules, is_binding=agent.trained_rules is not None)
-        elif getattr(agent, "rules", None) is not None:
-            yield _Carried(name_of(agent), as_rules(agent.rules))
+            yield from_sb3(agent, None)
+        elif not isinstance(agent, str | os.PathLike):
+            yield agent
+        elif _file_named(agent):
+            yield _load_named(agent, None, {}).agent
 
 
 def _require_as_trained(player: Player, rules: Rules) -> None:

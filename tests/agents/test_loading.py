@@ -7,6 +7,7 @@ import shutil
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,6 +96,10 @@ def test_agents_that_were_trained_under_different_rules_need_them_said(runs, can
 def test_rules_that_a_live_agent_was_made_for_are_played(path):
     assert evaluate(load("greedy", "relaxed"), deals=[0]).rules == Rules.preset("relaxed")
     assert evaluate(load(path, "casino"), deals=[0]).rules == Rules.preset("casino")
+    heuristic = SimpleNamespace(name="mine", rules=["draw"], act=lambda _, masks: masks.argmax(1))
+    with pytest.raises(ValueError, match="the attribute rules of mine"):
+        evaluate(heuristic, deals=[0])
+    assert evaluate(heuristic, "casino", deals=[0]).rules == Rules.preset("casino")
 
 
 @pytest.mark.parametrize("name", ["weights.npz", "model", "run/weights.npz"])
