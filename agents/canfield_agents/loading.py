@@ -114,8 +114,9 @@ def load_methods(
     chosen = replace(base, **(changes or {}))
     methods = []
     for agent in agents:
-        is_oracle = isinstance(agent, str) and agent == "oracle"
-        method = load_method(agent, chosen, {"max_nodes": max_nodes} if is_oracle else {})
+        if isinstance(agent, str) and agent == "oracle":
+            agent = _load_named(agent, chosen, {"max_nodes": max_nodes})
+        method = load_method(agent, chosen)
         if not checks.flag("deterministic", deterministic):
             method = replace(method, players=tuple(_sampling(p, chosen) for p in method.players))
         methods.append(method)
@@ -125,7 +126,7 @@ def load_methods(
     return chosen, methods
 
 
-def load_method(agent: Any, rules: Rules, options: Mapping[str, Any] | None = None) -> Method:
+def load_method(agent: Any, rules: Rules) -> Method:
     """Anything that `evaluate` takes. What a user's code raises is an AgentError."""
     if _is_list(agent):
         if not agent:
@@ -145,16 +146,16 @@ def load_method(agent: Any, rules: Rules, options: Mapping[str, Any] | None = No
         players = [replace(player, files=(Path(agent), *player.files)) for player in players]
         failed = tuple(sweep_folder.failed_seeds(agent))
         return Method(str(agent), tuple(players), has_seeds=True, failed_seeds=failed)
-    player = load_player(agent, rules, options)
+    player = load_player(agent, rules)
     return Method(player.name, (player,))
 
 
-def load_player(agent: Any, rules: Rules, options: Mapping[str, Any] | None = None) -> Player:
+def load_player(agent: Any, rules: Rules) -> Player:
     """One agent, which is to play these rules."""
     if isinstance(agent, Player):
         return agent
     if isinstance(agent, str | os.PathLike):
-        return _load_named(agent, rules, dict(options or {}))
+        return _load_named(agent, rules, {})
     return as_player(from_sb3(agent, rules) if is_sb3_model(agent) else agent, rules)
 
 
