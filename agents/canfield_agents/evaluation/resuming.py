@@ -4,13 +4,12 @@ import argparse
 import contextlib
 import dataclasses
 import enum
-import functools
 import hashlib
 import inspect
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any, Protocol, Self, TypeVar
@@ -19,7 +18,6 @@ import numpy as np
 
 from canfield_agents.agent import Player
 from canfield_agents.jobs.job import Job, Work
-from canfield_agents.jobs.pool import Pool
 from canfield_agents.jobs.store import Store
 from canfield_agents.players.chat import ChatAgent
 from canfield_agents.user_code import module_digests
@@ -91,7 +89,7 @@ def recognise(
         change = "has changed since it began"
     elif player.replies:
         change = _changed_source(store.sources(work.part), sources)
-    elif _plays_as_kept(job.pool, store, work, things):
+    elif _plays_as_kept(job, store, work, things):
         change = None
     else:
         change = (
@@ -115,10 +113,9 @@ def _without_patience(key: str) -> Any:
     return {part for part in parts if not part.startswith(("timeout=", "retries="))}
 
 
-def _plays_as_kept(pool: Pool, store: Store, work: Work[K], things: Sequence[Any]) -> bool:
+def _plays_as_kept(job: Job, store: Store, work: Work[K], things: Sequence[Any]) -> bool:
     def differing(blocks: list[slice]) -> Iterator[slice]:
-        tasks = [(rows, things[rows]) for rows in blocks]
-        for (rows, _), again in pool.as_completed(functools.partial(_replay, work.run), tasks):
+        for rows, again in Job(job.pool).run(work, things, blocks):  # which keeps nothing
             if not store.get(work.part, rows.start, work.kind).begins_with(again):
                 yield rows
 
@@ -130,10 +127,6 @@ def _plays_as_kept(pool: Pool, store: Store, work: Work[K], things: Sequence[Any
         if rows == whole or list(differing([whole])):
             return False
     return True
-
-
-def _replay(run: Callable[[Any], K], task: tuple[slice, Any]) -> K:
-    return run(task[1])
 
 
 def _sample(sizes: dict[int, int], seconds_a_game: float) -> list[slice]:

@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -70,13 +70,14 @@ class Job:
         blocks, to_check = itertools.tee(self._blocks(work, len(things)))
         missing = (rows for rows, is_kept in to_check if not is_kept)
         early: dict[int, R] = {}  # results that came before their turn, by their first row
-        with contextlib.closing(self._run(work, things, missing)) as finished:
+        with contextlib.closing(self.run(work, things, missing)) as finished:
             for rows, is_kept in blocks:
                 if is_kept and self.store:
                     yield rows, self.store.get(work.part, rows.start, work.kind)
                     continue
                 while rows.start not in early:
-                    first, early[first] = next(finished)
+                    done, result = next(finished)
+                    early[done.start] = result
                 yield rows, early.pop(rows.start)
         if self.store:
             self.store.commit()
@@ -102,10 +103,10 @@ class Job:
             return True
         return work.is_whole(self.store.get(work.part, first, work.kind))
 
-    def _run(
-        self, work: Work[R], things: Sequence[Any], blocks: Iterator[slice]
-    ) -> Generator[tuple[int, R], None, None]:
-        """Run and keep these blocks. Gives each one's first row and result, as they end."""
+    def run(
+        self, work: Work[R], things: Sequence[Any], blocks: Iterable[slice]
+    ) -> Generator[tuple[slice, R], None, None]:
+        """Run and keep these blocks. Gives each one's rows and result, as they end."""
         tasks = (_Task(rows, things[rows], time.monotonic()) for rows in blocks)
         run = functools.partial(_run_task, work.run)
         where = open_threads(work.threads) if work.threads else contextlib.nullcontext(self.pool)
@@ -115,7 +116,7 @@ class Job:
                     self.store.put(work.part, task.rows.start, len(task.things), result)
                     if work.threads or time.monotonic() - task.started > _SLOW_SECONDS:
                         self.store.commit()
-                yield task.rows.start, result
+                yield task.rows, result
 
 
 def _run_task(run: Callable[[Any], R], task: _Task) -> R:
