@@ -56,7 +56,7 @@ def require_fair(name: str, fair: bool) -> None:
 def adjusted_on(job: Job, records: Sequence[Record], part: str = "") -> NDArray[np.float64]:
     """`adjust_luck` within a job, whose store has these games as that `part`."""
     work = Work(f"the luck of {part}", _luck_of_each, list[float], _BLOCK)
-    job.upgrade(work, len, key=f"the luck of {part!a}")
+    job.upgrade(work, key=f"the luck of {part!a}")
     lucks: list[float] = []
     with progress.bar("Weighing luck", len(records)) as show:
         for _, block in job.map(work, records):

@@ -80,7 +80,7 @@ def recognise(
         return
     for key in store.old_parts():
         if _without_patience(key) == _without_patience(ascii(_name_of(player))):
-            job.upgrade(work, len, key)
+            job.upgrade(work, key)
     sources = _sources(player) if player.replies else {}
     if not store.sizes(work.part):
         store.forget_sources(work.part)

@@ -125,7 +125,7 @@ def solve_on(
 ) -> Solutions:
     run = functools.partial(_solve_block, rules, max_nodes, moves)
     work = Work("the solver", run, list[_Solved], _BLOCK, is_whole=_has_moves if moves else None)
-    job.upgrade(work, len)
+    job.upgrade(work)
     codes, nodes = np.zeros(len(deals), np.uint8), np.zeros(len(deals), np.int64)
     lines = bytearray()
     with progress.bar("Solving", len(deals)) as show:

@@ -82,10 +82,10 @@ class Job:
         if self.store:
             self.store.commit()
 
-    def upgrade(self, work: Work[R], size_of: Callable[[R], int], key: str = "") -> None:
+    def upgrade(self, work: Work[Any], key: str = "") -> None:
         """Take up what a job of format 1 or 2 kept of this work, under its name or this key."""
         if self.store:
-            self.store.convert(key or ascii(work.part), work.part, work.kind, size_of)
+            self.store.convert(key or ascii(work.part), work.part, work.kind)
 
     def _blocks(self, work: Work[R], count: int) -> Iterator[tuple[slice, bool]]:
         """Each block's rows, and whether it is kept. New blocks fill the gaps among the kept."""

@@ -44,6 +44,7 @@ class Pool:
     """Somewhere to run tasks. By default that is here and now.
 
     Attributes:
+        cores: gives how many tasks it runs at once. A cluster may grow.
         is_remote: whether it runs them in other processes, which are sent pickles.
         shares_disk: whether they see this machine's files.
     """
@@ -53,11 +54,6 @@ class Pool:
     is_remote: bool = False
     shares_disk: bool = True
     require_alive: Callable[[], None] = lambda: None
-
-    @property
-    def size(self) -> int:
-        """How many tasks it runs at once. A cluster may grow."""
-        return self.cores()
 
     def schedule(
         self, function: Callable[[T], R], take: Callable[[], T | None], ahead: int = 1
@@ -75,7 +71,7 @@ class Pool:
         task = functools.partial(_run_packed, _pack(function)) if self.is_remote else function
         running: dict[Future[R], T] = {}
         while True:
-            while len(running) < ahead * self.size and (argument := take()) is not None:
+            while len(running) < ahead * self.cores() and (argument := take()) is not None:
                 running[self.submit(task, argument)] = argument
             if not running:
                 return

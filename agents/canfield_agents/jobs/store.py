@@ -6,7 +6,7 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -83,12 +83,12 @@ class Store:
         """The keys of the parts that are still as format 1 or 2 kept them."""
         return [key for (key,) in self._run("SELECT DISTINCT part FROM blocks")]
 
-    def convert(self, key: str, part: str, kind: type[R], size_of: Callable[[R], int]) -> None:
+    def convert(self, key: str, part: str, kind: type[Sized]) -> None:
         """Move what format 1 or 2 kept under a key to this part."""
         query = "SELECT block, result FROM blocks WHERE part = ? ORDER BY block"
         rows, extra = [], 0
         for number, packed in self._run(query, key):
-            size = size_of(self._unpack(packed, kind))
+            size = len(self._unpack(packed, kind))
             rows.append((ascii(part), number + extra, size, packed))
             extra += size - 1  # a number is missing only among blocks of one game each
         if rows:
