@@ -23,7 +23,7 @@ from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_env import Outcome, Rules
 from canfield_env.batch import MAX_ENVS, check_seed
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support import Array, checks, progress
+from canfield_env.support import Array, checks
 
 MOST_THREADS = 256
 _HERE = Job()
@@ -117,14 +117,7 @@ class Evaluation:
         work = self._work(player, keeps_moves=needs_moves or is_worth_keeping)
         if needs_moves:
             work = replace(work, is_whole=Played.has_moves)
-        with (
-            resuming.noting_state(job, player),
-            progress.bar(player.name, len(self.deals)) as show,
-            contextlib.closing(job.map(work, self.deals)) as blocks,
-        ):
-            for rows, played in blocks:
-                yield rows, played
-                show(rows.stop)
+        return resuming.blocks_of(job, player, work, self.deals)
 
     def _records(self, player: Player, rows: slice, played: "Played") -> Iterator[Record]:
         cards, outcomes = _unpack(played.cards).tolist(), _unpack(played.outcome).tolist()

@@ -21,6 +21,7 @@ from canfield_agents.jobs.job import Job, Work
 from canfield_agents.jobs.store import Store
 from canfield_agents.players.chat import ChatAgent
 from canfield_agents.user_code import module_digests
+from canfield_env.support import progress
 
 # The sample of kept games that is played again: as many as take so long, within these limits.
 _SAMPLE_SECONDS = 2.0
@@ -181,12 +182,20 @@ def _plain(value: Any) -> Any:
     return type(value).__name__
 
 
-@contextlib.contextmanager
-def noting_state(job: Job, player: Player) -> Iterator[None]:
-    """What a live agent's own playing does to its attributes is no change of the agent."""
+def blocks_of(
+    job: Job, player: Player, work: Work[K], things: Sequence[Any]
+) -> Iterator[tuple[slice, K]]:
+    """`job.map` for a player's work, with its progress."""
     try:
-        yield
+        with (
+            progress.bar(player.name, len(things)) as show,
+            contextlib.closing(job.map(work, things)) as blocks,
+        ):
+            for rows, kept in blocks:
+                yield rows, kept
+                show(rows.stop)
     finally:
+        # What a live agent's own playing does to its attributes is no change of the agent.
         if job.store and player.replies and player.model_options is None and not player.source:
             with contextlib.suppress(OSError):  # which must not hide the error that ended the job
-                job.store.note(part_of(player), {_STATE: _state_digest(player.agent)})
+                job.store.note(work.part, {_STATE: _state_digest(player.agent)})

@@ -25,7 +25,6 @@ from canfield_agents.puzzles.puzzle import LEVELS, Puzzle, Puzzles, as_puzzles, 
 from canfield_env import Games, Rules
 from canfield_env.batch import check_seed
 from canfield_env.deals.deal_list import DealList
-from canfield_env.support import progress
 
 _NO_MOVE = -1
 
@@ -182,15 +181,10 @@ class PuzzleTest:
             run = functools.partial(_answer, player, self.seed)
             work = work_of(player, run, _Answers, self.games_at_once)
             resuming.recognise(job, player, work, self.puzzles, allow_changed)
-            with (
-                resuming.noting_state(job, player),
-                progress.bar(player.name, len(self.puzzles)) as show,
-            ):
-                for rows, answers in job.map(work, self.puzzles):
-                    actions[row, rows] = answers.actions
-                    talk.update(answers.talk)
-                    replaced += answers.replaced
-                    show(rows.stop)
+            for rows, answers in resuming.blocks_of(job, player, work, self.puzzles):
+                actions[row, rows] = answers.actions
+                talk.update(answers.talk)
+                replaced += answers.replaced
         return PuzzleScores(
             method.name,
             self.puzzles,
