@@ -36,20 +36,6 @@ def _lower_end(successes: float, trials: int) -> float:
     return min(end, float(gammaincinv(successes, 0.05)) / trials)
 
 
-def mean_entries(
-    key: str,
-    values: NDArray[Any],
-    bounds: Interval = (-math.inf, math.inf),
-    baseline: NDArray[Any] | None = None,
-) -> dict[str, Any]:
-    """The mean as `key`, and Student's interval as `key_ci`, which is None for a single deal.
-
-    `values` is (deals,), or (seeds, deals). With a `baseline` of the same deals, the mean is the
-    paired difference. The interval is cut to the mean's bounds, which costs it no coverage.
-    """
-    return _entries(key, values, baseline, bounds, padding=0)
-
-
 def score_entries(
     key: str,
     scores: NDArray[Any],
@@ -64,17 +50,21 @@ def score_entries(
     Where a jackpot dwarfs all other scores, half a game holds the mean in as few as 89% of
     trials, and so a whole one is added.
     """
-    return _entries(key, scores, baseline, bounds, padding=1 if has_jackpot else 0.5)
+    return mean_entries(key, scores, bounds, baseline, padding=1 if has_jackpot else 0.5)
 
 
-def _entries(
+def mean_entries(
     key: str,
     values: NDArray[Any],
-    baseline: NDArray[Any] | None,
-    bounds: Interval,
-    padding: float,
+    bounds: Interval = (-math.inf, math.inf),
+    baseline: NDArray[Any] | None = None,
+    padding: float = 0,
 ) -> dict[str, Any]:
-    """`padding` is the number of deals that are added at each bound.
+    """The mean as `key`, and Student's interval as `key_ci`, which is None for a single deal.
+
+    `values` is (deals,), or (seeds, deals). With a `baseline` of the same deals, the mean is the
+    paired difference. The interval is cut to the mean's bounds, which costs it no coverage.
+    `padding` is the number of deals that are added at each bound.
 
     With seeds, the interval has a part for them and a part for the deals, which add in squares
     (Banerjee, 1961). Two sweeps have the same deals, but unrelated seeds.
