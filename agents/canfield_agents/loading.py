@@ -15,9 +15,8 @@ from typing import Any, Protocol, TypeAlias
 from canfield_agents import sweep_folder
 from canfield_agents.agent import Agent, BuiltIn, Player, as_player, name_of
 from canfield_agents.errors import call_agent, unwrapped
-from canfield_agents.players.baselines import GreedyAgent, RandomAgent
+from canfield_agents.players.baselines import GreedyAgent, OracleAgent, RandomAgent
 from canfield_agents.players.chat import ChatAgent
-from canfield_agents.players.oracle import OracleAgent
 from canfield_agents.players.planner import (
     PLANNER_FILE,
     PlannerAgent,

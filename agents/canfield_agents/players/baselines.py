@@ -1,18 +1,21 @@
-"""The floor: random and greedy play."""
+"""The floor and the ceiling: random and greedy play, and an oracle who sees every card."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from canfield_agents.agent import Actions, BuiltIn
+from canfield_env import Game, solve, split_piles
 from canfield_env import constants as ids
-from canfield_env import split_piles
 from canfield_env.actions import ACTION_KINDS
 from canfield_env.constants import SUITS
+from canfield_env.deals.deal import DealLike
 from canfield_env.engine.core.jit import kernel
 from canfield_env.engine.core.random_numbers import next_below
 from canfield_env.rules import RulesLike
+from canfield_env.solver import DEFAULT_NODES, check_nodes
 from canfield_env.support import Array, checks
 
 
@@ -64,6 +67,33 @@ class GreedyAgent(BuiltIn):
             np.minimum(between, 1, out=between, where=is_part)
         actions: Actions = liking.argmax(axis=1)
         return actions
+
+
+class OracleAgent(GreedyAgent):
+    """Plays the solver's line, and greedily where there is none. It is not fair."""
+
+    name = "oracle"
+    auto_draw = False  # the solver's lines spell out every draw
+    games_at_once = 64
+    fair = is_instant = False
+    searches = True
+
+    def __init__(self, rules: RulesLike, max_nodes: int = DEFAULT_NODES) -> None:
+        super().__init__(rules)
+        self._max_nodes = check_nodes(max_nodes)
+        self._lines: list[Iterator[int]] = []
+
+    def see(self, deals: Iterable[DealLike | Game]) -> None:
+        """Learn the deal or the puzzle of each row, before it moves. `evaluate` calls this."""
+        self._lines = [iter(solve(d, self.rules, max_nodes=self._max_nodes).moves) for d in deals]
+
+    def _choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> Actions:
+        if len(self._lines) != len(masks):
+            raise ValueError(
+                "the oracle must first be shown one deal for each row: call see(deals)"
+            )
+        greedy = super()._choose(observations, masks).tolist()
+        return np.array([next(*pair) for pair in zip(self._lines, greedy, strict=True)], np.int64)
 
 
 @kernel
