@@ -18,7 +18,7 @@ DEALS = range(2**31, 2**31 + 6)
 @pytest.mark.parametrize(("name", "rules"), [("greedy", "classic"), ("random", "casino")])
 def test_adjusted_cards_are_unbiased_and_their_interval_covers(name, rules, monkeypatch):
     """Any value of a position will do, so this takes the cheapest, and can afford many games."""
-    monkeypatch.setattr(luck, "_planner", lambda rules: luck.BUILT_IN["planner"](rules, nodes=1))
+    monkeypatch.setattr(luck, "_planner", lambda rules: luck.shipped_planner(rules, nodes=1))
     truth = evaluate(name, rules, range(2**32, 2**32 + 200_000)).foundation_cards.mean()
     records = list(play_games(name, rules, range(2**31, 2**31 + 2000)))
     lucks = np.array([luck.luck_of(each) for each in records])

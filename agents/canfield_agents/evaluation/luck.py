@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from canfield_agents.evaluation.records import Record, by_player, checked_records
 from canfield_agents.jobs.job import Job, Work
 from canfield_agents.jobs.pool import open_pool
-from canfield_agents.loading import BUILT_IN
+from canfield_agents.players.planner import PlannerAgent, shipped_planner
 from canfield_env import Games, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.piles import count_unseen
@@ -113,6 +113,6 @@ def _turns(record: Record) -> list[Array]:
 
 
 @functools.lru_cache(maxsize=8)
-def _planner(rules: Rules) -> Any:
+def _planner(rules: Rules) -> PlannerAgent:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # any value is unbiased
-        return BUILT_IN["planner"](rules, nodes=_NODES)
+        return shipped_planner(rules, nodes=_NODES)
