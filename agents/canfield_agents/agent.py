@@ -61,6 +61,7 @@ class BuiltIn:
     deterministic = True
     trained_rules: Rules | None = None  # None if it adapts to the rules, as shipped agents do
     training: Mapping[str, Any] = MappingProxyType({})
+    deal_file: Path | None = None  # its run folder's copy of the deals that it was trained on
     files: tuple[Path, ...] = ()  # what it has read, besides the file that names it
     replaced_actions = 0  # its illegal choices since the last `reset`
 
@@ -157,7 +158,7 @@ class Player:
         source: the name or path that it was loaded by; None for a live object.
         files: the files and folders that it was loaded from.
         modules: those that hold its code, of which some may be the user's own.
-        is_instant, searches, trained_rules, training: as in `BuiltIn`.
+        is_instant, searches, trained_rules, training, deal_file: as in `BuiltIn`.
         is_sampling: whether it plays its distribution, and not its likeliest action.
     """
 
@@ -181,6 +182,7 @@ class Player:
     is_sampling: bool = False
     trained_rules: Rules | None = None
     training: Mapping[str, Any] = field(default_factory=dict)
+    deal_file: Path | None = None
 
 
 def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
@@ -220,6 +222,7 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         is_sampling=not ours.deterministic,
         trained_rules=ours.trained_rules,
         training=training if isinstance(training, dict) else {},
+        deal_file=ours.deal_file,
     )
     with checks.located(name):  # which refuses what does not go together
         Encoder(player.observation, rules, player.memory, actions=player.actions)

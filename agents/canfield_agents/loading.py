@@ -28,6 +28,7 @@ from canfield_agents.players.policy import agent_of, shipped_ppo, shipped_ppo_ca
 from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.provenance import DEALS_FILE
 from canfield_agents.user_code import import_named, module_digests, own_file
 from canfield_env import Rules
 from canfield_env.rules import RulesLike, as_rules
@@ -282,6 +283,8 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
         agent = _bound(make, name, rules or weights.rules, options)()
         agent.trained_rules = weights.rules
         modules = (weights.policy.partition(":")[0],) if ":" in weights.policy else ()
+    if agent.training.get("settings", {}).get("deal_file") and file.with_name(DEALS_FILE).is_file():
+        agent.deal_file = file.with_name(DEALS_FILE).absolute()
     player = as_player(agent, agent.rules)
     return replace(player, files=(path, *player.files), modules=modules)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+DEALS_FILE = "deals.txt"  # a run folder's copy of its deal file
+
 
 @dataclass(frozen=True)
 class Provenance:

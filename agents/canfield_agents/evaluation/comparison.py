@@ -17,9 +17,11 @@ from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.luck import require_fair
 from canfield_agents.evaluation.outputs import PathLike, check_outputs, refuse_irreplaceable
 from canfield_agents.evaluation.records import Record
-from canfield_agents.evaluation.results import Results, columns_of, together
+from canfield_agents.evaluation.results import Results, columns_of, hashes_of, together
 from canfield_agents.evaluation.solving import VERDICTS, Solutions, solve_on
 from canfield_agents.loading import AgentLike, Method, load_methods
+from canfield_env import TEST_DEALS, TRAINING_DEALS
+from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.rules import RulesLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes
@@ -172,6 +174,22 @@ def check_files(
     check_outputs(outputs, inputs, job, overwrite, names)
 
 
+def _require_held_out(player: Player, deals: DealList) -> None:
+    """Before release 2.0, a run could be trained on test and validation deals."""
+    if player.deal_file is None or not player.deal_file.is_file():
+        return
+    held_out = deals.select((deals.codes >= 0) & (deals.codes < TRAINING_DEALS.start))
+    if not held_out:
+        return
+    spent = held_out.codes[np.isin(hashes_of(held_out), hashes_of(as_deals(player.deal_file)))]
+    if len(spent):
+        raise ValueError(
+            f"{player.name} was trained on {len(spent):,} of these test or validation deals, such "
+            f"as deal {spent[0]}, so its score would be too good. Choose deals that are not in "
+            f"{player.deal_file}, as with --first {TEST_DEALS.stop // 2} (in Python, with deals=)"
+        )
+
+
 def _distinct_names(methods: Sequence[Method]) -> list[str]:
     """Two live models are both called by their class, and a table or a job must tell them apart."""
     names: list[str] = []
@@ -226,8 +244,9 @@ class Comparison:
         """
         evaluation = self._evaluation
         players = [player for method in methods for player in method.players]
-        if evaluation.adjust_luck:
-            for player in players:
+        for player in players:
+            _require_held_out(player, evaluation.deals)
+            if evaluation.adjust_luck:
                 require_fair(player.name, player.fair)
         with (
             evaluation.open_job(out, workers, ray, max_nodes=self._max_nodes) as job,

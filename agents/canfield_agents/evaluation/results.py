@@ -249,8 +249,12 @@ def first_of_each(deals: Sequence[Deal]) -> slice | NDArray[np.intp]:
     listed = DealList.of(deals)
     if not listed.repeats():
         return slice(None)
-    hashes = np.concatenate([block.seeds(0) for block in listed.blocks(2**16)])
-    return np.sort(np.unique(hashes, return_index=True)[1])
+    return np.sort(np.unique(hashes_of(listed), return_index=True)[1])
+
+
+def hashes_of(deals: DealList) -> NDArray[np.int64]:
+    """A number for each deal, which is the same whether it is numbered or written as cards."""
+    return np.concatenate([block.seeds(0) for block in deals.blocks(2**16)])
 
 
 def columns_of(results: Results, rows: slice) -> tables.Columns:

@@ -13,6 +13,7 @@ import numpy as np
 
 from canfield_agents.players.planner.weights import PLANNER_FILE, PlannerWeights, shipped_file
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.provenance import DEALS_FILE
 from canfield_env import TEST_DEALS, TRAINING_DEALS, VALIDATION_DEALS, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import as_deals, write_deals
@@ -35,7 +36,6 @@ from canfield_train.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**20
-DEALS_FILE = "deals.txt"
 INITIAL_FILE = "initial.npz"
 
 _SPACES = str.maketrans("\u00a0\u2009\u202f\u3000", "    ")

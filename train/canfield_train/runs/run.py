@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from canfield_agents.provenance import DEALS_FILE
 from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_agents.user_code import import_named
 from canfield_env.deals.files import as_deals
@@ -21,7 +22,6 @@ from canfield_env.support.files import atomic, fresh_name, locked, new_folder
 from canfield_train.base_settings import LENGTHS, BaseSettings
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import (
-    DEALS_FILE,
     KINDS,
     Config,
     initial_weights,
