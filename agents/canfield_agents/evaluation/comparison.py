@@ -320,4 +320,4 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         plot = self.plot().as_html() if find_spec("matplotlib") else ""
-        return self._report()._repr_html_() + plot
+        return self._report().as_html() + plot

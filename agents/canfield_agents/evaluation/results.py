@@ -123,8 +123,8 @@ class Results:
             "wins": int(np.count_nonzero(won)),
             **share_entries("win_rate", won),
         }
-        for key, scores in self._scores().items():
-            has_jackpot = self._has_jackpot(key)
+        for key, scores in _scores(self).items():
+            has_jackpot = _has_jackpot(key, self.rules)
             summary |= score_entries(key, scores[..., once], bounds[key], has_jackpot=has_jackpot)
         summary["forfeits"] = int(np.count_nonzero(self.outcome == Outcome.FORFEIT))
         summary |= self.talk or {}
@@ -151,13 +151,13 @@ class Results:
         entries: dict[str, Any] = {"from": baseline.name}
         entries |= paired_share_entries("win_rate", won, baseline.won[..., once])
 
-        their_scores = baseline._scores()
-        for key, scores in self._scores().items():
+        their_scores = _scores(baseline)
+        for key, scores in _scores(self).items():
             if key in their_scores:
                 ours, theirs = score_bounds(self.rules)[key], score_bounds(baseline.rules)[key]
                 bounds = ours[0] - theirs[1], ours[1] - theirs[0]
                 paired = their_scores[key][..., once]
-                has_jackpot = self._has_jackpot(key) or baseline._has_jackpot(key)
+                has_jackpot = _has_jackpot(key, self.rules) or _has_jackpot(key, baseline.rules)
                 entries |= score_entries(key, scores[..., once], bounds, paired, has_jackpot)
         if not self.seeds and not baseline.seeds:
             entries["deals_to_settle"] = {
@@ -166,20 +166,6 @@ class Results:
                 if key in entries
             }
         return entries
-
-    def _scores(self) -> dict[str, NDArray[Any]]:
-        """Each mean of a summary but the win rate, and the values that it is the mean of."""
-        scores: dict[str, NDArray[Any]] = {
-            "mean_cards": self.foundation_cards,
-            "mean_points": self.points,
-            "mean_money": self.money,
-        }
-        if self.adjusted_cards is not None:
-            scores[ADJUSTED] = self.adjusted_cards
-        return scores
-
-    def _has_jackpot(self, key: str) -> bool:
-        return key == "mean_money" and self.rules.payout.jackpot is not None
 
     def table(self) -> tables.Columns:
         """A row for each game, as columns that `pandas.DataFrame` takes. They are `--csv`'s."""
@@ -231,7 +217,23 @@ class Results:
 
     def _repr_html_(self) -> str:
         summary = self.summary
-        return tables.results_report(self.rules, [summary, *summary.get("seeds", ())])._repr_html_()
+        return tables.results_report(self.rules, [summary, *summary.get("seeds", ())]).as_html()
+
+
+def _scores(results: Results) -> dict[str, NDArray[Any]]:
+    """Each mean of a summary but the win rate, and the values that it is the mean of."""
+    scores: dict[str, NDArray[Any]] = {
+        "mean_cards": results.foundation_cards,
+        "mean_points": results.points,
+        "mean_money": results.money,
+    }
+    if results.adjusted_cards is not None:
+        scores[ADJUSTED] = results.adjusted_cards
+    return scores
+
+
+def _has_jackpot(key: str, rules: Rules) -> bool:
+    return key == "mean_money" and rules.payout.jackpot is not None
 
 
 def _stored(header: _Header, rules: Rules, deals: DealList, scores: dict[str, Any]) -> Results:

@@ -183,9 +183,11 @@ class Report:
     def __repr__(self) -> str:
         return "\n\n".join(part if isinstance(part, str) else as_text(part) for part in self.parts)
 
-    def _repr_html_(self) -> str:
+    def as_html(self) -> str:
         body = "".join(map(_as_html, self.parts))
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # or `$` begins a formula
+
+    _repr_html_ = as_html
 
 
 def results_report(rules: object, summaries: Sequence[Summary], ceiling: str = "") -> Report:
