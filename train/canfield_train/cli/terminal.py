@@ -7,14 +7,14 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import event
 from rich import progress
 from rich.console import Console
 
-from canfield_agents.evaluation.tables import as_text, printable
+from canfield_agents.evaluation.tables import printable
 from canfield_agents.jobs.pool import worker_start
 from canfield_env.support.progress import STOPS, display, stops_handled_by
 
@@ -23,10 +23,6 @@ _LOG_SECONDS = 10  # between lines of progress where there is no terminal for a 
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(as_text((headings, list(rows))))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -3,11 +3,12 @@
 import collections
 import json
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from canfield_agents.evaluation.tables import plus_minus
+from canfield_agents.evaluation.tables import as_text, plus_minus
 from canfield_agents.sweep_folder import read_summary
 from canfield_train.cli import options, terminal
 from canfield_train.runs.config import Config
@@ -55,8 +56,9 @@ def _report(summary: dict[str, Any]) -> None:
     seeds, failed = len(summary["seeds"]), summary["failed_seeds"]
     across = f"across {seeds - failed} of {seeds} seeds (95%)" if failed else "across seeds (95%)"
     wins, cards = plus_minus(summary, "win_rate", ".2%"), plus_minus(summary, "mean_cards", ".2f")
-    rows = [*map(_row, summary["seeds"]), (across, "", wins, cards)]
-    terminal.print_table(("validation deals", "steps", "wins", "cards"), rows)
+    rows: list[Sequence[str]] = [*map(_row, summary["seeds"]), (across, "", wins, cards)]
+    headings = "validation deals", "steps", "wins", "cards"
+    print(as_text((headings, rows)))
     print(f"\nTrain these settings with: canfield train --config {shlex.quote(summary['config'])}")
 
 
