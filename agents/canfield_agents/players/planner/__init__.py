@@ -3,7 +3,6 @@
 from canfield_agents.players.planner.agent import (
     DEFAULT_NODES,
     PlannerAgent,
-    load_planner,
     shipped_planner,
 )
 from canfield_agents.players.planner.weights import PLANNER_FILE, is_planner_file
@@ -13,6 +12,5 @@ __all__ = [
     "PLANNER_FILE",
     "PlannerAgent",
     "is_planner_file",
-    "load_planner",
     "shipped_planner",
 ]

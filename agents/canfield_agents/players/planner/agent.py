@@ -1,6 +1,5 @@
 """The planner as an agent."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -107,10 +106,3 @@ def _slices(rows: int, nodes_a_row: int) -> Iterator[slice]:
 def shipped_planner(rules: Rules | str, nodes: int = DEFAULT_NODES) -> PlannerAgent:
     """The planner with the shipped weights that are nearest to these rules."""
     return PlannerAgent(shipped_weights(as_rules(rules)), rules, nodes=nodes)
-
-
-def load_planner(
-    path: str | os.PathLike[str], rules: Rules | str, name: str, nodes: int = DEFAULT_NODES
-) -> PlannerAgent:
-    """The planner with the weights in a file."""
-    return PlannerAgent(PlannerWeights.load(path), rules, name, nodes)
