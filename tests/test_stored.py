@@ -14,7 +14,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents import TRACKS, Entry, Results, benchmark, evaluate, load, read_games
+from canfield_agents import (
+    TRACKS,
+    Entry,
+    Results,
+    benchmark,
+    evaluate,
+    load,
+    play_games,
+    read_games,
+)
 from canfield_env import Payout, Rules, read_deals
 from canfield_train import resume
 from tests.golden import behaviour
@@ -60,7 +69,8 @@ def mine(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("folder", "expected"), RUNS.values(), ids=RUNS)
 def test_run_plays_as_it_did_and_resumes(folder, expected, tmp_path):
-    assert cards(folder, len(expected)) == expected
+    games = play_games(folder, deals=range(len(expected)))  # the run of 1.0 was trained on some
+    assert [game.foundation_cards for game in games] == expected
     steps = 2 * load(folder).training["steps"]
     resumed = resume(shutil.copytree(folder, tmp_path / "run"), steps=steps)
     before, after = curve_of(folder), curve_of(resumed)

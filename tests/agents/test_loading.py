@@ -252,9 +252,8 @@ def test_no_output_replaces_the_prompt_of_a_chat_agent(canfield):
 
 
 def test_older_run_is_not_scored_on_held_out_deals_that_it_was_trained_on(canfield):
-    run = shutil.copytree(DATA / "format-1" / "run", Path("run"))  # on deal 5, and a written one
-    with open(run / "deals.txt", "a") as file:
-        file.write(f"{Deal.from_number(7)}\n{2**32}\n")
+    run = shutil.copytree(DATA / "format-1" / "run", Path("run"))
+    (run / "deals.txt").write_text(f"5\n{Deal.from_number(7)}\n{2**32}\n")
     for agent in (run, run / "weights.npz", load(run), ["greedy", run]):
         with pytest.raises(ValueError, match=r"trained on 2 of these .* such as deal 5"):
             evaluate(agent, deals=range(10))
