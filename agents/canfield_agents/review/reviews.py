@@ -93,7 +93,7 @@ class Review:
         return f"<Review of {len(games):,} games, with {mistakes:,} mistakes>"
 
     def _repr_html_(self) -> str:
-        return summaries.report(self._games)._repr_html_()
+        return summaries.report(self._games).as_html()
 
 
 def _rows(number: int, game: GameReview) -> Iterator[dict[str, Any]]:

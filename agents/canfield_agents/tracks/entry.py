@@ -116,7 +116,7 @@ class Entry:
         return f"<Entry {self.results.name!r} on the track {self.track.name}: {won} won>"
 
     def _repr_html_(self) -> str:
-        return entry_report(self)._repr_html_()
+        return entry_report(self).as_html()
 
 
 def with_enough_seeds(entry: Entry) -> Entry:
