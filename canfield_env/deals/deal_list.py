@@ -71,19 +71,15 @@ class DealList(Sequence[Deal]):
             raise ValueError("its deals are not deals")
         return DealList(codes, written)
 
-    def repeats(self) -> int:
-        """How many of the deals have come before."""
-        if len(self.written) == 0 and (self.codes[1:] > self.codes[:-1]).all():
-            return 0
-        hashes = np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
-        return len(self) - len(np.unique(hashes))
-
     def first_of_each(self) -> slice | NDArray[np.intp]:
         """An index that takes each deal once. A deal that comes again is no fresh trial."""
         if len(self.written) == 0 and (self.codes[1:] > self.codes[:-1]).all():
             return slice(None)
-        hashes = np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
-        return np.sort(np.unique(hashes, return_index=True)[1])
+        return np.sort(np.unique(self.hashes(), return_index=True)[1])
+
+    def hashes(self) -> NDArray[np.int64]:
+        """A number for each deal, which is the same whether it is numbered or written as cards."""
+        return np.concatenate([block.seeds(0) for block in self.blocks(2**16)])
 
     def decks(self) -> NDArray[np.uint8]:
         """The cards, (n, 52), with ranks counted from the Ace."""

@@ -17,7 +17,7 @@ from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.luck import require_fair
 from canfield_agents.evaluation.outputs import PathLike, check_outputs, refuse_irreplaceable
 from canfield_agents.evaluation.records import Record
-from canfield_agents.evaluation.results import Results, columns_of, hashes_of, together
+from canfield_agents.evaluation.results import Results, columns_of, together
 from canfield_agents.evaluation.solving import VERDICTS, Solutions, solve_on
 from canfield_agents.loading import AgentLike, Method, load_methods
 from canfield_env import TEST_DEALS, TRAINING_DEALS
@@ -181,7 +181,7 @@ def _require_held_out(player: Player, deals: DealList) -> None:
     held_out = deals.select((deals.codes >= 0) & (deals.codes < TRAINING_DEALS.start))
     if not held_out:
         return
-    spent = held_out.codes[np.isin(hashes_of(held_out), hashes_of(as_deals(player.deal_file)))]
+    spent = held_out.codes[np.isin(held_out.hashes(), as_deals(player.deal_file).hashes())]
     if len(spent):
         raise ValueError(
             f"{player.name} was trained on {len(spent):,} of these test or validation deals, such "

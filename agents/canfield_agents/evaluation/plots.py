@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from canfield_agents.evaluation.outputs import plot_format
-from canfield_agents.evaluation.results import Results, first_of_each
+from canfield_agents.evaluation.results import Results
 from canfield_agents.evaluation.tables import label_of, printable
+from canfield_env.deals.deal_list import DealList
 from canfield_env.support import Array
 from canfield_env.support.files import atomic
 
@@ -152,7 +153,7 @@ def _draw_wins(panel: Any, summaries: Sequence[dict[str, Any]]) -> None:
 def _draw_cards(panel: Any, all_results: Sequence[Results]) -> None:
     count = len(all_results)
     for row, results in enumerate(all_results):
-        cards = results.foundation_cards[..., first_of_each(results.deals)]
+        cards = results.foundation_cards[..., DealList.of(results.deals).first_of_each()]
         shares = np.histogram(cards, _CARD_BINS)[0] / cards.size
         offset = 0.8 * ((row + 0.5) / count - 0.5)
         panel.bar(np.arange(len(shares)) + offset, shares, 0.8 / count, **_style(row, results.fair))

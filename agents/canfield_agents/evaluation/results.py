@@ -113,7 +113,7 @@ class Results:
     @property
     def summary(self) -> dict[str, Any]:
         """`win_rate`, `mean_cards`, `mean_points` and `mean_money`, each with its 95% `_ci`."""
-        once, bounds = first_of_each(self.deals), score_bounds(self.rules)
+        once, bounds = DealList.of(self.deals).first_of_each(), score_bounds(self.rules)
         won = self.won[..., once]
         summary = {
             "name": self.name,
@@ -146,7 +146,7 @@ class Results:
                 "the difference is also one of the rules",
                 stacklevel=2,
             )
-        once = first_of_each(self.deals)
+        once = DealList.of(self.deals).first_of_each()
         won = self.won[..., once]
         entries: dict[str, Any] = {"from": baseline.name}
         entries |= paired_share_entries("win_rate", won, baseline.won[..., once])
@@ -244,19 +244,6 @@ def _stored(header: _Header, rules: Rules, deals: DealList, scores: dict[str, An
     fields = msgspec.structs.asdict(header)
     fields["seeds"] = seeds
     return Results(rules=rules, deals=deals, **fields, **scores)
-
-
-def first_of_each(deals: Sequence[Deal]) -> slice | NDArray[np.intp]:
-    """An index that takes each deal once. A deal that comes again is no fresh trial."""
-    listed = DealList.of(deals)
-    if not listed.repeats():
-        return slice(None)
-    return np.sort(np.unique(hashes_of(listed), return_index=True)[1])
-
-
-def hashes_of(deals: DealList) -> NDArray[np.int64]:
-    """A number for each deal, which is the same whether it is numbered or written as cards."""
-    return np.concatenate([block.seeds(0) for block in deals.blocks(2**16)])
 
 
 def columns_of(results: Results, rows: slice) -> tables.Columns:

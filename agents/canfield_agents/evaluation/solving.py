@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from canfield_agents.evaluation import tables
 from canfield_agents.evaluation.intervals import share_entries, wilson
-from canfield_agents.evaluation.results import Results, first_of_each
+from canfield_agents.evaluation.results import Results
 from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_env import Rules, Solution, solve
 from canfield_env.deals.deal_list import DealList
@@ -59,7 +59,7 @@ class Solutions:
 
         A deal that repeats counts once.
         """
-        codes = self.codes[first_of_each(self.deals)]
+        codes = self.codes[self.deals.first_of_each()]
         counts = {str(name): int((codes == at).sum()) for at, name in enumerate(VERDICTS)}
         least, deals = counts["winnable"], len(codes)
         interval = [wilson(least, deals)[0], wilson(least + counts["unknown"], deals)[1]]
@@ -74,7 +74,7 @@ class Solutions:
         """`winnable_won` and its `_ci`: how many of the winnable deals an agent won."""
         if self.deals != results.deals:
             raise ValueError("the results must be for the same deals, in order")
-        once = first_of_each(self.deals)
+        once = self.deals.first_of_each()
         won = results.won[..., once][..., self.winnable[once]]
         if won.size == 0:
             return {"winnable_won": None, "winnable_won_ci": None}
