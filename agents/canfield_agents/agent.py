@@ -14,7 +14,7 @@ from canfield_env import Rules
 from canfield_env.actions import action_count
 from canfield_env.batch import MAX_ENVS
 from canfield_env.observations import OBSERVATIONS, Encoder
-from canfield_env.rules import RulesLike, as_rules, differing
+from canfield_env.rules import RulesLike, as_rules, is_same_game
 from canfield_env.support import Array, checks
 
 BLOCK = 1024  # games played at once in an evaluation
@@ -72,11 +72,8 @@ class BuiltIn:
 
     def require_rules(self, rules: Rules) -> None:
         """Raise ValueError unless it can play under these rules."""
-        has_other_actions = action_count(self.rules, self.actions) != action_count(
-            rules, self.actions
-        )
-        has_other_game = bool(set(differing(self.rules, rules)) - {"payout"})
-        if has_other_actions or (self.searches and has_other_game):
+        fits = action_count(self.rules, self.actions) == action_count(rules, self.actions)
+        if not fits or (self.searches and not is_same_game(self.rules, rules)):
             raise ValueError(f"{self.name} was loaded for other rules, {self.rules}, not {rules}")
 
     def reset(self, seeds: ArrayLike) -> None:
