@@ -74,15 +74,15 @@ class Evaluation:
 
     def records(self, player: Player, job: Job = _HERE) -> Iterator[Record]:
         """Each game, in the order of the deals."""
-        replaced = 0
+        is_said = False
         for rows, played in self._blocks(player, job, needs_moves=True):
-            if played.replaced and not replaced:  # at once, since the caller may take only a few
+            if played.replaced and not is_said:  # at once, since the caller may take only a few
+                is_said = True
                 warnings.warn(
                     f"{player.name} chose {played.replaced:,} illegal actions in the first "
                     f"{rows.stop:,} games, and its records have the env's moves in their place",
                     stacklevel=2,
                 )
-            replaced += played.replaced
             yield from self._records(player, rows, played)
 
     def results(self, player: Player, job: Job = _HERE, games: IO[str] | None = None) -> Results:
