@@ -35,13 +35,15 @@ _THOUGHT_MARK = re.compile(
 _BOX = re.compile(r"\\boxed\b\s*|(?P<tag><answer>)", re.IGNORECASE)
 _BRACE = re.compile("[{}]")
 _ANSWER_END = re.compile("</answer>", re.IGNORECASE)
-_ANOTHER_BOX_OR = re.compile(r"(?:\}|</answer>)[\s$*,\\()]*(?:or|/)[\s$*\\()]*\Z", re.IGNORECASE)
+_JOINED_TO_A_BOX = re.compile(
+    r"(?:\}|</answer>)[\s$*,\\()]*(?:or|/|on|onto|to)[\s$*\\()]*\Z", re.IGNORECASE
+)
 
 # Only markup that cannot change the meaning is dropped: not \neg, \cancel or ~~this~~.
 _LATEX_SUIT = re.compile(r"\\(?:var)?([csdh])(?:lub|pade|iamond|eart)(?:suit|s)?")
 _ARROW = re.compile(r"\\(?:to|mapsto|(?:long)?rightarrow)(?![a-z])|[-=]+>|[→⇒⟶]")
 _MARKUP = re.compile(
-    r"\\(?:(?:text|math)(?:bf|it|rm|tt|sf|normal)?|operatorname|mbox|emph|bf|rm|q?quad)(?![a-z])"
+    r"\\(?:(?:text|math)(?:bf|it|rm|tt|sf|normal)?|operatorname|boxed|mbox|emph|bf|rm|q?quad)(?![a-z])"
     r"|\\[\s,;:!()\[\]]|(?<!~)~(?!~)|[\s*_`$#{}()\[\]\"'“”‘’:]"
 )
 _RANK_WORDS = "ace two three four five six seven eight nine ten jack queen king"
@@ -141,22 +143,32 @@ def _without_thoughts(reply: str) -> str:
 
 def _last_box(text: str) -> str | None:
     """What it holds, or None if there is no box. An earlier one never stands in for the last."""
-    boxes = list(_BOX.finditer(text))
+    closing = _closing_braces(text)
+    boxes, end = [], 0
+    for box in _BOX.finditer(text):
+        if box.start() >= end:  # or else it is only a part of what a box holds
+            boxes.append(box)
+            end = closing.get(box.end(), 0)
     if not boxes:
         return None
     box = boxes[-1]
-    if len(boxes) > 1 and _ANOTHER_BOX_OR.search(text[: box.start()][-40:]):
-        raise UnreadableError("The reply offers more than one move.")
+    if len(boxes) > 1 and _JOINED_TO_A_BOX.search(text[: box.start()][-40:]):
+        raise UnreadableError("The reply offers more than one move, or splits one between boxes.")
     if box["tag"]:
-        end = _ANSWER_END.search(text, box.end())
-        return text[box.end() : end.start()] if end else ""
-    if text.startswith("{", box.end()):
-        depth = 0
-        for brace in _BRACE.finditer(text, box.end()):
-            depth += 1 if brace[0] == "{" else -1
-            if depth == 0:
-                return text[box.end() + 1 : brace.start()]
-    return ""
+        end_tag = _ANSWER_END.search(text, box.end())
+        return text[box.end() : end_tag.start()] if end_tag else ""
+    return text[box.end() + 1 : end] if end else ""
+
+
+def _closing_braces(text: str) -> dict[int, int]:
+    """Where each brace that closes does so, by where it opens."""
+    closing, opened = {}, []
+    for brace in _BRACE.finditer(text):
+        if brace[0] == "{":
+            opened.append(brace.start())
+        elif opened:
+            closing[opened.pop()] = brace.start()
+    return closing
 
 
 def _plain(answer: str) -> str:
