@@ -8,12 +8,12 @@ from canfield_agents.evaluation.records import Record, read_games, write_games
 from canfield_agents.evaluation.results import Results
 from canfield_agents.evaluation.solving import Solutions, solve_deals
 from canfield_agents.loading import load
+from canfield_agents.players.planner import move_values
 from canfield_agents.puzzles.making import make_puzzles
 from canfield_agents.puzzles.prompts import puzzle_reward, puzzle_rows
 from canfield_agents.puzzles.puzzle import Puzzle, read_puzzles
 from canfield_agents.puzzles.scoring import PuzzleScores, score_puzzles
 from canfield_agents.review.reviews import Review, review_games
-from canfield_agents.teacher import move_values
 from canfield_agents.tracks.entry import Entry
 from canfield_agents.tracks.running import benchmark
 from canfield_agents.tracks.track import TRACKS, Task, Track

@@ -15,8 +15,7 @@ import canfield_env
 from canfield_agents.evaluation.comparison import evaluate
 from canfield_agents.evaluation.records import Record, checked_records
 from canfield_agents.evaluation.tables import label
-from canfield_agents.players.planner import DEFAULT_NODES
-from canfield_agents.teacher import move_values
+from canfield_agents.players.planner import DEFAULT_NODES, move_values
 from canfield_env import Game, Games, Outcome, Rules
 from canfield_env.batch import returns_by_cards
 from canfield_env.constants import DECK, DRAW

@@ -3,6 +3,7 @@
 from canfield_agents.players.planner.agent import (
     DEFAULT_NODES,
     PlannerAgent,
+    move_values,
     shipped_planner,
 )
 from canfield_agents.players.planner.weights import PLANNER_FILE, is_planner_file
@@ -12,5 +13,6 @@ __all__ = [
     "PLANNER_FILE",
     "PlannerAgent",
     "is_planner_file",
+    "move_values",
     "shipped_planner",
 ]

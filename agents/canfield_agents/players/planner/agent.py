@@ -1,4 +1,4 @@
-"""The planner as an agent."""
+"""The planner as an agent, and as a teacher of any learner."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from canfield_agents.agent import Actions, BuiltIn
 from canfield_agents.players.planner.plans import PLAN, choose, value_actions, value_games
 from canfield_agents.players.planner.tree import MAX_NODES, make_tree
 from canfield_agents.players.planner.weights import PlannerWeights, shipped_weights
-from canfield_env import Rules
+from canfield_env import Game, Games, Rules
 from canfield_env.games import games_of
 from canfield_env.piles import rebuild_games
-from canfield_env.rules import as_rules, differing
+from canfield_env.rules import as_rules, is_same_game
 from canfield_env.support import checks
 
 DEFAULT_NODES = 512
@@ -50,7 +50,7 @@ class PlannerAgent(BuiltIn):
         self.name, self.training, self._network = name, weights.training, weights.network
         self._nodes = checks.integer("nodes", nodes, 1, MAX_NODES)
         self._plans = np.zeros(0, PLAN)
-        if set(differing(weights.rules, self.rules)) - {"payout"}:
+        if not is_same_game(weights.rules, self.rules):
             warnings.warn(
                 f"{name} uses weights that were trained under other rules, {weights.rules}; "
                 f"it may play {self.rules} less well",
@@ -106,3 +106,19 @@ def _slices(rows: int, nodes_a_row: int) -> Iterator[slice]:
 def shipped_planner(rules: Rules | str, nodes: int = DEFAULT_NODES) -> PlannerAgent:
     """The planner with the shipped weights that are nearest to these rules."""
     return PlannerAgent(shipped_weights(as_rules(rules)), rules, nodes=nodes)
+
+
+def move_values(games: Games | Game, nodes: int = DEFAULT_NODES) -> NDArray[np.float64]:
+    """The foundation cards that the planner expects after each action: (n, actions).
+
+    A masked action gets NaN. It reads only what a fair player with a perfect memory has seen.
+
+    Args:
+        games: such as `envs.unwrapped.games`, whose kind of actions it values. One `Game` gives one
+            row.
+        nodes: the positions that it may value for each action. 8 is enough to teach by.
+    """
+    if not isinstance(games, Games | Game):
+        raise ValueError(f"move_values takes a Games, not {checks.brief(games)}")
+    actions = games.actions if isinstance(games, Games) else "piles"
+    return shipped_planner(games.rules, nodes).values(games.observe("piles"), actions)
