@@ -6,6 +6,12 @@ from typing import Any
 from sphinx.application import Sphinx
 
 import canfield_env
+import canfield_train
+
+# The package imports its names on first use, and autodoc looks only at those that are there.
+vars(canfield_train).update(
+    {name: getattr(canfield_train, name) for name in canfield_train.__all__}
+)
 
 project = "canfield-env"
 copyright = "The canfield-env project"

@@ -27,6 +27,17 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+@pytest.fixture
+def quick_jax():
+    """Optimising would be most of the time that the manual's JAX takes."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.mark.usefixtures("quick_jax")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
@@ -59,8 +70,9 @@ def test_flags_that_the_manual_mentions_exist():
 
 
 def test_settings_files_in_the_manual_parse(tmp_path):
-    plain, searched = blocks(ROOT / "docs" / "training.md", "toml")
-    for text in (plain, searched):
+    texts = blocks(ROOT / "docs" / "training.md", "toml")
+    assert texts
+    for text in texts:
         (tmp_path / "a.toml").write_text(text)
         Plan.parse(*read_config(tmp_path / "a.toml"))
 
@@ -111,6 +123,7 @@ def test_example_plays_as_well_as_it_should(run_example, command, expected):
     run_example(command, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "name", "times_greedy"),
     [
