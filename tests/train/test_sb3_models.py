@@ -37,7 +37,7 @@ from tests.helpers import DATA
 DEALS = range(5)
 RUN = DATA / "release-1.2" / "runs" / "mlp"
 CARD_ACTIONS = {"observation": "cards", "actions": "cards"}
-pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
+pytestmark = pytest.mark.filterwarnings("ignore:A masked action", "ignore:.*illegal actions in")
 torch.set_num_threads(1)
 
 
