@@ -30,6 +30,7 @@ from tests.golden import behaviour
 from tests.helpers import DATA, ROOT, promised, run_python
 
 V1_0, V1_1, V1_2 = DATA / "format-1", DATA / "release-1.1", DATA / "release-1.2"
+V2_0 = DATA / "release-2.0"
 RULES_OF_RUN = Rules.preset("casino", payout=Payout(stake=10, per_card=2))  # of V1_2's `mlp`
 CHAT_PORT = 18612  # which is part of that agent's name in the stored job
 needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="these hold pickles of NumPy 2")
@@ -44,6 +45,7 @@ RUNS = {
     "1.0": (V1_0 / "run", read_json(V1_0 / "cards.json")),
     **{f"1.1 {n}": (V1_1 / n, each) for n, each in read_json(V1_1 / "cards.json").items()},
     **{f"1.2 {n}": (V1_2 / "runs" / n, each) for n, each in EXPECTED["runs"].items()},
+    "2.0 card actions": (V2_0 / "cards-run", read_json(V2_0 / "cards.json")),
 }
 
 

@@ -274,12 +274,7 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
         agent.trained_rules = planner.rules
     else:
         weights = Weights.load(file)
-
-        def make(rules: Rules, deterministic: bool = True) -> BuiltIn:
-            agent = agent_of(weights, rules, name)
-            agent.deterministic = checks.flag("deterministic", deterministic)
-            return agent
-
+        make = functools.partial(agent_of, weights, name)
         agent = _bound(make, name, rules or weights.rules, options)()
         agent.trained_rules = weights.rules
         modules = (weights.policy.partition(":")[0],) if ":" in weights.policy else ()

@@ -62,12 +62,33 @@ def test_shipped_ppo_beats_greedy_and_comes_from_its_config(preset):
     assert agent.training["seconds"] > 0
 
 
-def test_ppo_plays_without_torch():
-    code = """
+def test_shipped_ppo_cards_beats_ppo_untaught_and_comes_from_its_config():
+    ours, ppo = (evaluate(each, deals=VALIDATION_DEALS[:1000]) for each in ("ppo-cards", "ppo"))
+    assert ours.difference(ppo)["mean_cards_ci"][0] > 0
+    training, (settings, _) = (
+        load("ppo-cards").training,
+        read_config(ROOT / "configs/ppo-cards.toml"),
+    )
+    assert Settings(**training["settings"]) == settings
+    assert (training["steps"] >= settings.steps, "teacher" in training) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-cards"])
+def test_shipped_policy_samples_if_its_name_says_so(name):
+    usual, named = (
+        evaluate(each, deals=range(40)) for each in (name, f"{name}:deterministic=false")
+    )
+    sampled = evaluate(name, deals=range(40), deterministic=False).foundation_cards.tolist()
+    assert named.foundation_cards.tolist() == sampled != usual.foundation_cards.tolist()
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-cards"])
+def test_ppo_plays_without_torch(name):
+    code = f"""
 import sys
 sys.modules["torch"] = None
 import canfield_agents
-print(canfield_agents.evaluate("ppo", deals=range(50)).summary["wins"])
+print(canfield_agents.evaluate("{name}", deals=range(50)).summary["wins"])
 """
     assert int(run_python(code)) > 3
 

@@ -14,7 +14,7 @@ from canfield_agents.players.networks import move_kernels
 from canfield_agents.players.weights import MLP, MOVES, Weights
 from canfield_env.actions import action_count
 from canfield_env.constants import CARD_ACTIONS
-from canfield_env.rules import PRESETS, RulesLike, as_rules, differing
+from canfield_env.rules import PRESETS, RulesLike, as_rules, is_same_game
 from canfield_env.support import Array, checks
 
 
@@ -112,33 +112,41 @@ class MovesActor:
         return inputs @ self._arrays[f"{name}.weight"].T + self._arrays[f"{name}.bias"]
 
 
-def agent_of(weights: Weights, rules: RulesLike, name: str = "policy") -> PolicyAgent:
+def agent_of(
+    weights: Weights, name: str, rules: RulesLike, deterministic: bool = True
+) -> PolicyAgent:
     """The agent that plays these weights. A user's own network must have been imported."""
+    agent = PolicyAgent(weights, rules, name, _actor_of(weights, name))
+    agent.deterministic = checks.flag("deterministic", deterministic)
+    return agent
+
+
+def _actor_of(weights: Weights, name: str) -> Actor:
     if weights.policy == MLP:
-        return PolicyAgent(weights, rules, name, MlpActor(weights))
+        return MlpActor(weights)
     if weights.policy == MOVES and move_kernels.can_read(weights.arrays):
-        return PolicyAgent(weights, rules, name, MovesActor(weights, name))
+        return MovesActor(weights, name)
     checks.require_extra("train", f"the policy {weights.policy}")
     from canfield_agents.players.networks.played import TorchActor
 
-    return PolicyAgent(weights, rules, name, TorchActor(weights, name))
+    return TorchActor(weights, name)
 
 
-def shipped_ppo(rules: RulesLike) -> PolicyAgent:
+def shipped_ppo(rules: RulesLike, deterministic: bool = True) -> PolicyAgent:
     """The shipped policy of the preset whose columns move as in these rules."""
     rules = as_rules(rules)
     preset = next(name for name in PRESETS if PRESETS[name].column_moves == rules.column_moves)
-    if set(differing(PRESETS[preset], rules)) - {"payout"}:
+    if not is_same_game(PRESETS[preset], rules):
         warnings.warn(
             f"ppo was trained under other rules, {preset}; it may play {rules} less well",
             stacklevel=2,
         )
-    return agent_of(_shipped(preset), rules, "ppo")
+    return agent_of(_shipped(preset), "ppo", rules, deterministic)
 
 
-def shipped_ppo_cards(rules: RulesLike) -> PolicyAgent:
+def shipped_ppo_cards(rules: RulesLike, deterministic: bool = True) -> PolicyAgent:
     """The shipped policy for actions that name a card. It plays any rules."""
-    return agent_of(_shipped("ppo-cards"), rules, "ppo-cards")
+    return agent_of(_shipped("ppo-cards"), "ppo-cards", rules, deterministic)
 
 
 def _shipped(name: str) -> Weights:

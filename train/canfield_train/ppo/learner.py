@@ -129,7 +129,7 @@ class PpoLearner(Learner):
         return Weights(arrays, rules=self._settings.game, training=training, **trained_on)
 
     def agent(self, weights: Weights) -> Agent:
-        return agent_of(weights, self._settings.game)
+        return agent_of(weights, "policy", self._settings.game)
 
     def validated(self, point: Point) -> None:
         for key in ("win_rate", "mean_cards"):
