@@ -1,9 +1,9 @@
 """The built-in agents on the test deals: wins, cards, money and processor time.
 
-Usage: python benchmarks/ladder.py [AGENT@DEALS ...] [--rules PRESET] [--visibility V] [--plot FILE]
+Usage: python benchmarks/ladder.py [AGENT@DEALS ...] [--rules PRESET] [--visibility V]
 
 The agents take turns on tenths of their deals, so that a drift in the machine's speed hits all
-alike. It prints the rows of the tables in docs/agents.md, and draws that page's plot.
+alike. It prints the rows of the tables in docs/agents.md.
 """
 
 import argparse
@@ -11,8 +11,6 @@ import dataclasses
 import time
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from canfield_agents import Results, evaluate, load
 from canfield_agents.evaluation.tables import plus_minus
@@ -72,41 +70,14 @@ def table_row(results: Results) -> str:
     return f"| `{results.name}` | {len(results.deals):,} | {wins} | {cards} | {money} | {speed} |"
 
 
-def plot(ladder: list[Results], path: str) -> None:
-    figure = Figure(figsize=(7.5, 4.4), dpi=110, layout="constrained")
-    panel = figure.subplots()
-    for results in ladder:
-        rate, (low, high) = results.summary["win_rate"], results.summary["win_rate_ci"]
-        point, colour = (_milliseconds(results), rate), "C0" if results.fair else "grey"
-        panel.errorbar(*point, yerr=[[rate - low], [high - rate]], fmt="o", color=colour)
-        label = results.name.replace(":", ":\n").replace(",", ",\n")
-        label += "" if results.fair else " (sees all cards)"
-        if point[0] < 0.1:
-            panel.annotate(label, point, (8, 0), textcoords="offset points", va="center")
-        else:
-            panel.annotate(label, (point[0], high), (0, 6), textcoords="offset points", ha="center")
-    panel.set(xscale="log", xlabel="milliseconds a game", ylabel="test deals won")
-    panel.set_title(f"Wins against time under {ladder[0].rules}, with 95% intervals")
-    panel.margins(0.1)
-    panel.set_ylim(bottom=-0.02)
-    panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    panel.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    panel.spines[["top", "right"]].set_visible(False)
-    panel.grid(alpha=0.3)
-    figure.savefig(path)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("entries", nargs="*", default=LADDER, metavar="AGENT@DEALS")
     parser.add_argument("--rules", default="classic")
     parser.add_argument("--visibility", default="top")
-    parser.add_argument("--plot", metavar="FILE")
     given = parser.parse_args()
     ladder = measure(given.entries, Rules.preset(given.rules, visibility=given.visibility))
     print("\n".join(map(table_row, ladder)))
-    if given.plot:
-        plot(ladder, given.plot)
 
 
 if __name__ == "__main__":
