@@ -34,6 +34,7 @@ from canfield_env import Rules
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.solver import DEFAULT_NODES
 from canfield_env.support import checks
+from canfield_env.support.archive import DamagedFileError
 
 
 class Model(Protocol):
@@ -244,6 +245,11 @@ def _load_named(name: Name, rules: Rules | None, options: dict[str, Any]) -> Pla
         if any(os.path.exists(Path(text, each)) for each in (WEIGHTS_FILE, PLANNER_FILE)):
             warnings.warn(f"{text} is the built-in agent; the run folder is ./{text}", stacklevel=4)
         head, _, tail = text.partition(":")
+        if _FACTORY.fullmatch(text):
+            raise ValueError(
+                f"{head} is a built-in agent, whose options are written name=value, not {tail!r}. "
+                "If you mean a module of yours, rename it"
+            )
         agent = _bound(BUILT_IN[head], head, rules, parse_options(tail) | options)()
         player = replace(as_player(agent, rules), files=agent.files)
     elif found := _FACTORY.fullmatch(text):
@@ -273,7 +279,7 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
         agent = PlannerAgent(planner, rules or planner.rules, name, **options)
         agent.trained_rules = planner.rules
     else:
-        weights = Weights.load(file)
+        weights = _read_weights(file)
         make = functools.partial(agent_of, weights, name)
         agent = _bound(make, name, rules or weights.rules, options)()
         agent.trained_rules = weights.rules
@@ -282,6 +288,14 @@ def _read(path: Path, rules: Rules | None, options: dict[str, Any]) -> Player:
         agent.deal_file = file.with_name(DEALS_FILE).absolute()
     player = as_player(agent, agent.rules)
     return replace(player, files=(path, *player.files), modules=modules)
+
+
+def _read_weights(file: Path) -> Weights:
+    try:
+        return Weights.load(file)
+    except DamagedFileError as error:
+        advice = "If it is a Stable-Baselines3 model, its name must end in .zip"
+        raise ValueError(f"{error}. {advice}") from None
 
 
 def _agents_file(path: Path) -> Path:

@@ -108,7 +108,8 @@ def test_zip_under_another_name_is_never_unpickled(canfield, monkeypatch, name):
     shutil.copy(DATA / "release-1.2" / "zips" / "mlp.zip", name)
     assert "policy.pth" in zipfile.ZipFile(name).namelist()
     monkeypatch.setattr("cloudpickle.loads", lambda *_: pytest.fail("it was unpickled"))
-    assert "is not a weights file" in canfield("evaluate", name.removesuffix("/weights.npz")).err
+    error = canfield("evaluate", name.removesuffix("/weights.npz")).err
+    assert "is not a weights file" in error and "must end in .zip" in error
     assert canfield("evaluate", f"{name}:env=Canfield-v0").status == 2
 
 
@@ -234,7 +235,7 @@ def test_wrong_name_says_what_is_wrong(module, name, cause):
 
 def test_built_in_agent_comes_before_a_module_of_its_name(module):
     Path("planner.py").write_text("raise SystemExit")
-    with pytest.raises(ValueError, match="name=value, not 'make'"):
+    with pytest.raises(ValueError, match=r"name=value, not 'make'.*rename it"):
         load("planner:make")
 
 
