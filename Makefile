@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 # A batch of the defaults is too small to share among more than four.
 THREADS ?= $(shell $(BIN)/python -c "import loky; print(min(loky.cpu_count(True), 4))")
 
-.PHONY: quickstart test test-slow lint docs
+.PHONY: quickstart test test-slow test-all lint docs
 
 quickstart: $(VENV)/.train
 	@run=$$($(BIN)/canfield train --actions cards --minutes 3 --threads $(THREADS)) && $(BIN)/canfield evaluate random greedy "$$run"
@@ -16,6 +16,9 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(PYTEST) -m slow
+
+test-all: $(VENV)/.dev
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ import hypothesis
 import pytest
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+# The workers of pytest have a core each, on which further threads would only spin.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 for name in ("FORCE_COLOR", "NO_COLOR", "CANFIELD_DEBUG"):
     os.environ.pop(name, None)
 

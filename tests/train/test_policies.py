@@ -44,7 +44,9 @@ def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield
     Path("my.toml").write_text(
         f"{TINY_TOML}steps = 256\npolicy = 'my_networks:Noisy'\nsweep.seeds = 2"
     )
-    assert canfield("sweep", "--config", "my.toml", "--out", "s").status == 0
+    sweeping = ("sweep", "--config", "my.toml", "--out", "s")
+    assert "--import my_networks" in canfield(*sweeping).err
+    assert canfield(*sweeping, "--import", "my_networks").status == 0
     flags = ("--deals", 50, "--json", "--csv", "a.csv", "--plot", "a.png", "--workers", 2)
     out = canfield("evaluate", "greedy", "s", *flags, "--ceiling", "--max-nodes", 99).out
     _, sweep = json.loads(out)["agents"]

@@ -67,7 +67,7 @@ def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
 
 
 def test_sweep_of_card_actions_has_the_settings_that_suit_them(canfield):
-    keys = "actions = 'cards'\nnum_envs = 32\nsteps = 1\nvalidation_deals = 2\n"
+    keys = "actions = 'cards'\nnum_envs = 64\nsteps = 1\nvalidation_deals = 2\n"
     Path("my.toml").write_text(f"{keys}[sweep]\ntrials = 1\nseeds = 1\nsearch.ent_coef = [0.5]")
     assert canfield("sweep", "--config", "my.toml", "--out", "s").status == 0
     stored = tomllib.loads(Path("s/trial-000-seed-1/settings.toml").read_text())
