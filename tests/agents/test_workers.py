@@ -49,6 +49,8 @@ with open_pool(2) as pool:
 
 def test_workers_have_one_blas_thread_and_leave_no_thread_even_a_slow_one(monkeypatch):
     names = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+    for name in names:
+        monkeypatch.setenv(name, "2")
     feed, before = Queue._feed, set(threading.enumerate())
     monkeypatch.setattr(Queue, "_feed", lambda *arguments: (feed(*arguments), time.sleep(0.1)))
     with open_pool(2) as pool:
