@@ -2,8 +2,8 @@
 
 Usage: python examples/stock_maskable_ppo.py [STEPS]
 
-`learn` enters its MLP on the track `moves`. In this folder, run:
-canfield benchmark moves stock_maskable_ppo:learn --out entries/stock
+`learn` enters its MLP on the track `moves`:
+canfield benchmark moves examples.stock_maskable_ppo:learn --out entries/stock
 """
 
 import sys

@@ -124,7 +124,7 @@ class RunPPO(MaskablePPO):
             )
             self._last_obs, self._last_episode_starts = new_obs, dones
         with torch.no_grad():
-            inputs = self._inputs(obs_as_tensor(new_obs, self.device))
+            inputs = self._inputs(obs_as_tensor(self._last_obs, self.device))
             rollout_buffer.compute_returns_and_advantage(
                 policy.heads_in_pieces(inputs, None)[1], dones
             )

@@ -52,11 +52,11 @@ class QuickBuffer(MaskableRolloutBuffer):
     def minibatches(self, size: int, generator: torch.Generator | None) -> Iterator[Tensor]:
         """Indices into the flattened rollout; for a recurrent policy, all steps of some games."""
         if self.first_state is None:
-            order: Any = torch.randperm(self.values.size, generator=generator)
-            return iter(order.split(size))
+            return iter(torch.split(torch.randperm(self.values.size, generator=generator), size))
         order = torch.randperm(self.n_envs, generator=generator)
         firsts = torch.arange(self.buffer_size)[:, None] * self.n_envs
-        return ((firsts + games).flatten() for games in order.split(size // self.buffer_size))
+        groups = torch.split(order, size // self.buffer_size)
+        return ((firsts + games).flatten() for games in groups)
 
     def column(self, part: Any, rows: Tensor) -> Tensor:
         flat = torch.from_numpy(np.asarray(part)).flatten(0, 1)

@@ -102,9 +102,10 @@ class QuickPolicy(MaskableActorCriticPolicy):
                 values = self.privileged_critic(torch.cat([seen, self._cast(inputs.hidden)], 1))
         elif self.privileged_critic is not None or values is None:
             values = torch.full((len(logits), 1), math.nan, device=logits.device)
+        logits = logits.float()
         if action_masks is not None:
             legal = torch.as_tensor(action_masks, dtype=torch.bool, device=logits.device)
-            logits = torch.where(legal, logits.float(), _MASKED)
+            logits = torch.where(legal, logits, _MASKED)
         return logits.log_softmax(1), values.float().reshape(-1, 1), state
 
     def heads_in_pieces(self, inputs: Inputs, masks: Any) -> tuple[Tensor, Tensor, Tensor | None]:
