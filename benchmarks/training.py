@@ -25,6 +25,11 @@ ROUNDS = 9
 STEPS = Settings().rollout  # of a round
 CARDS = {"observation": "cards", "policy": "cards"}
 MOVES = {"actions": "cards"}
+LARGE = {  # the sizes of ppo-cards
+    "policy_kwargs": {"width": 32, "layers": 3, "hidden": 96},
+    "n_steps": 16,
+    "batch_size": 1024,
+}
 
 Round = Callable[[], object]
 
@@ -69,6 +74,7 @@ def compare_threads(title: str, **keys: Any) -> None:
 if __name__ == "__main__":
     compare("card actions / in plain torch", ours(None, **MOVES), ours(MovesNetwork, **MOVES))
     compare_threads("card actions", **MOVES)
+    compare_threads("card actions, larger", **MOVES, **LARGE)
     compare("the defaults / stock MaskablePPO", ours(), stock())
     compare_threads("the defaults")
     compare_threads("taught", teacher="planner")
