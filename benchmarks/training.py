@@ -15,6 +15,7 @@ import gymnasium
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from canfield_agents import load
 from canfield_agents.players.networks.cards import CardsNetwork
 from canfield_agents.players.networks.moves import MovesNetwork
 from canfield_train import Settings
@@ -25,11 +26,6 @@ ROUNDS = 9
 STEPS = Settings().rollout  # of a round
 CARDS = {"observation": "cards", "policy": "cards"}
 MOVES = {"actions": "cards"}
-LARGE = {  # the sizes of ppo-cards
-    "policy_kwargs": {"width": 32, "layers": 3, "hidden": 96},
-    "n_steps": 16,
-    "batch_size": 1024,
-}
 
 Round = Callable[[], object]
 
@@ -74,7 +70,9 @@ def compare_threads(title: str, **keys: Any) -> None:
 if __name__ == "__main__":
     compare("card actions / in plain torch", ours(None, **MOVES), ours(MovesNetwork, **MOVES))
     compare_threads("card actions", **MOVES)
-    compare_threads("card actions, larger", **MOVES, **LARGE)
+    shipped = load("ppo-cards").training["settings"]
+    sizes = {key: shipped[key] for key in ("policy_kwargs", "n_steps", "batch_size")}
+    compare_threads("the sizes of ppo-cards", **MOVES, **sizes)
     compare("the defaults / stock MaskablePPO", ours(), stock())
     compare_threads("the defaults")
     compare_threads("taught", teacher="planner")
