@@ -1,21 +1,14 @@
 """A Stable-Baselines3 model plays in an evaluation the games that it plays in its own env."""
 
-import base64
-import json
 import pickle
-import shutil
-import sys
-import zipfile
-from pathlib import Path
 
-import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium import wrappers
 from gymnasium.wrappers import FrameStackObservation as Stack
-from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -31,65 +24,21 @@ from stable_baselines3.common.vec_env import (
 
 from canfield_agents import TRACKS, evaluate, load, play_games, score_puzzles
 from canfield_env import CanfieldEnv, Game, Outcome, Payout, Rules
-from canfield_train import Settings, from_sb3, make_sb3_env, train
+from canfield_train import from_sb3, make_sb3_env
 from tests.helpers import DATA
+from tests.train.sb3_helpers import (
+    CARD_ACTIONS,
+    DEALS,
+    cards,
+    cards_in_its_own_env,
+    envs,
+    games,
+    model_on,
+    single,
+    trained,
+)
 
-DEALS = range(5)
-RUN = DATA / "release-1.2" / "runs" / "mlp"
-CARD_ACTIONS = {"observation": "cards", "actions": "cards"}
 pytestmark = pytest.mark.filterwarnings("ignore:A masked action", "ignore:.*illegal actions in")
-torch.set_num_threads(1)
-
-
-def single(auto_draw=True, **keywords):
-    return gymnasium.make("canfield_env:Canfield-v0", infos="full", auto_draw=auto_draw, **keywords)
-
-
-def envs(wrap=lambda env: env, rows=1, **keywords):
-    return DummyVecEnv([lambda: wrap(single(**keywords))] * rows)
-
-
-def model_on(env, algorithm=MaskablePPO):
-    kind = "MultiInput" if isinstance(env.observation_space, gymnasium.spaces.Dict) else "Mlp"
-    settings = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "policy_kwargs": {"net_arch": [16]}}
-    if algorithm is RecurrentPPO:
-        kind += "Lstm"
-        settings["policy_kwargs"]["lstm_hidden_size"] = 16
-    if algorithm is DQN:
-        settings = {"buffer_size": 100}
-    return algorithm(f"{kind}Policy", env, **settings, seed=0, device="cpu")
-
-
-def trained(env, algorithm=MaskablePPO):
-    return model_on(env, algorithm).learn(16)
-
-
-def cards_in_its_own_env(model):
-    """As a user would find them, in the first row. This changes the env."""
-    env, cards = model.get_env(), []
-    if model.get_vec_normalize_env():
-        model.get_vec_normalize_env().training = False
-    if env.has_attr("update_running_mean"):
-        env.env_method("set_wrapper_attr", "update_running_mean", False)
-    for deal in DEALS:
-        env.unwrapped.set_options({"deal": deal})
-        seen, state, ended = env.reset(), None, [False]
-        while not ended[0]:
-            keywords = {}
-            if isinstance(model, MaskablePPO):
-                keywords["action_masks"] = np.stack(env.env_method("action_masks"))
-            action, state = model.predict(seen, state, deterministic=True, **keywords)
-            seen, _, ended, infos = env.step(action)
-        cards.append(infos[0]["foundation_cards"])
-    return cards
-
-
-def cards(agent, rules=None, **options):
-    return evaluate(agent, rules, DEALS, **options).foundation_cards.tolist()
-
-
-def games(agent, **options):
-    return [record.actions for record in play_games(agent, deals=DEALS, **options)]
 
 
 def transformed(change):
@@ -391,145 +340,3 @@ def test_compiled_policy_keeps_its_masks_live_and_in_its_zip(tmp_path):
     assert (results.foundation_cards.tolist(), results.replaced_actions) == (expected, 0)
     assert cards(f"{tmp_path / 'a.zip'}:env=Canfield-v0,auto_draw=true") == expected
     assert cards(pickle.loads(pickle.dumps(from_sb3(model)))) == expected
-
-
-@pytest.fixture
-def module(canfield):
-    """A user's module in the current folder, with functions that make envs."""
-    Path("my_envs.py").write_text("""
-import gymnasium
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
-
-def single():
-    return gymnasium.make("canfield_env:CanfieldCasino-v0", auto_draw=True)
-
-def stacked():
-    return VecFrameStack(VecNormalize(DummyVecEnv([single])), 2)
-""")
-    yield __import__("my_envs")
-    del sys.modules["my_envs"]
-
-
-def test_command_takes_the_env_of_a_zip_by_its_id_or_its_function(canfield, module):
-    plain, stacked = trained(module.single()), trained(module.stacked())
-    plain.save("plain.zip")
-    stacked.save("stacked.zip")
-    stacked.get_vec_normalize_env().save("statistics.pkl")
-    names = [
-        "plain.zip:env=CanfieldCasino-v0,auto_draw=true",
-        "plain.zip:env=my_envs:single",
-        "stacked.zip:env=my_envs:stacked,normalize=statistics.pkl",
-    ]
-    report = json.loads(canfield("evaluate", *names, "--deals", len(DEALS), "--json").out)
-    assert Rules.from_dict(report["rules"]) == Rules.preset("casino")
-    assert [row["mean_cards"] for row in report["agents"]] == pytest.approx(
-        [np.mean(cards_in_its_own_env(model)) for model in (plain, plain, stacked)]
-    )
-    assert canfield("watch", names[2], "--deal", 1, "--delay", 0).status == 0
-
-
-def test_missing_statistics_are_asked_for(module):
-    model = trained(VecNormalize(DummyVecEnv([module.single])))
-    model.save("a.zip")
-    model.get_vec_normalize_env().save("statistics.pkl")
-    for env in (module.single, lambda: VecNormalize(DummyVecEnv([module.single]))):
-        with pytest.raises(ValueError, match=r"statistics are missing.*normalize=FILE"):
-            load("a.zip", env=env)
-    loaded = MaskablePPO.load("a.zip", module.single())
-    with pytest.raises(ValueError, match="statistics are missing"):
-        from_sb3(loaded)
-    assert cards(from_sb3(loaded, normalize="statistics.pkl")) == cards_in_its_own_env(model)
-    with pytest.raises(ValueError, match="not a VecNormalize file"):
-        from_sb3(loaded, normalize="a.zip")
-
-
-class Marker:
-    """Unpickling it leaves a file behind."""
-
-    def __reduce__(self):
-        return open, ("unpickled", "w")
-
-
-def with_marker(source, path):
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
-        marker = {":type:": "", ":serialized:": base64.b64encode(pickle.dumps(Marker())).decode()}
-        new.writestr("data", json.dumps(json.loads(old.read("data")) | {"marker": marker}))
-        for name in set(old.namelist()) - {"data"}:
-            new.writestr(name, old.read(name))
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_zip_is_unpickled_only_if_its_env_is_stated(canfield):
-    with_marker(RUN / "model.zip", "model.zip")
-    with_marker(RUN / "model.zip", "renamed.npz")
-    with_marker(RUN / "model.zip", Path(shutil.copytree(RUN, "run"), "model.zip"))
-    refusal = canfield("evaluate", "model.zip").err
-    assert "model.zip:env=Canfield-v0" in refusal
-    assert "model.zip:env=module:function" in refusal
-    assert canfield("evaluate", "renamed.npz").status == 2
-    of_zip, of_run = (evaluate(name, deals=DEALS) for name in ("run/model.zip", "run"))
-    assert of_zip.rules == of_run.rules == Rules.preset("casino", payout=Payout(10, 2))
-    assert games("run/model.zip") == games("run")
-    assert not Path("unpickled").exists()
-    if np.__version__ >= "2":  # which made the zip's pickles
-        load("model.zip", env="Canfield-v0")
-        assert Path("unpickled").exists()
-
-
-class Keeper(BaseCallback):
-    """Keeps the agent of our own PPO's model, as a worker would get it."""
-
-    def _on_step(self):
-        return True
-
-    def _on_training_end(self):
-        self.agent = cloudpickle.loads(cloudpickle.dumps(from_sb3(self.model)))
-
-
-def test_our_runs_live_model_and_zip_play_as_its_weights(tmp_path):
-    small = {"num_envs": 4, "n_steps": 8, "batch_size": 16, "validation_deals": 2, "steps": 32}
-    settings = Settings(**CARD_ACTIONS, **small, policy="mlp", rules="casino", bfloat16=False)
-    folder = train(settings, tmp_path / "run", [keeper := Keeper()])
-    for deterministic in (True, False):
-        expected = games(folder, deterministic=deterministic)
-        assert games(folder / "model.zip", deterministic=deterministic) == expected
-        assert games(keeper.agent, deterministic=deterministic) == expected
-
-
-def test_other_model_in_a_run_folder_is_not_taken_for_the_runs(tmp_path):
-    path = shutil.copytree(RUN, tmp_path / "run") / "model.zip"
-    model_on(envs()).save(path)
-    with pytest.raises(ValueError, match=r"not this run's own model.*env="):
-        load(path)
-
-
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ("env=CanfieldRelaxed-v0", r"action_space is Discrete\(27\)"),
-        ("env=Canfield-v0,observation=piles", r"observation_space is float32\[328\]"),
-        ("env=Canfield-v0,colour=red", "colour"),
-        ("env=CartPole-v1", "env must be Canfield-v0"),
-        ("env=my_envs:single,memory=false", "only with an env that is given by its id"),
-        ("env=my_envs:nothing", "no function"),
-        ("memory=false", "does not say which env"),
-    ],
-)
-@pytest.mark.usefixtures("module")
-def test_env_that_does_not_fit_is_refused_with_the_cause(options, cause):
-    model_on(envs()).save("a.zip")
-    with pytest.raises(ValueError, match=cause):
-        load(f"a.zip:{options}")
-
-
-def test_model_of_another_game_or_without_an_env_or_cut_short_is_refused(tmp_path):
-    path = tmp_path / "a.zip"
-    model = model_on(gymnasium.make("CartPole-v1"), PPO)
-    with pytest.raises(ValueError, match="must hold one CanfieldEnv"):
-        from_sb3(model)
-    model.save(path)
-    with pytest.raises(ValueError, match="this PPO has none"):
-        from_sb3(PPO.load(path, device="cpu"))
-    path.write_bytes(path.read_bytes()[:-50])
-    with pytest.raises(ValueError, match="damaged"):
-        load(path, env="Canfield-v0")
