@@ -6,6 +6,7 @@ from canfield_env.actions import action_name
 from canfield_env.cards import card_name
 from canfield_env.deals.deal import TEST_DEALS, TRAINING_DEALS, VALIDATION_DEALS, Deal
 from canfield_env.deals.files import read_deals
+from canfield_env.decoding import decode
 from canfield_env.engine.core.jit import CHECKS as _CHECKS
 from canfield_env.envs.single import CanfieldEnv
 from canfield_env.envs.vector import CanfieldVectorEnv
@@ -37,6 +38,7 @@ __all__ = [
     "Solution",
     "action_name",
     "card_name",
+    "decode",
     "encode",
     "read_deals",
     "solve",
@@ -46,11 +48,11 @@ __all__ = [
 
 _CHECKS.append(_verify)
 
-for _id, _preset in _ENV_IDS.items():
+for _id, _keywords in _ENV_IDS.items():
     _gymnasium.register(
         _id,
         entry_point="canfield_env:CanfieldEnv",
         vector_entry_point="canfield_env:CanfieldVectorEnv",
-        kwargs={"rules": _preset},
+        kwargs=dict(_keywords),
     )
 _gymnasium.register("CanfieldText-v0", entry_point="canfield_env.envs.text:CanfieldTextEnv")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_env.cards import card_name, typed
+from canfield_env.cards import RANK_LETTERS, SUIT_LETTERS, card_name, typed
 from canfield_env.constants import (
     ALL_ACTIONS,
     CARD_ACTIONS,
@@ -17,7 +17,9 @@ from canfield_env.constants import (
     LOOK,
     ON_LOWER,
     PARENTS,
+    RANKS,
     SPLIT,
+    SUITS,
     TARGETS,
     UP,
 )
@@ -66,27 +68,42 @@ def action_count(rules: Rules, actions: str = "piles") -> int:
     return ALL_ACTIONS if rules.column_moves == "runs" else SPLIT
 
 
-def action_name(action: int) -> str:
-    """An action's name, such as `"reserve to column 2"`."""
-    return str(MOVES[checks.integer("action", action, 0, ALL_ACTIONS - 1)])
+def action_name(action: int, actions: str = "piles", base: int | str | None = None) -> str:
+    """An action's name: `"reserve to column 2"`, or with `actions="cards"`, `"7h on 8s"`.
 
-
-def card_action_name(action: int, base: int) -> str:
-    """The name of an action of `actions="cards"`, as it is typed: `"7h on 8s"`.
-
-    `base` is that of the `piles` observation, since ranks count from it.
+    Args:
+        actions: the kind that the id is of, as in the env.
+        base: for card actions, whose ranks count from it: that of the `piles` observation, or the
+            letter that is `Game.base`. Without it a card is named so: `"(base+6)h"`.
     """
+    if checks.choice("actions", actions, ACTION_KINDS) == "piles":
+        if base is not None:
+            raise ValueError('base goes only with actions="cards"')
+        return str(MOVES[checks.integer("a pile action", action, 0, ALL_ACTIONS - 1)])
+    if isinstance(base, str):
+        base = RANK_LETTERS.index(checks.choice("base", base, tuple(RANK_LETTERS)))
+    elif base is not None:
+        base = checks.integer("base", base, 0, RANKS - 1)
+    return _card_action_name(checks.integer("a card action", action, 0, CARD_ACTIONS - 1), base)
+
+
+def _card_action_name(action: int, base: int | None) -> str:
+    def named(card: int) -> str:
+        if base is None:
+            return f"(base+{card // SUITS}){SUIT_LETTERS[card % SUITS].lower()}"
+        return typed(card_name(card, base))
+
     if action == LOOK:
         return "look"
     card, target = divmod(action - 1, TARGETS)
-    name = typed(card_name(card, base))
+    name = named(card)
     if target == UP:
         return f"{name} up"
     if target == INTO_SPACE:
         return f"{name} to a space"
     if not PARENTS[card]:  # as at the highest rank
         return f"{name} on no card"
-    return f"{name} on {typed(card_name(PARENTS[card][target - ON_LOWER], base))}"
+    return f"{name} on {named(PARENTS[card][target - ON_LOWER])}"
 
 
 def illegal_message(action: int, legal: list[int], name: Callable[[int], str] = action_name) -> str:

@@ -65,7 +65,7 @@ class Batch:
         self,
         size: int,
         rules: RulesLike = "classic",
-        observation: str = "features",
+        observation: str | None = None,
         reward: str = "cards",
         auto_draw: bool = False,
         on_illegal: str = "fallback",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from canfield_env.actions import (
     ACTION_KINDS,
     action_count,
-    card_action_name,
+    action_name,
     checked_actions,
     illegal_message,
 )
@@ -198,7 +198,9 @@ def why_illegal(action: int, mask: Array, record: Record, actions: str) -> str:
     """What to say of a masked action of either kind."""
     legal = np.flatnonzero(mask).tolist()
     if actions == "cards":
-        return illegal_message(action, legal, lambda each: card_action_name(each, record["base"]))
+        return illegal_message(
+            action, legal, lambda each: action_name(each, actions, record["base"])
+        )
     return illegal_message(action, legal)
 
 

@@ -67,18 +67,25 @@ OBSERVATIONS_WITH_CARD_ACTIONS = {
 MAX_THREADS = 256
 
 
+def observation_name(observation: str | None, actions: str) -> str:
+    """The observation that is named, or else the one that goes with this kind of action."""
+    if observation is None:
+        return "cards" if actions == "cards" else "features"
+    return checks.choice("observation", observation, OBSERVATIONS)
+
+
 class Encoder:
     """Turns game records into one kind of observation, for one set of rules and kind of action."""
 
     def __init__(
         self,
-        observation: str,
+        observation: str | None,
         rules: Rules,
         memory: bool = True,
         threads: int = 1,
         actions: str = "piles",
     ) -> None:
-        self.name = checks.choice("observation", observation, OBSERVATIONS)
+        self.name = observation_name(observation, actions)
         self.memory = checks.flag("memory", memory)
         self.threads = checks.integer("threads", threads, 1, MAX_THREADS)
         self.actions, self.action_count = actions, action_count(rules, actions)
@@ -146,11 +153,13 @@ def revealed(games: Array) -> Array:
 def encode(
     piles: ArrayLike,
     rules: RulesLike,
-    observation: str = "features",
+    observation: str | None = None,
     memory: bool = True,
     actions: str = "piles",
 ) -> NDArray[Any]:
     """The observation of that name for one `piles` observation, or for a batch of them.
+
+    The keywords are the env's. With `actions="cards"` alone, the observation is `cards`.
 
     Raises:
         ValueError: if `piles` is not a possible game under these rules.

@@ -123,10 +123,16 @@ PRESETS = {
 }
 
 ENV_VERSION = 0
-ENV_IDS = {
-    f"Canfield-v{ENV_VERSION}": "classic",
-    f"CanfieldCasino-v{ENV_VERSION}": "casino",
-    f"CanfieldRelaxed-v{ENV_VERSION}": "relaxed",
+# The keywords that each id stands for.
+ENV_IDS: dict[str, dict[str, Any]] = {
+    f"Canfield-v{ENV_VERSION}": {"rules": "classic"},
+    f"CanfieldCasino-v{ENV_VERSION}": {"rules": "casino"},
+    f"CanfieldRelaxed-v{ENV_VERSION}": {"rules": "relaxed"},
+    f"CanfieldMoves-v{ENV_VERSION}": {
+        "rules": "classic",
+        "observation": "cards",
+        "actions": "cards",
+    },
 }
 
 

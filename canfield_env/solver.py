@@ -14,6 +14,7 @@ from canfield_env.engine.solve.lines import Line
 from canfield_env.engine.solve.relaxation import RELAXED, RELAXED_SLOTS
 from canfield_env.engine.solve.transpositions import ENTRY, copy_entries
 from canfield_env.game import Game, records_of
+from canfield_env.games import Games
 from canfield_env.outcome import Outcome
 from canfield_env.rules import Rules, as_rules
 from canfield_env.support import checks
@@ -76,21 +77,27 @@ def solve(
     return solution
 
 
-def solve_moves(game: Game, max_nodes: int = DEFAULT_NODES) -> dict[int, Verdict]:
+def solve_moves(
+    game: Game, max_nodes: int = DEFAULT_NODES, actions: str = "piles"
+) -> dict[int, Verdict]:
     """Each legal action, with the verdict on the game after it. All cards count as known.
 
     Args:
         game: it is left as it is. A finished one has no moves.
         max_nodes: for each action. One that needs more gets `"unknown"`, which is no verdict.
+        actions: `"piles"` or `"cards"`. With `"cards"` the env's own moves are made first, as in
+            `Games.from_games`, and the actions are those of the choice that they lead to.
     """
     if not isinstance(game, Game):
         raise ValueError(f"solve_moves takes a Game, not {checks.brief(game)}")
-    max_nodes, verdicts = check_nodes(max_nodes), {}
-    for action in game.legal_moves():
-        after = game.copy()
-        after.play(action)
-        verdicts[action] = solve(after, max_nodes=max_nodes).verdict
-    return verdicts
+    max_nodes, start = check_nodes(max_nodes), Games.from_games(game, actions)
+    legal = np.flatnonzero(start.masks()[0] & ~start.is_over)
+    after = start[np.zeros_like(legal)]
+    after.play(legal)
+    return {
+        action: solve(after[row], max_nodes=max_nodes).verdict
+        for row, action in enumerate(legal.tolist())
+    }
 
 
 def check_nodes(max_nodes: object) -> int:

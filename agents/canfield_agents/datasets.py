@@ -95,7 +95,7 @@ def write_dataset(
 
 def _env_id(rules: Rules) -> str:
     """That of the rules' preset; any will do if they are none, since they are a keyword too."""
-    own_ids = (env_id for env_id, preset in ENV_IDS.items() if PRESETS[preset] == rules)
+    own_ids = (env_id for env_id, own in ENV_IDS.items() if PRESETS[own["rules"]] == rules)
     return next(own_ids, next(iter(ENV_IDS)))
 
 

@@ -24,7 +24,8 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
 
     Args:
         rules: a `Rules`, its `to_dict()`, or `"classic"`, `"casino"` or `"relaxed"`.
-        observation: `"piles"`, `"features"`, `"lookahead"` or `"cards"`.
+        observation: `"piles"`, `"features"`, `"lookahead"` or `"cards"`. If None, `"cards"` with
+            card actions and `"features"` with pile actions.
         reward: `"cards"`, `"win"` or `"money"`.
         auto_draw: make every draw that is the only legal action.
         on_illegal: `"fallback"` plays the lowest legal action for a masked one, or with
@@ -48,7 +49,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
     def __init__(
         self,
         rules: RulesLike = "classic",
-        observation: str = "features",
+        observation: str | None = None,
         reward: str = "cards",
         auto_draw: bool = False,
         on_illegal: str = "fallback",

@@ -61,7 +61,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         self,
         num_envs: int = 1,
         rules: RulesLike = "classic",
-        observation: str = "features",
+        observation: str | None = None,
         reward: str = "cards",
         auto_draw: bool = False,
         on_illegal: str = "fallback",

@@ -8,7 +8,20 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from canfield_env import CanfieldEnv, CanfieldVectorEnv, Game, Games, Outcome, Rules
+from canfield_env import (
+    CanfieldEnv,
+    CanfieldVectorEnv,
+    Game,
+    Games,
+    Outcome,
+    Rules,
+    action_name,
+    decode,
+    encode,
+    solve,
+    solve_moves,
+    split_piles,
+)
 from tests.env.test_vector_env import assert_same
 from tests.helpers import ALL_RULES, DECK, IDS, card_action, dealt, play, position, random_legal
 
@@ -40,6 +53,85 @@ def test_spaces_are_the_same_under_all_rules(env_id):
     assert gymnasium.make(env_id, observation="piles", actions="cards").observation_space == (
         gymnasium.make(env_id, observation="piles").observation_space
     )
+
+
+def test_card_actions_alone_bring_the_cards_observation_as_their_own_id_does():
+    expected = CanfieldEnv(**BY_CARD).keywords
+    for env in (
+        gymnasium.make("canfield_env:CanfieldMoves-v0"),
+        gymnasium.make_vec("canfield_env:CanfieldMoves-v0", 2),
+        gymnasium.make("Canfield-v0", actions="cards"),
+        CanfieldVectorEnv(2, actions="cards"),
+    ):
+        assert env.unwrapped.keywords == expected
+    assert CanfieldEnv().keywords["observation"] == "features"
+    games = Games(range(3), actions="cards")
+    encoded = encode(games.observe(), "classic", actions="cards")
+    np.testing.assert_array_equal(encoded, games.observe("cards"))
+
+
+@pytest.mark.parametrize("actions", ["piles", "cards"])
+def test_decode_gives_piles_back_from_the_deal_to_the_end(actions):
+    rng = np.random.default_rng(0)
+    for rules in ALL_RULES[::7]:
+        games = Games(range(8), rules, actions)
+        for step in range(60):
+            memory = actions == "cards" or step % 2 == 0
+            decoded = decode(games.observe("cards", memory))
+            np.testing.assert_array_equal(decoded, games.observe("piles", memory), strict=True)
+            games.play(random_legal(rng, games.masks()))
+    np.testing.assert_array_equal(decode(games.observe("cards")[0]), games[0].observe())
+    assert decode(games.observe("cards")[:0]).shape == (0, 109)
+
+
+def test_decode_refuses_what_is_no_cards_observation():
+    rows = Game(0).observe("cards")
+    twice = rows.copy()
+    twice[rows[:, 0].argmax()] = rows[rows[:, 2].argmax()]
+    for wrong, cause in (
+        (Game(0).observe("features"), "must have shape"),
+        (rows - 0.5, "from 0 to 1"),
+        (rows * np.nan, "from 0 to 1"),
+        (rows * 0, "a place of its own"),
+        ([rows, twice], "observation 1 of cards"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            decode(wrong)
+
+
+def test_card_action_has_the_name_that_the_text_env_gives_it():
+    text = gymnasium.make("CanfieldText-v0", rules="relaxed", actions="cards").unwrapped
+    for deal in range(20):
+        moves = text.reset(options={"deal": deal})[1]["moves"]
+        for base in (text.game.base, split_piles(text.game.observe()).base):
+            names = [action_name(each, "cards", base) for each in sorted(choices(text.game))]
+            assert names == (moves or ["look"])
+    assert action_name(30) == "top 4 of column 0 to a space"
+    assert action_name(30, actions="cards") == "(base+1)h on (base+2)c"
+    for wrong in (
+        (209, "cards"),
+        (30, "moves"),
+        (30, "piles", 0),
+        (0, "cards", 13),
+        (1, "cards", ""),
+    ):
+        with pytest.raises(ValueError, match=r"must be|only with"):
+            action_name(*wrong)
+
+
+def test_solve_moves_judges_each_card_action_by_the_game_after_it():
+    seen = set()
+    for deal in range(12):
+        verdicts = solve_moves(Game(deal), 2000, actions="cards")
+        assert verdicts.keys() == choices(Game(deal)) or not verdicts
+        for action, verdict in verdicts.items():
+            env = CanfieldEnv(actions="cards")
+            env.reset(options={"deal": deal})
+            env.step(action)
+            assert solve(env.game, max_nodes=2000).verdict == verdict
+            seen.add(verdict)
+    assert seen >= {"winnable", "unwinnable"}
+    assert solve_moves(Game(SORTED_DEAL, Rules(draw=1)), actions="cards") == {}
 
 
 @pytest.mark.parametrize(

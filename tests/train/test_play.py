@@ -104,6 +104,16 @@ def test_typo_costs_nothing_undo_goes_back_and_the_end_of_input_quits(session):
         assert phrase in out
 
 
+def test_seen_lists_the_buried_cards_that_have_shown_and_no_others(session):
+    game, shown = Game(1), []
+    for _ in range(3):
+        shown.append(play(game, "draw").waste[-1].lower().replace("t", "10"))
+    out = session(["", "", "", "seen"], "--deal", 1).split("> seen")[1]
+    assert f"Waste: {' '.join(f'(2 unseen) {card}' for card in shown)}\n" in out
+    assert "next card first: (25 unseen)\n" in out
+    assert "Reserve: (12 unseen) " in out
+
+
 def test_won_game_ends_with_the_score_and_the_agents(session):
     number = next(n for n in range(50) if solve(n, max_nodes=200).verdict == "winnable")
     game, picks = Game(number), []

@@ -23,6 +23,7 @@ from canfield_agents.players.networks.moves import MovesNetwork
 from canfield_agents.players.weights import MLP, Weights
 from canfield_env import Games, Rules
 from canfield_env.actions import ACTION_KINDS
+from canfield_env.observations import observation_name
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import Array, checks
 from canfield_train.settings import check_value
@@ -33,7 +34,7 @@ _TRIAL_GAMES = 32
 def save_policy(
     module: nn.Module,
     path: str | os.PathLike[str],
-    observation: str = "features",
+    observation: str | None = None,
     rules: RulesLike = "classic",
     *,
     policy_kwargs: Mapping[str, Any] | None = None,
@@ -66,6 +67,7 @@ def save_policy(
         "memory": checks.flag("memory", memory),
         "auto_draw": checks.flag("auto_draw", auto_draw),
     }
+    observation = observation_name(observation, actions)
     seen = _trial_observations(observation, rules, memory, actions).to(
         next(module.parameters(), torch.zeros(0))
     )

@@ -194,13 +194,13 @@ def make_sb3_env(env_id: str = "Canfield-v0", num_envs: int = 1, **kwargs: Any) 
     It behaves like a `DummyVecEnv` of `Monitor`s, and is much quicker.
 
     Args:
-        env_id: `"Canfield-v0"`, `"CanfieldCasino-v0"` or `"CanfieldRelaxed-v0"`.
+        env_id: `"CanfieldMoves-v0"` for card actions; for pile actions `"Canfield-v0"`,
+            `"CanfieldCasino-v0"` or `"CanfieldRelaxed-v0"`.
         num_envs: the number of rows.
         kwargs: the keywords of `CanfieldVectorEnv`, such as `observation` and `actions`.
     """
     name = env_id.removeprefix("canfield_env:") if isinstance(env_id, str) else env_id
-    preset = ENV_IDS[checks.choice("env_id", name, ENV_IDS)]
-    keywords = {"rules": preset, **kwargs}
+    keywords = ENV_IDS[checks.choice("env_id", name, ENV_IDS)] | kwargs
     if not checks.flag("copy", keywords.get("copy", True)):
         keywords["copy"] = True  # SB3 stores an observation only after the next step
     env = CanfieldVectorEnv(num_envs, autoreset_mode="same-step", **keywords)

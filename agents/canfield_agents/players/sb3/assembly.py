@@ -156,7 +156,7 @@ def _make_env(env: Any, keywords: dict[str, Any]) -> tuple[VecEnv, tuple[Path, .
     files: tuple[Path, ...] = ()
     if isinstance(env, str) and (env_id := env.removeprefix("canfield_env:")) in ENV_IDS:
         try:
-            env = CanfieldEnv(**{"rules": ENV_IDS[env_id], **keywords})
+            env = CanfieldEnv(**ENV_IDS[env_id] | keywords)
         except TypeError as error:
             raise ValueError(f"cannot make {env_id}: {error}") from None
     elif keywords:

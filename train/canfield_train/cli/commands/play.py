@@ -33,6 +33,7 @@ Enter      draw
 7h         move that card: up if it can go, else to its only place
 7h 8s      move it onto the 8 of spades
 7h up      ... to its foundation; or: 7h space, 7h column 2
+seen (s)   list the cards that you have seen, as every agent is told them
 undo (u)   take your last move back
 restart    begin this deal again
 hint (h)   the planner's estimate for each move
@@ -45,7 +46,7 @@ quit (q)   stop
 Foundations build up in suit from the base rank, Ace on King. Columns build down in
 alternating colour, King on Ace. The reserve fills an empty column at once."""
 
-_SHORT = {"u": "undo", "h": "hint", "?": "help", "q": "quit", "exit": "quit"}
+_SHORT = {"s": "seen", "u": "undo", "h": "hint", "?": "help", "q": "quit", "exit": "quit"}
 _AT_THE_END = "Type review, save, undo, restart or quit."
 _RIVALS = ("random", "greedy", "ppo", "search")
 _VERDICTS = {
@@ -102,6 +103,7 @@ class _Dialogue:
         self.auto = self.is_typed if auto is None else auto
         self.marked = len(human.actions)  # the moves after so many get a star
         self._commands: dict[str, Callable[[], None]] = {
+            "seen": lambda: print(human.game.describe()),
             "undo": self.undo,
             "restart": self.restart,
             "hint": self.hint,
