@@ -63,7 +63,7 @@ class BuiltIn:
     training: Mapping[str, Any] = MappingProxyType({})
     deal_file: Path | None = None  # its run folder's copy of the deals that it was trained on
     files: tuple[Path, ...] = ()  # what it has read, besides the file that names it
-    replaced_actions = 0  # its illegal choices since the last `reset`
+    replaced_rows: list[int] | None = None  # where its last choice was illegal, if one can be
 
     def __init__(self, rules: RulesLike) -> None:
         self.rules = as_rules(rules)
@@ -82,7 +82,7 @@ class BuiltIn:
         if given.ndim != 1 or given.dtype.kind not in "iu":
             raise ValueError(f"seeds must be a list of integers, not {checks.brief(seeds)}")
         self._seeds = given.astype(np.int64)
-        self._picks = self.replaced_actions = 0
+        self._picks = 0
 
     def act(self, observations: ArrayLike, masks: ArrayLike) -> Actions:
         """One legal action for each row: (n, ...), (n, actions) -> (n,)."""

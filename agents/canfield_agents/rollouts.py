@@ -44,17 +44,22 @@ class Rollout:
     """A block in play.
 
     Attributes:
-        replaced_actions: the illegal choices of a model, in whose place its env made a move.
+        replaced: by row, which of a model's choices were illegal, so that its env made a move in
+            their place. They count from 0, and a forced move is no choice.
         replies, talk: as in `Record` and `Results`, for a game in words.
     """
 
     is_over = False
-    replaced_actions = 0
 
     def __init__(self, block: Block) -> None:
         self.block = block
+        self.replaced: dict[int, list[int]] = {}
         self.replies: list[tuple[int, str]] = []
         self.talk = collections.Counter[str]()
+
+    @property
+    def replaced_actions(self) -> int:
+        return sum(map(len, self.replaced.values()))
 
     def step(self) -> None:
         """Let the player make one decision in each unfinished game."""
@@ -63,6 +68,19 @@ class Rollout:
     def moves(self) -> list[list[int]]:
         """Each game's moves so far, automatic ones too, in the ids that records have."""
         raise NotImplementedError
+
+    def replaced_moves(self) -> list[list[int]]:
+        """For each game, the numbers from 1 of those `moves` that were `replaced`."""
+        games, moves = self.block.games(), self.moves()
+        numbers: list[list[int]] = [[] for _ in moves]
+        for row, replaced in self.replaced.items():
+            game, choices = games[row], []
+            for number, move in enumerate(moves[row], start=1):
+                if len(game.legal_moves()) > 1:
+                    choices.append(number)
+                game.play(move)
+            numbers[row] = [choices[choice] for choice in replaced]
+        return numbers
 
     def scores(self) -> tuple[Array, Array]:
         """Each game's foundation cards and outcome. One whose moves end early is forfeit."""
@@ -126,20 +144,24 @@ class BatchRollout(Rollout):
             self._batch.reset(games=self._starts)
         self._out = StepArrays(self._batch.size)
         self._chosen: list[Array] = []
+        self._choices = np.zeros(self._batch.size, np.int64)  # made so far, if some may be replaced
         self._slow_at = float("inf")
 
     def step(self) -> None:
         agent, name, batch = self._player.agent, self._player.name, self._batch
-        actions = call_agent(name, agent.act, batch.observe(), batch.masks().view(np.bool_))
+        masks = batch.masks().view(np.bool_)
+        actions = call_agent(name, agent.act, batch.observe(), masks)
+        if isinstance(agent, BuiltIn) and agent.replaced_rows is not None:
+            for row in agent.replaced_rows:
+                self.replaced.setdefault(row, []).append(int(self._choices[row]))
+            self._choices += masks.sum(axis=1) > 1
         try:
             batch.step(actions, "rest", self._out)
         except (ValueError, TypeError, RuntimeError) as error:  # as from a tensor on a GPU
             raise ValueError(f"the agent {name} gave a bad action: {error}") from None
         self._chosen.append(np.asarray(actions).copy())
         self.is_over = bool(self._out.ended.all())
-        if isinstance(agent, BuiltIn):
-            self.replaced_actions = agent.replaced_actions
-        elif batch.size > 1:
+        if not isinstance(agent, BuiltIn) and batch.size > 1:
             self._mention_if_slow()
 
     def moves(self) -> list[list[int]]:

@@ -261,11 +261,3 @@ def test_agents_own_uses_of_our_names_do_no_harm():
     agent.actions, agent.memory, agent.training = [0, 1], [], True
     ours, plain = (evaluate(each, deals=range(5)) for each in (agent, Spy()))
     assert ours.foundation_cards.tolist() == plain.foundation_cards.tolist()
-
-
-def test_records_say_when_moves_were_made_in_place_of_illegal_ones():
-    agent = load("greedy")
-    agent.reset = lambda _: setattr(agent, "replaced_actions", 7)
-    with pytest.warns(UserWarning, match="chose 7 illegal actions in the first 2 games") as heard:
-        assert len(list(play_games(agent, deals=range(4), games_at_once=2))) == 4
-    assert len(heard) == 1

@@ -102,7 +102,8 @@ def edited(**changes):
         (edited(actions=[0, "x"]), "move 2: action must be an integer"),
         (edited(actions=[0]), "after its last move, 1, the game is playing"),
         (edited(foundation_cards=52), "the record says stuck with 52"),
-        (edited(format_version=3), "format version 3 needs a newer"),
+        (edited(format_version=4), "format version 4 needs a newer"),
+        (edited(replaced=[0]), "a replaced move must be"),
         (edited(replies=["draw"]), r"Expected `object`, got `str` - at `..replies\[0\]`"),
         (edited(replies=[{"move": 0, "text": ""}]), "the move of a reply"),
         (edited(rules={"draws": 1}), "a rule must be one of"),
@@ -219,3 +220,13 @@ def test_games_that_can_be_played_again_are_replaced(canfield):
     for agent in ("greedy", "search:budget=1,nodes=1", "random"):
         assert canfield("evaluate", agent, "--deals", 1, "--games", "a").status == 0
     assert [each.agent for each in read_games("a")] == ["random"]
+
+
+def test_records_say_which_moves_were_the_envs_and_only_those_need_format_3(canfield):
+    stored = DATA / "release-3.0" / "unmasked-games.jsonl"
+    record, _ = read_games(stored)
+    assert (record.replaced[:3], len(record.replaced)) == ((3, 5, 6), 24)
+    write_games("a", [record, dataclasses.replace(record, replaced=())])
+    lines = Path("a").read_text().splitlines()
+    assert [json.loads(line)["format_version"] for line in lines] == [3, 1]
+    assert "The env made 24 of these moves" in canfield("watch", "--games", "a", "--delay", 0).err

@@ -1,6 +1,10 @@
 """A Stable-Baselines3 model plays in an evaluation the games that it plays in its own env."""
 
+import contextlib
+import json
 import pickle
+import sqlite3
+import zlib
 
 import gymnasium
 import numpy as np
@@ -22,7 +26,15 @@ from stable_baselines3.common.vec_env import (
     VecNormalize,
 )
 
-from canfield_agents import TRACKS, evaluate, load, play_games, score_puzzles
+from canfield_agents import (
+    TRACKS,
+    evaluate,
+    load,
+    play_games,
+    read_games,
+    score_puzzles,
+    write_games,
+)
 from canfield_env import CanfieldEnv, Game, Outcome, Payout, Rules
 from canfield_train import from_sb3, make_sb3_env
 from tests.helpers import DATA
@@ -38,7 +50,7 @@ from tests.train.sb3_helpers import (
     trained,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:A masked action", "ignore:.*illegal actions in")
+pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 
 
 def transformed(change):
@@ -272,15 +284,34 @@ def test_time_limit_is_lifted(wrap):
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, transformed(np.copy)], ids=["bare", "wrapped"])
-def test_choices_that_the_fallback_replaced_are_counted(wrap):
-    model, replaced = model_on(envs(wrap), PPO), 0
+@pytest.mark.parametrize("auto_draw", [False, True])
+def test_choices_that_the_fallback_replaced_are_counted_and_recorded(wrap, auto_draw, tmp_path):
+    model, replaced = model_on(envs(wrap, auto_draw=auto_draw), PPO), []
     for deal in DEALS:
-        game = Game(deal)
+        game, were_replaced = Game(deal), []
         while legal := game.legal_moves():
             chosen = int(model.predict(game.observe("features"), deterministic=True)[0])
-            replaced += chosen not in legal and len(legal) > 1
+            were_replaced.append(chosen not in legal and len(legal) > 1)
             game.play(chosen if chosen in legal else legal[0])
-    assert evaluate(model, deals=DEALS).summary["replaced_actions"] == replaced > 0
+        replaced.append(tuple(np.flatnonzero(were_replaced) + 1))
+    results = evaluate(model, deals=DEALS)
+    assert results.summary["replaced_actions"] == sum(map(len, replaced)) > 0
+    write_games(tmp_path / "a", play_games(model, deals=DEALS, games_at_once=3))
+    assert [record.replaced for record in read_games(tmp_path / "a")] == replaced
+
+
+def test_job_that_only_counted_the_replaced_moves_plays_again_to_record_them(tmp_path):
+    model, job = model_on(envs(), PPO), tmp_path / "job"
+    evaluate(model, deals=DEALS, out=job)
+    with contextlib.closing(sqlite3.connect(job / "results.db")) as database, database:
+        ((packed,),) = database.execute("SELECT result FROM results WHERE size > 1")
+        as_in_2_0 = json.loads(zlib.decompress(packed))
+        del as_in_2_0["replaced_moves"]
+        packed = zlib.compress(json.dumps(as_in_2_0).encode())
+        database.execute("UPDATE results SET result = ? WHERE size > 1", [packed])
+    results = evaluate(model, deals=DEALS, out=job, games=tmp_path / "a")
+    recorded = sum(len(record.replaced) for record in read_games(tmp_path / "a"))
+    assert recorded == results.replaced_actions > 0
 
 
 def test_masked_action_that_names_a_card_forfeits():

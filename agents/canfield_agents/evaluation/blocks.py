@@ -5,7 +5,6 @@ import contextlib
 import functools
 import json
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar
@@ -74,15 +73,7 @@ class Evaluation:
 
     def records(self, player: Player, job: Job = _HERE) -> Iterator[Record]:
         """Each game, in the order of the deals."""
-        is_said = False
         for rows, played in self._blocks(player, job, needs_moves=True):
-            if played.replaced and not is_said:  # at once, since the caller may take only a few
-                is_said = True
-                warnings.warn(
-                    f"{player.name} chose {played.replaced:,} illegal actions in the first "
-                    f"{rows.stop:,} games, and its records have the env's moves in their place",
-                    stacklevel=2,
-                )
             yield from self._records(player, rows, played)
 
     def results(self, player: Player, job: Job = _HERE, games: IO[str] | None = None) -> Results:
@@ -125,7 +116,7 @@ class Evaluation:
         is_worth_keeping = job.store is not None and not player.is_instant
         work = self._work(player, keeps_moves=needs_moves or is_worth_keeping)
         if needs_moves:
-            work = replace(work, is_whole=Played.has_moves)
+            work = replace(work, is_whole=Played.has_records)
         return resuming.blocks_of(job, player, work, self.deals)
 
     def _records(self, player: Player, rows: slice, played: "Played") -> Iterator[Record]:
@@ -140,6 +131,7 @@ class Evaluation:
                 outcome=Outcome(outcomes[row]),
                 fair=player.fair,
                 replies=tuple(played.replies),  # in a block of one game
+                replaced=tuple(played.replaced_moves[row]) if played.replaced else (),
             )
 
 
@@ -172,12 +164,17 @@ class Played:
     replies: list[tuple[int, str]] = field(default_factory=list)
     talk: dict[str, int] = field(default_factory=dict)
     records: str | None = None
+    replaced_moves: list[list[int]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(_unpack(self.cards))
 
     def has_moves(self) -> bool:
         return bool(self.actions or self.records)
+
+    def has_records(self) -> bool:
+        """Up to release 2.0 a job counted the replaced moves, but did not keep which they were."""
+        return self.has_moves() and bool(self.replaced_moves or not self.replaced)
 
     def moves(self) -> list[bytes]:
         if self.records:
@@ -206,6 +203,7 @@ def _play(player: Player, rules: Rules, seed: int, keeps_moves: bool, deals: Dea
         actions=[bytes(moves).hex() for moves in rollout.moves()] if keeps_moves else None,
         replies=rollout.replies,
         talk=dict(rollout.talk),
+        replaced_moves=rollout.replaced_moves() if keeps_moves and rollout.replaced else [],
     )
 
 

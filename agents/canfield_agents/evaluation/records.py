@@ -24,7 +24,7 @@ from canfield_env.support.files import atomic, check_writable
 from canfield_env.support.text_files import append_lines, read_lines
 from canfield_env.text.saying import describe_result, say_move
 
-FORMAT_VERSION = 2  # for a game that was played in words, which may be forfeit; else 1
+FORMAT_VERSION = 3  # a line has the oldest version that can hold its game
 GIF_DELAY, LONGEST_DELAY = 0.5, 60  # seconds a move
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ class Record:
         fair: False if the player is known to have seen the hidden cards.
         replies: of an agent that plays in words. Each is the move that it was asked for, counted
             from 1, and its text. A move that was asked for again has several.
+        replaced: the moves, counted from 1, that the env made in place of an illegal choice.
     """
 
     agent: str
@@ -51,6 +52,7 @@ class Record:
     outcome: Outcome
     fair: bool = True
     replies: tuple[tuple[int, str], ...] = ()
+    replaced: tuple[int, ...] = ()
 
     def positions(self) -> Iterator[Game]:
         """The game at the deal, and after each action."""
@@ -92,6 +94,8 @@ class Record:
             f"{deal_title(self.deal)}, {self.rules}, played by {label(self.agent, self.fair)}. "
             f"{describe_result(end, self.outcome == Outcome.FORFEIT)}"
         )
+        if self.replaced:
+            caption += f" {say_replaced(len(self.replaced))}"
         source = f"data:image/gif;base64,{base64.b64encode(gif.getvalue()).decode()}"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>'
@@ -101,6 +105,11 @@ class Record:
 
 def deal_title(deal: Deal) -> str:
     return "Unnumbered deal" if deal.number is None else f"Deal {deal.number}"
+
+
+def say_replaced(count: int) -> str:
+    """Of so many moves that a model without masks did not choose."""
+    return f"The env made {count:,} of these moves, each in place of an illegal choice."
 
 
 def captioned_scenes(game: Game, actions: Iterable[int]) -> Iterator[tuple[Scene, str]]:
@@ -143,15 +152,21 @@ class _StoredRecord(StoredGame, kw_only=True):
     outcome: str
     fair: bool = True
     replies: tuple[_StoredReply, ...] = ()
+    replaced: tuple[int, ...] = ()
 
 
 _dict_of = functools.lru_cache(maxsize=16)(Rules.to_dict)
 
 
+def _oldest_version(record: Record) -> int:
+    if record.replaced:
+        return 3
+    return 2 if record.replies or record.outcome == Outcome.FORFEIT else 1
+
+
 def record_line(record: Record) -> str:
-    is_forfeit = record.outcome == Outcome.FORFEIT
     fields = {
-        "format_version": FORMAT_VERSION if record.replies or is_forfeit else 1,
+        "format_version": _oldest_version(record),
         "agent": record.agent,
         "rules": _dict_of(record.rules),
         "deal": str(record.deal),
@@ -164,6 +179,8 @@ def record_line(record: Record) -> str:
         fields["fair"] = False
     if record.replies:
         fields["replies"] = [{"move": move, "text": text} for move, text in record.replies]
+    if record.replaced:
+        fields["replaced"] = list(map(int, record.replaced))
     return json.dumps(fields) + "\n"
 
 
@@ -251,6 +268,7 @@ def _parse(line: str) -> Record:
         outcome=Outcome[outcome.upper()],
         fair=stored.fair,
         replies=tuple((reply.move, reply.text) for reply in stored.replies),
+        replaced=stored.replaced,
     )
     replay(record)
     return record
@@ -291,6 +309,8 @@ def replay(record: Record) -> None:
             f"with {game.foundation_cards} cards up, but the record says "
             f"{record.outcome.name.lower()} with {record.foundation_cards}"
         )
+    for move in record.replaced:
+        checks.integer("a replaced move", move, 1, len(record.actions))
     for move, text in record.replies:
         checks.integer("the move of a reply", move, 1, len(record.actions) + 1)
         if not isinstance(text, str):

@@ -111,7 +111,7 @@ class SB3Agent(BuiltIn):
         seen = observations if self._layout is None else self._layout.wrap(observations, masks)
         chosen = self._decisions.choose(seen, masks, slice(None))
         is_legal = masks[np.arange(len(masks)), chosen]
-        self.replaced_actions += int(np.count_nonzero(~is_legal & (masks.sum(axis=1) > 1)))
+        self.replaced_rows = np.flatnonzero(~is_legal & (masks.sum(axis=1) > 1)).tolist()
         actions: Actions = np.where(is_legal, chosen, masks.argmax(axis=1))
         return actions
 
@@ -235,7 +235,11 @@ class _WrappedRollout(Rollout):
             if not group.is_over:
                 call_agent(self._name, group.step)
         self.is_over = all(group.is_over for group in self._groups)
-        self.replaced_actions = sum(recorder.replaced_actions for recorder in self._recorders)
+        self.replaced = {
+            row: recorder.replaced
+            for row, recorder in enumerate(self._recorders)
+            if recorder.replaced
+        }
 
     def moves(self) -> list[list[int]]:
         return [recorder.played_moves() for recorder in self._recorders]

@@ -19,7 +19,7 @@ class RecordingEnv(CanfieldEnv):
 
     Attributes:
         chosen: those actions, as they were played.
-        replaced_actions: how many were illegal where there was a choice.
+        replaced: which of its choices, from 0, were illegal. A forced move is no choice.
         has_begun: the model has seen the game, so a reset now ends it.
         has_ended: nothing more is noted.
     """
@@ -27,9 +27,9 @@ class RecordingEnv(CanfieldEnv):
     def __init__(self, game: Game, keywords: dict[str, Any]) -> None:
         keywords = keywords | {"rules": game.rules}
         CanfieldEnv.__init__(self, **keywords)
-        self._start, self._resets = game, 0
+        self._start, self._resets, self._choices = game, 0, 0
         self.chosen: list[int] = []
-        self.replaced_actions = 0
+        self.replaced: list[int] = []
         self.has_begun = self.has_ended = False
 
     def reset(
@@ -43,7 +43,7 @@ class RecordingEnv(CanfieldEnv):
             )
         self.has_ended = self.has_begun
         if not self.has_begun:
-            self.chosen, self.replaced_actions = [], 0
+            self.chosen, self.replaced, self._choices = [], [], 0
         return super().reset(seed=seed, options={"game": self._start})
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -54,8 +54,10 @@ class RecordingEnv(CanfieldEnv):
         observation, reward, terminated, truncated, info = super().step(action)
         info["illegal_action"] |= is_replaced
         if not self.has_ended:
+            if is_replaced and legal.sum() > 1:
+                self.replaced.append(self._choices)
+            self._choices += bool(legal.sum() > 1)
             self.chosen.append(int(action))
-            self.replaced_actions += bool(is_replaced and legal.sum() > 1)
             self.has_ended = terminated
         return observation, reward, terminated, truncated, info
 

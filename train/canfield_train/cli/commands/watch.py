@@ -10,7 +10,12 @@ import click
 from canfield_agents import Record, read_games, rollouts
 from canfield_agents.agent import Player
 from canfield_agents.evaluation.outputs import check_outputs
-from canfield_agents.evaluation.records import LONGEST_DELAY, captioned_scenes, deal_title
+from canfield_agents.evaluation.records import (
+    LONGEST_DELAY,
+    captioned_scenes,
+    deal_title,
+    say_replaced,
+)
 from canfield_agents.evaluation.tables import label
 from canfield_env import Game, Outcome
 from canfield_env.deals.deal_list import DealList
@@ -51,7 +56,7 @@ def command(
     if games is not None:
         check_outputs({"--gif": gif}, [games], overwrite=overwrite)
         record = _recorded_game(games, {"AGENT": name, **flags})
-        deal, rules, actions = record.deal, record.rules, iter(record.actions)
+        deal, rules, actions = record.deal, record.rules, _recorded_moves(record)
         player = label(record.agent, record.fair)
         is_forfeit = record.outcome == Outcome.FORFEIT
     elif name is None or flags["game"] is not None:
@@ -83,10 +88,13 @@ def _live_moves(player: Player, block: rollouts.Block) -> Iterator[int]:
         count, shown = len(shown), rollout.moves()[0]
         yield from shown[count:]
     if rollout.replaced_actions:
-        terminal.say(
-            f"{rollout.replaced_actions:,} of these moves were the env's, in place of an illegal "
-            f"choice of {player.name}."
-        )
+        terminal.say(say_replaced(rollout.replaced_actions))
+
+
+def _recorded_moves(record: Record) -> Iterator[int]:
+    yield from record.actions
+    if record.replaced:
+        terminal.say(say_replaced(len(record.replaced)))
 
 
 def _recorded_game(path: str, given: options.Flags) -> Record:
