@@ -1,5 +1,6 @@
 """Many games at once, for tree search and model-based methods."""
 
+from collections.abc import Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -19,7 +20,7 @@ from canfield_env.engine import games as engine
 from canfield_env.engine.rules.state import GAME, Record
 from canfield_env.game import Game, game_from_records, random_state, records_of
 from canfield_env.observations import Encoder
-from canfield_env.piles import blank_games, rebuild_games
+from canfield_env.piles import blank_games, count_unseen, rebuild_games
 from canfield_env.rules import Rules, RulesLike, as_rules
 from canfield_env.support import Array, checks
 
@@ -65,9 +66,17 @@ class Games:
         return games
 
     @staticmethod
-    def from_games(games: "Game | Games", actions: str = "piles") -> "Games":
-        """A copy of one game or of many, to be played with these actions."""
-        copy = games_of(_records_in(games).copy(), games.rules, actions)
+    def from_games(
+        games: "Game | Games | Sequence[Game | Games]", actions: str = "piles"
+    ) -> "Games":
+        """A copy of one game or of many, to be played with these actions. A list is joined."""
+        parts: Any = games if isinstance(games, list | tuple) else [games]
+        if not parts:
+            raise ValueError("a list of games to join must hold at least one")
+        _records_in(parts[0])
+        rules = parts[0].rules
+        joined = np.concatenate([records_under(rules, part).view(_OPAQUE) for part in parts])
+        copy = games_of(joined.view(GAME), rules, actions)
         copy._make_own_moves()
         return copy
 
@@ -107,6 +116,14 @@ class Games:
         """What each game's player knows, as the env's observation of that name: (n, ...)."""
         return Encoder(observation, self._rules, memory, actions=self._actions)(self._records)
 
+    def keys(self) -> NDArray[np.bytes_]:
+        """A key for each game, (n,). Two are equal just if their players cannot tell them apart.
+
+        They suit a dict and `np.unique`. Unlike `Game.key`, they say nothing of a hidden card.
+        """
+        piles = self.observe()
+        return piles.view(f"S{piles.shape[1]}")[:, 0]
+
     def reshuffle(self, rng: np.random.Generator | int | None = None) -> None:
         """Deal each game's unseen cards anew. What its player knows stays as it is."""
         engine.shuffle_unseen(self._records, random_state(rng))
@@ -140,6 +157,11 @@ class Games:
         cards = np.empty(len(self), np.int64)
         engine.count_up(self._records, cards)
         return cards
+
+    @property
+    def unseen(self) -> NDArray[np.int64]:
+        """How many cards each game's player has not seen."""
+        return count_unseen(self.observe())
 
     def __len__(self) -> int:
         return len(self._records)

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from canfield_env import Game, Games
+from canfield_env import Game, Games, Rules
 from tests.helpers import ALL_RULES, OBSERVATIONS, mask_of, random_legal
 
 
@@ -86,3 +86,42 @@ def test_bad_call_names_its_cause_and_changes_no_game(call, cause):
     with pytest.raises((ValueError, IndexError), match=cause):
         call(games)
     assert keys(games) == keys(Games(range(3)))
+
+
+@pytest.mark.parametrize("actions", ["piles", "cards"])
+def test_keys_are_equal_just_for_games_that_look_alike(actions):
+    games, rng = Games([7, 7, 7, 8], actions=actions), np.random.default_rng(0)
+    first = games.keys()
+    games.reshuffle(rng)
+    assert len(set(keys(games))) == 4
+    assert games.keys().tolist() == first.tolist()
+    assert np.unique(first, return_counts=True)[1].tolist() in ([1, 3], [3, 1])
+    games, looks = Games([7] * 40 + [8] * 40, actions=actions), {}
+    while not games.is_over.all():
+        for key, piles in zip(games.keys(), games.observe(), strict=True):
+            assert looks.setdefault(key, piles.tobytes()) == piles.tobytes()
+        games.play(random_legal(rng, games.masks()))
+    assert len(set(looks.values())) == len(looks) > 100
+
+
+@pytest.mark.parametrize(("visibility", "drawn"), [("top", 1), ("fan", 3)])
+def test_unseen_counts_down_as_cards_turn_up(visibility, drawn):
+    games = Games(range(3), Rules(visibility=visibility))
+    assert games.unseen.tolist() == [46] * 3
+    games.play([0] * 3)
+    assert games.unseen.tolist() == [46 - drawn] * 3
+    assert Games([0], Rules(visibility="all")).unseen.tolist() == [0]
+
+
+def test_games_are_joined_in_order_as_a_copy():
+    first = Games([0, 1])
+    joined = Games.from_games([first, Game(2), first[:0], Games([3])], "cards")
+    assert (keys(joined), joined.actions) == (keys(Games(range(4), actions="cards")), "cards")
+    assert keys(first) == keys(Games([0, 1]))
+    for parts, cause in (
+        ([], "at least one"),
+        ([first, Game(0, "casino")], "casino"),
+        ([3], "Game"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            Games.from_games(parts)

@@ -42,6 +42,8 @@ def save_policy(
     auto_draw: bool = True,
     actions: str = "piles",
     teacher: str | None = None,
+    reward: str = "cards",
+    reward_scale: float | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a network as weights, which `evaluate` plays and `init_from` takes.
@@ -54,6 +56,9 @@ def save_policy(
         module: it is given a float32 batch of observations. It is left as it is.
         observation, rules, memory, auto_draw, actions: those of the env that it was trained on.
         teacher: who taught it, such as `"planner"` by `move_values`. The weights then say so.
+        reward, reward_scale: what its critic learnt: the env's `reward`, times this factor, which
+            is 1.0 for rewards as they came. Only with a factor does the agent give `state_values`,
+            and guide a search.
         overwrite: replace even a file of another kind that cannot be made again.
     """
     if not isinstance(module, nn.Module):
@@ -72,6 +77,9 @@ def save_policy(
         next(module.parameters(), torch.zeros(0))
     )
     kind, training = type(module), {} if teacher is None else {"teacher": str(teacher)}
+    if reward_scale is not None:
+        learnt = {"reward": reward, "reward_scale": reward_scale}
+        training["critic"] = {key: check_value(key, value) for key, value in learnt.items()}
     names = {each: name for name, each in BUILT_IN.items()}
     names |= {CardsNetwork: "cards", MovesNetwork: "moves"}  # their plain forms
     policy = names.get(kind, f"{kind.__module__}:{kind.__qualname__}")

@@ -19,6 +19,8 @@ from canfield_env.support import Array
 class TorchActor:
     """The network of these weights, with its state if it is recurrent."""
 
+    is_batch_invariant = False
+
     def __init__(self, weights: Weights, name: str) -> None:
         self._weights, self._name, self._kind = weights, name, class_of(weights.policy)
         self._build()
@@ -43,7 +45,7 @@ class TorchActor:
         self._kind = self._kind or import_named(module, name)
         self._build()
 
-    def __call__(self, observations: Array, state: Any) -> tuple[Array, Any]:
+    def __call__(self, observations: Array, state: Any) -> tuple[Array, Array, Any]:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # one thread sums in one order, in every worker
         try:
@@ -52,10 +54,11 @@ class TorchActor:
             torch.set_num_threads(threads)
 
     @torch.no_grad()
-    def _forward(self, seen: torch.Tensor, state: Any) -> tuple[Array, Any]:
+    def _forward(self, seen: torch.Tensor, state: Any) -> tuple[Array, Array, Any]:
         if not self.is_recurrent:
-            return self._network(seen)[0].numpy(), None
+            logits, values = self._network(seen)
+            return logits.numpy(), values.float().numpy().reshape(-1), None
         if state is None or state.shape[1] != len(seen):
             state = self._network.blank_state(len(seen))
-        logits, _, state = self._network(seen[None], torch.zeros(1, len(seen)).bool(), state)
-        return logits.numpy(), state
+        logits, values, state = self._network(seen[None], torch.zeros(1, len(seen)).bool(), state)
+        return logits.numpy(), values.float().numpy().reshape(-1), state
