@@ -19,7 +19,7 @@ from typing import Any
 
 from canfield_agents.jobs.pool import send_by_value
 
-_OURS = ("canfield_env", "canfield_agents", "canfield_train")
+OUR_PACKAGES = ("canfield_env", "canfield_agents", "canfield_train")
 
 
 def import_module(name: str, call: Callable[..., Any] = operator.call) -> ModuleType:
@@ -64,7 +64,7 @@ def _libraries() -> list[Path]:
 def own_file(module: str) -> Path | None:
     """The file of a module that is the user's own, and no library's. It imports nothing."""
     top, *rest = module.split(".")
-    if top in (*_OURS, "__main__") or not top:
+    if top in (*OUR_PACKAGES, "__main__") or not top:
         return None
     origin = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     with contextlib.suppress(ValueError, ImportError, KeyError):

@@ -211,13 +211,18 @@ def test_chat_repeats_calls_only_for_options_that_reach_the_model(monkeypatch):
         evaluate([load(name), load(name)], deals=[1], out="job")
 
 
-def test_chat_job_of_1_2_goes_on_with_another_timeout(monkeypatch):
+def test_chat_job_of_1_2_opens_with_another_timeout_but_grows_only_marked(monkeypatch):
     pytest.importorskip("openai")
-    stored = DATA / "release-1.2"
+    stored, calls = DATA / "release-1.2", []
     name = next(read_games(stored / "chat-games.jsonl")).agent
-    monkeypatch.setattr(type(load(name)), "reply", lambda *_: 1 / 0)
+    monkeypatch.setattr(type(load(name)), "reply", lambda _, text: calls.append(text) or "")
     job = shutil.copytree(stored / "jobs" / "chat", "job")
-    assert evaluate(f"{name},timeout=5", deals=range(2), out=job).talk["calls"] > 0
+    kept = evaluate(f"{name},timeout=5", deals=range(2), out=job)
+    assert (kept.talk["calls"] > 0, kept.mixed) == (True, False)
+    with pytest.raises(ValueError, match="an earlier release asked in other words"):
+        evaluate(name, deals=range(3), out=job)
+    assert not calls
+    assert evaluate(name, deals=range(3), out=job, allow_changed=True).mixed
 
 
 def test_games_in_words_that_end_out_of_turn_are_kept():
@@ -290,9 +295,3 @@ def test_compared_agents_never_share_a_name_and_so_their_games():
     kept, fresh = (compare(agents, deals=range(20), out=out).results for out in ("job", None))
     assert len({each.name for each in kept}) == 3
     assert kept[2].foundation_cards.tolist() == fresh[2].foundation_cards.tolist()
-
-
-def test_compared_agent_replaces_only_the_games_of_its_given_name():
-    evaluate(Counting(), deals=[0], games="theirs")
-    with pytest.raises(FileExistsError, match="the games of 'Counting'"):
-        compare({"mine": Counting(shift=1)}, deals=[0], games="theirs")

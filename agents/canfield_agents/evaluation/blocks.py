@@ -20,6 +20,7 @@ from canfield_agents.evaluation.outputs import PathLike
 from canfield_agents.evaluation.records import Record, record_line
 from canfield_agents.evaluation.results import Results
 from canfield_agents.jobs.job import Job, Work, open_job
+from canfield_agents.loading import BUILT_IN
 from canfield_env import Outcome, Rules
 from canfield_env.batch import MAX_ENVS, check_seed
 from canfield_env.deals.deal_list import DealList
@@ -68,8 +69,16 @@ class Evaluation:
 
     def recognise(self, player: Player, job: Job, allow_changed: bool = False) -> None:
         """Make sure, before a job goes on, that the games which it has kept are this player's."""
-        work = self._work(player, keeps_moves=True)
-        resuming.recognise(job, player, work, self.deals, allow_changed)
+        work_for = functools.partial(self._work, keeps_moves=True)
+        resuming.recognise(job, player, work_for(player), self.deals, allow_changed, work_for)
+
+    def kept_records(self, player: Player, job: Job) -> Iterator[Record]:
+        """The games that `records` would give without playing them."""
+        if job.store:
+            part = resuming.part_of(player)
+            for first, size in job.store.sizes(part).items():
+                if (played := job.store.get(part, first, Played)).has_records():
+                    yield from self._records(player, slice(first, first + size), played)
 
     def records(self, player: Player, job: Job = _HERE) -> Iterator[Record]:
         """Each game, in the order of the deals."""
@@ -121,9 +130,11 @@ class Evaluation:
 
     def _records(self, player: Player, rows: slice, played: "Played") -> Iterator[Record]:
         cards, outcomes = _unpack(played.cards).tolist(), _unpack(played.outcome).tolist()
+        name = player.source or player.name
+        is_custom = name.partition(":")[0] in BUILT_IN and not _is_shipped(player)
         for row, (deal, moves) in enumerate(zip(self.deals[rows], played.moves(), strict=True)):
             yield Record(
-                agent=player.source or player.name,
+                agent=name,
                 rules=self.rules,
                 deal=deal,
                 actions=tuple(moves),
@@ -132,7 +143,14 @@ class Evaluation:
                 fair=player.fair,
                 replies=tuple(played.replies),  # in a block of one game
                 replaced=tuple(played.replaced_moves[row]) if played.replaced else (),
+                custom=is_custom,
             )
+
+
+def _is_shipped(player: Player) -> bool:
+    """Whether it has neither code nor weights of the user's."""
+    is_ours = type(player.agent).__module__.startswith("canfield_agents.")
+    return is_ours and not player.files and player.trained_rules is None
 
 
 def work_of(

@@ -16,7 +16,7 @@ from canfield_agents.evaluation import resuming, tables
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.luck import require_fair
 from canfield_agents.evaluation.outputs import PathLike, check_outputs, refuse_irreplaceable
-from canfield_agents.evaluation.records import Record
+from canfield_agents.evaluation.records import Record, record_line
 from canfield_agents.evaluation.results import Results, columns_of, together
 from canfield_agents.evaluation.solving import VERDICTS, Solutions, solve_on
 from canfield_agents.loading import AgentLike, Method, load_methods
@@ -65,13 +65,13 @@ def evaluate(
         workers: local processes to use. The results do not depend on it.
         ray: the address of a Ray cluster to use instead.
         out: a folder that keeps the results as they finish. A later call reuses them, also with
-            more deals or another agent. It first plays a sample of the kept games again, and
-            refuses an agent that plays them otherwise.
+            more deals or another agent. It first plays a sample of the kept games again, or all of
+            them unless the agent is provably the same, and refuses one that plays them otherwise.
         games: a file for the record of every game.
         games_at_once: the size of a block, in place of the agent's own. Make it small for a slow
             agent, since `out` keeps whole blocks.
         allow_changed: go on in `out` although the agent has changed, and mark the results `mixed`.
-        overwrite: let `games` replace even a file that cannot be made again.
+        overwrite: let `games` replace even a file that cannot be made again, such as a run's games.
         adjust_luck: add `adjusted_cards`, at the cost of several of the planner's games for each.
     """
     listed = as_deals(deals)
@@ -82,7 +82,7 @@ def evaluate(
         if games is not None:
             check_files({"--games": games}, deals, [method], out, overwrite)
         comparison = Comparison(Evaluation(rules, listed, seed, games_at_once, adjust_luck))
-        comparison.run([method], workers, ray, out, games, allow_changed)
+        comparison.run([method], workers, ray, out, games, allow_changed, overwrite)
     return comparison.results[0]
 
 
@@ -131,7 +131,7 @@ def compare(
             check_files({"--games": games}, deals, methods, out, overwrite)
         evaluation = Evaluation(rules, listed, seed, games_at_once, adjust_luck)
         comparison = Comparison(evaluation, checks.flag("ceiling", ceiling), max_nodes)
-        comparison.run(methods, workers, ray, out, games, allow_changed)
+        comparison.run(methods, workers, ray, out, games, allow_changed, overwrite)
     return comparison
 
 
@@ -170,8 +170,7 @@ def check_files(
     """Refuse, before any game, an output that would destroy an agent, the deals or other work."""
     deal_file = deals if isinstance(deals, str | os.PathLike) else None
     inputs = [deal_file, *(each for method in methods for each in method.inputs)]
-    names = [player.source or player.name for method in methods for player in method.players]
-    check_outputs(outputs, inputs, job, overwrite, names)
+    check_outputs(outputs, inputs, job, overwrite)
 
 
 def _require_held_out(player: Player, deals: DealList) -> None:
@@ -237,6 +236,7 @@ class Comparison:
         out: PathLike | None,
         games: PathLike | None,
         allow_changed: bool,
+        overwrite: bool,
     ) -> None:
         """Fill it in. What has finished stays here if a later agent fails.
 
@@ -255,6 +255,9 @@ class Comparison:
             resuming.require_distinct(job, players)
             for player in players:
                 evaluation.recognise(player, job, allow_changed)
+            if games and out and not overwrite:
+                kept = (game for player in players for game in evaluation.kept_records(player, job))
+                refuse_irreplaceable(games, map(record_line, kept))
             for method in methods:
                 seeds = [evaluation.results(player, job, file) for player in method.players]
                 if method.has_seeds:

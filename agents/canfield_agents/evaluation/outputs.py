@@ -1,14 +1,15 @@
 """Which files may be written over: no input, and nothing that cannot be made again."""
 
 import contextlib
+import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from canfield_agents.jobs.job import JOB_FILE, RESULTS_FILE
-from canfield_agents.loading import can_be_found, is_records
+from canfield_agents.loading import BUILT_IN, is_records
 from canfield_agents.sweep_folder import PLAN_FILE, SUMMARY_FILE
 from canfield_env.support import checks
 from canfield_env.support.archive import kind_of_archive
@@ -37,13 +38,12 @@ def check_outputs(
     inputs: Iterable[PathLike | None] = (),
     job: PathLike | None = None,
     overwrite: bool = False,
-    agents: Collection[str] = (),
 ) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy something.
 
     `outputs` maps each flag to its path. An input that is a folder stands for our files in it.
-    Outputs may lie in the folder of the `job`, which need not exist yet. `agents` are those whose
-    games go to `--games`.
+    Outputs may lie in the folder of the `job`, which need not exist yet. If it does, it may keep
+    the games that `--games` would replace, so that file is left for the job to judge.
     """
     protected = []
     for path in (Path(each) for each in (*inputs, job) if each):
@@ -60,8 +60,9 @@ def check_outputs(
         if (other := claimed.setdefault(target, flag)) != flag:
             raise ValueError(f"{other} and {flag} both need {output}: choose another")
         _refuse_inputs(flag, output, protected)
-        if not overwrite:
-            refuse_irreplaceable(output, agents if flag == "--games" else None)
+        is_for_the_job = flag == "--games" and home is not None and (home / RESULTS_FILE).exists()
+        if not overwrite and not is_for_the_job:
+            refuse_irreplaceable(output, () if flag == "--games" else None)
         if target in needed:
             raise ValueError(f"{flag} names {output}, which the job needs: choose another")
         if target.parent != home or target.parent.exists():
@@ -70,20 +71,20 @@ def check_outputs(
 
 
 def refuse_irreplaceable(
-    path: PathLike, agents: Collection[str] | None = None, own_kind: str | None = None
+    path: PathLike, kept_games: Iterable[str] | None = None, own_kind: str | None = None
 ) -> None:
     """Raise FileExistsError if the file there holds games, weights or results.
 
     Args:
-        agents: given if records are to be written. They may replace the games of these agents,
-            and of any other that can still be loaded.
+        kept_games: given if records are to be written: the lines of those that a job has kept, and
+            will write again. Besides these, only what built-in agents played may be replaced.
         own_kind: the kind of archive that is to be written, and may replace its like.
     """
     held = None
     if not os.path.isfile(path):
         return
     if is_records(path):
-        held = "records of games, or puzzles" if agents is None else _lost_player(path, agents)
+        held = "records of games, or puzzles" if kept_games is None else _lost(path, kept_games)
     elif zipfile.is_zipfile(path) and (own_kind is None or kind_of_archive(path) != own_kind):
         held = "weights, results or other work"
     if held:
@@ -93,20 +94,28 @@ def refuse_irreplaceable(
         )
 
 
-def _lost_player(path: PathLike, agents: Collection[str]) -> str | None:
-    replayable = set(agents)
+def _lost(path: PathLike, kept_games: Iterable[str]) -> str | None:
+    """The first games in a file of records that could not be had again."""
+    kept: set[bytes] | None = None
     for line in filter(str.strip, read_lines(path)):
         try:
             fields = json.loads(line)
-            name = str(fields["agent"])
+            name, game = str(fields["agent"]), _game_of(fields)
         except (ValueError, LookupError, TypeError, RecursionError):
             return "records of games, or puzzles"
-        if "replies" in fields:
-            return f"the replies of {name!r}"
-        if name not in replayable and not can_be_found(name):
-            return f"the games of {name!r}"
-        replayable.add(name)
+        if name.partition(":")[0] in BUILT_IN and fields.keys().isdisjoint(["custom", "replies"]):
+            continue
+        if kept is None:
+            kept = {_game_of(json.loads(each)) for each in kept_games}
+        if game not in kept:
+            return f"the {'replies' if 'replies' in fields else 'games'} of {name!r}"
     return None
+
+
+def _game_of(fields: Mapping[str, object]) -> bytes:
+    """A digest of a record's game, which is the same whichever release wrote it."""
+    game = fields["deal"], fields["actions"], fields.get("replies")
+    return hashlib.sha256(json.dumps(game).encode()).digest()
 
 
 def plot_format(path: PathLike) -> str:

@@ -42,6 +42,7 @@ class Record:
         replies: of an agent that plays in words. Each is the move that it was asked for, counted
             from 1, and its text. A move that was asked for again has several.
         replaced: the moves, counted from 1, that the env made in place of an illegal choice.
+        custom: True if `agent` is a built-in agent's name, but the code or weights were the user's.
     """
 
     agent: str
@@ -53,6 +54,7 @@ class Record:
     fair: bool = True
     replies: tuple[tuple[int, str], ...] = ()
     replaced: tuple[int, ...] = ()
+    custom: bool = False
 
     def positions(self) -> Iterator[Game]:
         """The game at the deal, and after each action."""
@@ -151,6 +153,7 @@ class _StoredRecord(StoredGame, kw_only=True):
     foundation_cards: int
     outcome: str
     fair: bool = True
+    custom: bool = False
     replies: tuple[_StoredReply, ...] = ()
     replaced: tuple[int, ...] = ()
 
@@ -177,6 +180,8 @@ def record_line(record: Record) -> str:
     }
     if not record.fair:
         fields["fair"] = False
+    if record.custom:
+        fields["custom"] = True
     if record.replies:
         fields["replies"] = [{"move": move, "text": text} for move, text in record.replies]
     if record.replaced:
@@ -194,7 +199,7 @@ def write_games(
 
     Args:
         append: add to a file of records, whose own bytes stay as they are.
-        overwrite: replace even a file that cannot be made again, such as one of a person's games.
+        overwrite: replace even a file that cannot be made again, such as one of a run's games.
     """
     lines = map(record_line, checked_records(records))
     if append and os.path.isfile(path):
@@ -202,7 +207,7 @@ def write_games(
         append_lines(path, lines)
         return
     if not overwrite:
-        refuse_irreplaceable(path, agents=())
+        refuse_irreplaceable(path, kept_games=())
     with atomic(path, "w") as file:
         file.writelines(lines)
 
@@ -267,6 +272,7 @@ def _parse(line: str) -> Record:
         foundation_cards=stored.foundation_cards,
         outcome=Outcome[outcome.upper()],
         fair=stored.fair,
+        custom=stored.custom,
         replies=tuple((reply.move, reply.text) for reply in stored.replies),
         replaced=stored.replaced,
     )

@@ -21,7 +21,8 @@ from canfield_env.deals.deal_list import DealList
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, own_folder
 
-FORMAT_VERSION = 3  # up to 2, blocks were kept in order and by their number
+# Up to 2, blocks were kept in order and by their number. Up to 3, agents had no digest.
+FORMAT_VERSION = 4
 JOB_FILE = "job.json"
 RESULTS_FILE = "results.db"
 _AHEAD = 2  # blocks in flight for each worker, so that none waits for its next
@@ -60,10 +61,15 @@ class _Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Where work runs, and where it is kept. By default it runs here, and nothing is kept."""
+    """Where work runs, and where it is kept. By default it runs here, and nothing is kept.
+
+    Attributes:
+        begun_by: the version of canfield-env that made its folder.
+    """
 
     pool: Pool = field(default_factory=Pool)
     store: Store | None = None
+    begun_by: str = canfield_env.__version__
 
     def map(self, work: Work[R], things: Sequence[Any]) -> Generator[tuple[slice, R], None, None]:
         """Each block's rows with its result, in order. Only what the store lacks is run."""
@@ -148,11 +154,12 @@ def open_job(
     if it was begun with others, or with deals that are not the first of these.
     """
     with contextlib.ExitStack() as stack:
-        store = None
+        store, begun_by = None, canfield_env.__version__
         if folder is not None:
-            stack.enter_context(_own(Path(folder), {"command": command, **settings}, rules, deals))
+            described = {"command": command, **settings}
+            begun_by = stack.enter_context(_own(Path(folder), described, rules, deals))
             store = stack.enter_context(Store(Path(folder, RESULTS_FILE)))
-        yield Job(stack.enter_context(open_pool(workers, ray)), store)
+        yield Job(stack.enter_context(open_pool(workers, ray)), store, begun_by)
 
 
 @dataclass(frozen=True)
@@ -168,8 +175,8 @@ class _Description:
 @contextlib.contextmanager
 def _own(
     folder: Path, settings: Mapping[str, Any], rules: Rules | None, deals: DealList | None
-) -> Iterator[None]:
-    """Hold the job's folder, which is made if need be."""
+) -> Iterator[str]:
+    """Hold the job's folder, which is made if need be. Gives the version that began it."""
 
     def write(home: Path, version: str = canfield_env.__version__) -> None:
         description = _Description(
@@ -186,7 +193,7 @@ def _own(
         has_grown = deals is not None and stored.deals is not None and stored.deals[0] < len(deals)
         if has_grown or stored.format_version < FORMAT_VERSION:
             write(folder, stored.version)
-        yield
+        yield stored.version
 
 
 def _check(

@@ -85,6 +85,7 @@ def _compare(agents: tuple[str, ...], as_json: bool, is_piped: bool, flags: opti
                 out=flags["out"],
                 games=games,
                 allow_changed=flags["allow_changed"],
+                overwrite=flags["overwrite"],
                 **options.take_workers(flags),
             )
         if csv:
