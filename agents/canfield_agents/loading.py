@@ -1,6 +1,5 @@
 """From whatever a user gives (a name, a path, a model or an object) to players and their rules."""
 
-import ast
 import copy
 import functools
 import inspect
@@ -15,6 +14,7 @@ from typing import Any, Protocol, TypeAlias
 from canfield_agents import sweep_folder
 from canfield_agents.agent import Agent, BuiltIn, Player, as_player, name_of
 from canfield_agents.errors import call_agent, unwrapped
+from canfield_agents.options import parse_options
 from canfield_agents.players.baselines import GreedyAgent, OracleAgent, RandomAgent
 from canfield_agents.players.chat import ChatAgent
 from canfield_agents.players.planner import (
@@ -335,22 +335,6 @@ def can_be_found(name: str) -> bool:
     named = _WITH_OPTIONS.fullmatch(name)
     head = named["path"] if named else name
     return head in BUILT_IN or os.path.exists(head) or _FACTORY.fullmatch(name) is not None
-
-
-def parse_options(text: str) -> dict[str, Any]:
-    """Options as in `budget=8,guided=true`. A value that is no Python literal is a string."""
-    options = {}
-    for option in filter(None, text.split(",")):
-        key, equals, value = (part.strip() for part in option.partition("="))
-        if not equals:
-            raise ValueError(f"an agent's option is written name=value, not {option!r}")
-        try:
-            parsed = ast.literal_eval(value.capitalize() if value in ("true", "false") else value)
-        except (ValueError, SyntaxError):
-            parsed = value
-        is_count = isinstance(parsed, float) and "." not in value and parsed.is_integer()
-        options[key] = int(parsed) if is_count else parsed  # as in 1e6
-    return options
 
 
 def _bound(

@@ -218,6 +218,38 @@ def test_further_options_and_a_system_prompt_reach_the_model(server, tmp_path):
     assert server.requests == [{"model": "tiny", "messages": messages} | sent]
 
 
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ('kwargs={"enable_thinking":false}', {"kwargs": {"enable_thinking": False}}),
+        (
+            "kwargs={'a': true, 'b': [None, 1]},seed=1",
+            {"kwargs": {"a": True, "b": [None, 1]}, "seed": 1},
+        ),
+        (
+            r'stop=["]",",","a\/b=c"],user=don' + "'t",
+            {"stop": ["]", ",", "a/b=c"], "user": "don't"},
+        ),
+        ('top_p=null,user="null",stop="a,b"', {"user": "null", "stop": "a,b"}),
+    ],
+)
+def test_options_in_json_reach_the_server_as_json(server, options, sent):
+    load(f"{server.agent},{options}").reply("?")
+    (request,) = server.requests
+    assert request == {"model": "tiny", "messages": request["messages"]} | sent
+
+
+@pytest.mark.parametrize(("timeout", "to_connect"), [(600, 5), (2, 2)])
+def test_connecting_has_a_short_limit_of_its_own(server, monkeypatch, timeout, to_connect):
+    def client(**keywords):
+        raise InterruptedError(keywords["timeout"].connect, keywords["timeout"].read)
+
+    monkeypatch.setattr("openai.OpenAI", client)
+    with pytest.raises(InterruptedError) as raised:
+        load("chat", model="tiny", base_url=f"{server.url}/mocked", timeout=timeout).reply("?")
+    assert raised.value.args == (to_connect, timeout)
+
+
 def test_rate_limit_and_timeout_are_retried(server):
     late, faults = threading.Event(), iter([lambda: (429, {}), lambda: late.wait(60)])
     server.answer = lambda _: next(faults, lambda: late.set() or completion(""))()
@@ -342,6 +374,8 @@ def test_server_that_wants_a_key_is_answered_with_how_to_give_one(server):
         ("base_url={url},system=nowhere", "path of a text file"),
         ("base_url={url},stream=true", "no option stream"),
         ("base_url={url},stop={{1}}", "sent as JSON"),
+        ("base_url={url},kwargs={{secret:false}}", "shell"),
+        ("base_url={url},stop=[1,2", "neither JSON nor"),
         ("base_url={url},actions=words", "piles, cards"),
     ],
 )

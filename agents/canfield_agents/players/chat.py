@@ -20,6 +20,7 @@ from canfield_env.text.saying import instructions
 _OPENAI_KEY, _OPENAI_ADDRESS = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 _OPENAI_HOST = re.compile(r"(\w+\.)?api\.openai\.com")  # with those of its regions
 _PLAIN_HEADER = re.compile(r"host|accept.*|user-agent|content-.*|authorization|x-stainless-.*")
+_SECONDS_TO_CONNECT = 5
 
 # Any other reason is the server's failure.
 _FINISHED = (None, "", "stop", "eos", "eos_token", "stop_sequence", "end_turn")
@@ -57,12 +58,12 @@ class ChatAgent:
             OPENAI_API_KEY goes to OpenAI's own host or to the server of OPENAI_BASE_URL, and any
             other server gets no key.
         system: a text file that replaces the rule sheet. It should say how to answer.
-        timeout: seconds for one call.
+        timeout: seconds for one call, of which connecting may take five.
         retries: after a rate limit, a timeout or a server's failure, with growing pauses.
         memory: False shows the model only what lies face up.
         actions: `"piles"`, or `"cards"` for moves that name a card, as in the text env.
         options: anything else goes into each request as it is, such as `temperature`, `seed`,
-            `max_tokens` or `max_completion_tokens`.
+            `max_tokens` or `max_completion_tokens`. One that is None is left out.
 
     Attributes:
         files: those that it has read.
@@ -236,7 +237,7 @@ def _client(base_url: str, key: str, is_openais: bool, timeout: float, retries: 
         base_url=base_url,
         api_key=key,
         default_headers={"Authorization": f"Bearer {key}"},  # over any in OPENAI_CUSTOM_HEADERS
-        timeout=timeout,
+        timeout=openai.Timeout(timeout, connect=min(timeout, _SECONDS_TO_CONNECT)),
         max_retries=retries,
         http_client=openai.DefaultHttpxClient(event_hooks=hooks),
     )

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from canfield_agents.loading import BUILT_IN, parse_options
+from canfield_agents.loading import BUILT_IN
+from canfield_agents.options import parse_options
 from canfield_agents.user_code import import_named
 from canfield_env.support.files import fresh_name
 from canfield_env.support.progress import stops_handled_by
