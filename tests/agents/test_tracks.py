@@ -11,8 +11,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from canfield_agents import TRACKS, Task, benchmark, evaluate, load
-from canfield_env import VALIDATION_DEALS, Game, Games, Rules, solve
+from canfield_agents import TRACKS, Task, Track, benchmark, evaluate, load
+from canfield_env import VALIDATION_DEALS, CanfieldEnv, Game, Games, Rules, solve
 from examples import recurrent_ppo
 from examples.remembering_agent import Memory, Remembering
 
@@ -88,6 +88,24 @@ def test_random_and_greedy_are_baselines_of_every_track(track):
     assert list(baselines)[:2] == ["random", "greedy"]
     assert baselines["greedy"].summary["wins"] == 414
     assert baselines["greedy"].difference(baselines["random"])["win_rate_ci"][0] > 0
+
+
+@pytest.mark.parametrize("name", ["features", "moves"])
+def test_random_chooses_among_the_tracks_own_actions(name):
+    track = TRACKS[name]
+    its = evaluate(f"random:actions={track.interface['actions']}", deals=VALIDATION_DEALS[:50])
+    for agent in ("random", "random:actions=piles", "random:actions=cards"):
+        cards = track.task().validate(agent, deals=50).foundation_cards
+        assert cards.tolist() == its.foundation_cards.tolist()
+
+
+def test_track_of_ones_own_has_the_envs_defaults_for_what_it_leaves_out():
+    track = Track("mine", {"actions": "cards", "reward": "win"}, steps=100, deals=range(20))
+    assert track.rules == Rules()
+    assert track.task().make_env().keywords == CanfieldEnv(**track.keywords).keywords
+    assert len(track.task().validate("ppo-cards", deals=3).won) == 3
+    assert list(track.baselines) == ["random", "greedy"]
+    assert Track("mine", {"rules": Rules(draw=1, visibility="all")}, 100).winnable is None
 
 
 def test_envs_are_seeded_by_the_task_and_each_apart():

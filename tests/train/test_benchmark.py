@@ -20,6 +20,7 @@ from canfield_env import VALIDATION_DEALS, Rules
 from canfield_train import Settings, baselines, from_sb3, train
 from examples import dqn
 from tests.helpers import DATA
+from tests.train.networks import NETWORKS
 from tests.train.tiny import TINY
 
 SHIPPED = sorted(tracks.SHIPPED.glob("*/*/entry.json"))
@@ -146,7 +147,7 @@ class Liking:
 
 
 def test_each_declared_agent_is_judged_by_its_play(small, tmp_path):
-    agents = [Liking(np.arange(1, 28)) for _ in range(3)]
+    agents = [Liking(np.roll(np.arange(1, 28), shift)) for shift in (0, 2, 9)]
     for steps in (5, 6):
         entry = benchmark("features", agents=agents, steps=steps, out=tmp_path / "e")
         assert [seed["steps"] for seed in entry.about["seeds"]] == [steps] * 3
@@ -284,9 +285,10 @@ def runs(trained, small, canfield):
     shutil.copytree(trained, ".", dirs_exist_ok=True)
 
 
+@pytest.mark.filterwarnings("ignore:an entry needs")
 def test_weights_that_learn_returns_are_believed(runs, monkeypatch):
     def enter(agent, **keywords):
-        entry = benchmark("features", lambda task: agent, name="it", **keywords)
+        entry = benchmark("features", lambda task: agent, 1, name="it", **keywords)
         return entry.results.name, entry.about["counted"], entry.about["seeds"][0]["steps"]
 
     assert enter("plain") == ("it, steps declared", False, 200)
@@ -325,6 +327,32 @@ def test_agents_from_elsewhere_are_declared_and_their_weights_believed(runs, can
     assert "at least 3 seeds" in enter("plain", "--steps", 200).err
     ours, its = Entry.load("plain-entry").results.seeds[0], evaluate("plain", deals=range(40))
     assert ours.foundation_cards.tolist() == its.foundation_cards.tolist()
+
+
+def test_one_run_is_never_several_seeds(runs, canfield):
+    shutil.copy("plain/weights.npz", "copy.npz")
+    for other in ("plain", "plain/best.npz", "copy.npz", "copy.npz:deterministic=false"):
+        flags = ("--agents", "plain", other, "--steps", 200, "--out", "e")
+        assert "are one run" in canfield("benchmark", "features", *flags).err
+    assert not Path("e").exists()
+    twins = [Liking(np.arange(1, 28)) for _ in range(3)]
+    for method in ({"agents": twins, "steps": 0}, {"learn": lambda task: "plain"}):
+        with pytest.raises(ValueError, match="seeds 0 and 1 end every test deal alike"):
+            benchmark("features", **method)
+    with pytest.warns(UserWarning, match="end every deal alike count as one"):
+        benchmark("features", lambda task: "greedy")
+
+
+def test_entrys_command_imports_what_its_agents_need(small, canfield):
+    Path("entered_networks.py").write_text(NETWORKS)
+    sizes = {key: each for key, each in TINY.items() if not key.endswith("_layers")}
+    train(Settings(steps=128, policy="entered_networks:Noisy", **sizes), "mine")
+    Path("plugin_of_mine.py").touch()
+    flags = ("--agents", "mine", "--steps", 128, "--import", "plugin_of_mine", "--out", "e")
+    assert canfield("benchmark", "features", *flags).status == 0
+    command = stored.read_about(Path("e"))["command"]
+    assert "--import plugin_of_mine --import entered_networks --out again" in command
+    assert canfield(*command.split()[1:]).status == 0
 
 
 @pytest.mark.parametrize(
@@ -390,13 +418,14 @@ def test_entry_shows_a_models_illegal_actions(small, canfield, track, key, headi
     assert json.loads(canfield("benchmark", "--check", "e", "--json").out)[key] == count
 
 
+@pytest.mark.filterwarnings("ignore:an entry needs")
 def test_model_of_another_env_or_of_earlier_training_is_seen_for_what_it_is(small):
     def model_of(**changes):
         env = gymnasium.make("Canfield-v0", **TRACKS["features"].keywords | changes)
         return MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=8, n_epochs=1)
 
     trained = model_of().learn(16)
-    entry = benchmark("features", lambda task: trained, name="it")
+    entry = benchmark("features", lambda task: trained, seeds=1, name="it")
     assert (entry.results.name, entry.about["seeds"][0]["steps"]) == ("it, steps declared", 16)
     for changes, cause in (
         ({"auto_draw": False}, "trained with auto_draw=False"),

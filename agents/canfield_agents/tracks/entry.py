@@ -120,8 +120,12 @@ class Entry:
 
 
 def with_enough_seeds(entry: Entry) -> Entry:
-    if len(entry.results.seeds) < ENOUGH_SEEDS:
-        warnings.warn(f"an entry needs at least {ENOUGH_SEEDS} seeds to be cited", stacklevel=3)
+    seeds = entry.results.seeds
+    different = len({seed.foundation_cards.tobytes() for seed in seeds})
+    if different < ENOUGH_SEEDS:
+        alike = ", and seeds that end every deal alike count as one"
+        needs = f"an entry needs at least {ENOUGH_SEEDS} seeds to be cited"
+        warnings.warn(needs + alike if different < len(seeds) else needs, stacklevel=3)
     return entry
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from canfield_agents.errors import unwrapped
+from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.evaluation.results import Results, together
 from canfield_agents.evaluation.tables import Report, Summary
 from canfield_agents.jobs.pool import Pool, open_pool
@@ -19,6 +19,7 @@ from canfield_agents.tracks import entry as entries
 from canfield_agents.tracks.entry import ENOUGH_SEEDS, About, AboutSeed, Entry
 from canfield_agents.tracks.seeds import Learn, Plan, Seed, Terms, plan_declared, plan_learning
 from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track, untrained_results
+from canfield_agents.user_code import import_module
 from canfield_env import VALIDATION_DEALS
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, own_folder
@@ -41,6 +42,7 @@ def benchmark(
     agents: AgentLike | Sequence[AgentLike] | None = None,
     steps: int | None = None,
     allow_changed: bool = False,
+    imports: Sequence[str] = (),
 ) -> Entry:
     """Train each seed within a track's budget, and play the track's test deals.
 
@@ -61,12 +63,16 @@ def benchmark(
         agents: in place of `learn`, agents that were trained elsewhere, one for each seed.
         steps: the steps that each of `agents` took. These are declared, and not counted.
         allow_changed: keep the seeds in `out` although the method has changed, and mark the entry.
+        imports: modules to import first, as by `--import`. The entry's command names them.
     """
     track = as_track(track)
     terms = Terms(track, track.steps, track.deals, checks.flag("privileged", privileged))
     if (learn is None) == (agents is None) or (agents is None) != (steps is None):
         raise ValueError("give either a function that learns, or agents and their steps")
+    modules = [imports] if isinstance(imports, str) else list(imports)
     with unwrapped():
+        for module in modules:
+            import_module(module, functools.partial(call_agent, module))
         if learn is None:
             plan = plan_declared(terms, agents, steps, name)
         else:
@@ -75,7 +81,7 @@ def benchmark(
             format_version=entries.FORMAT_VERSION,
             track=track.name,
             name=plan.name,
-            command=_command(terms, plan, name),
+            command=_command(terms, plan, name, modules),
             counted=learn is not None,
             privileged=terms.privileged,
             mixed=False,
@@ -94,12 +100,14 @@ def benchmark(
     return entries.with_enough_seeds(entry)
 
 
-def _command(terms: Terms, plan: Plan, name: str | None) -> str | None:
+def _command(terms: Terms, plan: Plan, name: str | None, imports: Sequence[str]) -> str | None:
     """What makes the entry again. A notebook has no such command."""
     if plan.arguments is None:
         script = getattr(sys.modules["__main__"], "__file__", None)
         return script and shlex.join(["python", os.path.basename(script), *sys.argv[1:]])
     words = ["canfield", "benchmark", terms.track.name, *plan.arguments]
+    for module in dict.fromkeys([*imports, *plan.imports]):
+        words += ["--import", module]
     if terms.privileged:
         words.append("--privileged")
     if name:
@@ -175,6 +183,12 @@ class _EntryFolder:
 
     def _add(self, seed: Seed) -> None:
         number = seed.about["seed"]
+        for other, results in self.results.items():
+            if not seed.about["counted"] and entries.are_same_games(seed.results, results):
+                raise ValueError(
+                    f"seeds {other} and {number} end every test deal alike, so they are one agent "
+                    "and not two seeds: train each of the agents with a seed of its own"
+                )
         with atomic(entries.games_file(self.path, number), "w") as file:
             file.write(seed.games)
         self.seeds[number], self.results[number] = seed.about, seed.results

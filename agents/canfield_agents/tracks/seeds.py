@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import itertools
 import platform
 import random
 import sys
@@ -21,6 +22,7 @@ from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import AgentLike, load_method, load_player, parse_options
 from canfield_agents.provenance import Provenance
+from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_agents.tracks.entry import AboutSeed
 from canfield_agents.tracks.track import Task, Track, on_track
 from canfield_agents.user_code import import_named
@@ -48,6 +50,7 @@ class Plan:
         run: gives a seed by its number, here or on a worker.
         arguments: those of `canfield benchmark TRACK`, if the command can find the method.
         failed_seeds: of a sweep whose agents are entered.
+        imports: the modules that hold the networks of those agents.
     """
 
     name: str
@@ -55,6 +58,7 @@ class Plan:
     run: Callable[[int], Seed]
     arguments: list[str] | None
     failed_seeds: tuple[int, ...] = ()
+    imports: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -124,16 +128,41 @@ def plan_declared(terms: Terms, agents: Any, steps: Any, name: str | None) -> Pl
     for player in players:
         if (taken := _recorded_steps(player)) > steps:
             raise ValueError(f"{player.name} was trained for {taken:,} steps, and not {steps:,}")
+    _require_different_runs(players)
 
     name, sources = name or methods[0].name, [str(each) for each in listed]
-    can_be_named = all(player.source for player in players)
+    modules = (module for player in players if player.files for module in player.modules)
+    imports = tuple(module for module in modules if not module.startswith("canfield_agents."))
+    can_be_named = all(player.source for player in players) and "__main__" not in imports
     return Plan(
         name=name,
         seeds=len(players),
         run=functools.partial(_declared_seed, terms, name, players, steps),
         arguments=["--agents", *sources, "--steps", str(steps)] if can_be_named else None,
         failed_seeds=tuple(seed for each in methods for seed in each.failed_seeds),
+        imports=imports,
     )
+
+
+def _require_different_runs(players: list[Player]) -> None:
+    trained = [player for player in players if not player.is_instant]
+    for one, other in itertools.combinations(trained, 2):
+        if _is_one_run(one, other):
+            raise ValueError(
+                f"{one.name} and {other.name} are one run, and not two seeds: train each of the "
+                "agents with a seed of its own"
+            )
+
+
+def _is_one_run(one: Player, other: Player) -> bool:
+    """Whether they are one agent, or were trained from nothing by the same settings and seed."""
+    if one.agent is other.agent or (one.source and one.source == other.source):
+        return True
+    ours, theirs = (each.training.get("settings", {}) for each in (one, other))
+    if "seed" not in ours or ours.get("init_from"):
+        return False
+    keys = (ours.keys() | theirs.keys()) - FREE_SETTINGS - {"steps", "minutes"}
+    return all(ours.get(key) == theirs.get(key) for key in keys)
 
 
 def _recorded_steps(player: Player) -> int:

@@ -15,6 +15,7 @@ from canfield_agents.errors import unwrapped
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import AgentLike, load_player
+from canfield_agents.players.baselines import RandomAgent
 from canfield_agents.provenance import Provenance
 from canfield_agents.tracks.budget import Budget, TaskEnv, TaskVectorEnv, refuse_deals
 from canfield_env import VALIDATION_DEALS, CanfieldEnv, CanfieldVectorEnv, Rules
@@ -28,6 +29,7 @@ RESULTS_FILE = "results.npz"
 VERDICTS_FILE, VERDICTS_KIND, VERDICTS_VERSION = "verdicts.npz", "verdicts", 1
 MAX_STEPS = 10**13
 CURVE_DEALS = 1000
+_OPEN = Rules(visibility="all")
 _INTERFACE = ("observation", "actions", "memory", "auto_draw")
 
 
@@ -37,7 +39,8 @@ class Track:
 
     Attributes:
         name: its key in `TRACKS`.
-        keywords: for `gymnasium.make("canfield_env:Canfield-v0", **keywords)`.
+        keywords: for `gymnasium.make("canfield_env:Canfield-v0", **keywords)`. Those that are left
+            out have the env's defaults.
         steps: the budget of one seed.
         deals: the test deals.
     """
@@ -71,7 +74,7 @@ class Track:
     @property
     def rules(self) -> Rules:
         """The rules that it plays."""
-        return as_rules(self.keywords["rules"])
+        return as_rules(self.keywords.get("rules", "classic"))
 
     @property
     def baselines(self) -> dict[str, Results]:
@@ -82,11 +85,12 @@ class Track:
 
     @property
     def winnable(self) -> NDArray[np.bool_] | None:
-        """Which test deals the solver proved to be winnable. None if the track hides cards."""
-        if self.rules.visibility != "all":
+        """Which test deals the solver proved to be winnable. None but for the open game's."""
+        if self.rules != _OPEN:
             return None
-        file = self.shipped / VERDICTS_FILE
-        return read_archive(file, VERDICTS_KIND, VERDICTS_VERSION)[1]["winnable"][self.deals]
+        file = SHIPPED / "open" / VERDICTS_FILE
+        winnable = read_archive(file, VERDICTS_KIND, VERDICTS_VERSION)[1]["winnable"]
+        return winnable[self.deals] if max(self.deals) < len(winnable) else None
 
     @property
     def shipped(self) -> Path:
@@ -95,7 +99,8 @@ class Track:
     @property
     def interface(self) -> dict[str, Any]:
         """What an agent is shown and may answer, whatever it asks for."""
-        keywords = {"actions": "piles", **self.keywords}
+        given = {key: self.keywords[key] for key in _INTERFACE if key in self.keywords}
+        keywords = CanfieldEnv(**given).keywords | given
         return {key: keywords[key] for key in _INTERFACE}
 
 
@@ -112,7 +117,7 @@ TRACKS = {
         Track("moves", _keywords("cards", actions="cards"), 2_000_000),
         # `auto_draw` would bury cards that no observation showed. A game takes 2.5 times the steps.
         Track("memory", _keywords("piles", memory=False, auto_draw=False), 10_000_000),
-        Track("open", _keywords("cards", rules=Rules(visibility="all")), 2_000_000),
+        Track("open", _keywords("cards", rules=_OPEN), 2_000_000),
     )
 }
 
@@ -175,7 +180,8 @@ class Task:
     def _next_seed(self) -> int:
         return int(np.random.SeedSequence([self.seed, next(self._envs_made)]).generate_state(1)[0])
 
-    def _keywords(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _keywords(self, changes: dict[str, Any]) -> dict[str, Any]:
+        given = {**self.track.keywords, **changes}
         if given.get("deals") is not None:
             refuse_deals()
         if given.get("privileged") and not self.privileged:
@@ -200,14 +206,17 @@ def on_track(player: Player, track: Track, privileged: bool) -> Player:
         "plays in words": player.replies,
         "searches": player.searches,
         "was taught": provenance.teacher,
-        "was trained on a deal file": provenance.curriculum,
+        "was trained on a deal file or other chosen deals": provenance.curriculum,
     }
     for fault, holds in outside.items():
         if holds:
             raise ValueError(f"{player.name} {fault}, which is outside the tracks")
     if provenance.privileged and not privileged:
         raise ValueError(f"{player.name} had a privileged critic: say so with --privileged")
-    if player.is_instant:  # random and greedy read only the masks
+    if isinstance(player.agent, RandomAgent):  # which chooses among the track's own actions
+        agent = RandomAgent(track.rules, track.interface["actions"])
+        return replace(player, agent=agent, reset=agent.reset, actions=agent.actions)
+    if player.is_instant:  # greedy, which plays the piles on any track
         return player
 
     trained = player.trained_rules
@@ -234,10 +243,9 @@ def _trained_with(player: Player) -> dict[str, Any]:
 
 
 def untrained_results(track: Track, deals: range) -> dict[str, Results]:
-    """`random`, which chooses among the track's own actions, and `greedy`."""
+    """Those of `random` and `greedy`."""
     evaluation = Evaluation(track.rules, DealList.of(deals))
-    sources = {"random": f"random:actions={track.interface['actions']}", "greedy": "greedy"}
     return {
-        name: evaluation.results(replace(load_player(source, track.rules), name=name))
-        for name, source in sources.items()
+        name: evaluation.results(on_track(load_player(name, track.rules), track, privileged=False))
+        for name in ("random", "greedy")
     }

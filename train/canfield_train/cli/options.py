@@ -158,7 +158,8 @@ overwrite_flag = click.option(
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def _import_each(_context: click.Context, _option: click.Parameter, names: Sequence[str]) -> None:
+def _import_each(context: click.Context, _option: click.Parameter, names: Sequence[str]) -> None:
+    context.meta["imports"] = names
     with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
         for name in names:
             import_module(name, functools.partial(call_agent, name))

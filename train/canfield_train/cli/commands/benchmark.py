@@ -88,6 +88,7 @@ def _enter(track: str | None, given: tuple[str, ...], asked: dict[str, Any], as_
         )
     if has_agents and "seeds" in asked:
         raise ValueError("each of --agents is one seed, so leave out --seeds")
+    asked["imports"] = click.get_current_context().meta["imports"]
     with terminal.stdout_reserved(as_json):
         if has_agents:
             entry = benchmark(track, agents=list(given), **asked)
