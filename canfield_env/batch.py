@@ -11,6 +11,7 @@ from canfield_env.constants import DECK, RESERVE, TALON
 from canfield_env.deals.deal import TRAINING_DEALS
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import Deals, as_deals
+from canfield_env.deals.held_out import Spans, held_out_spans, joined
 from canfield_env.engine import card_episodes
 from canfield_env.engine import episodes as engine
 from canfield_env.engine.games import deal
@@ -60,6 +61,7 @@ class Batch:
     """
 
     _reward_scale = 1.0
+    _earlier_held_out: Spans | None = None  # of the pools that it has played and given up
 
     def __init__(
         self,
@@ -100,9 +102,19 @@ class Batch:
 
     def set_deals(self, deals: Deals | None) -> None:
         if deals is None or (isinstance(deals, range) and deals == TRAINING_DEALS):
-            self.pool = _ANY_DEAL
+            pool = _ANY_DEAL
         else:
-            self.pool = as_deals(deals)
+            pool = as_deals(deals)
+        if self.started:
+            self._earlier_held_out = self.held_out
+        self.pool = pool
+
+    @property
+    def held_out(self) -> Spans | None:
+        """The test and validation deals in all the pools that it has had; None if it had none."""
+        if not self.pool:
+            return self._earlier_held_out
+        return joined(self._earlier_held_out or (), held_out_spans(self.pool))
 
     def scale_rewards(self, factor: float) -> None:
         self.returns = self.returns * factor

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from canfield_env.batch import Batch
 from canfield_env.deals.files import Deals
+from canfield_env.deals.held_out import Spans
 from canfield_env.envs.illegal_actions import IllegalActions
 from canfield_env.envs.layouts import LAYOUTS
 from canfield_env.games import records_under
@@ -76,6 +77,14 @@ class EnvBase:
     def set_deals(self, deals: Deals | None) -> None:
         """Draw later games from these deals or this file; None means all training deals again."""
         self._batch.set_deals(deals)
+
+    @property
+    def held_out_deals(self) -> Spans | None:
+        """The test and validation deals among those that it was given; None if it was given none.
+
+        :meta private:
+        """
+        return self._batch.held_out
 
     def _seed_from_np_random(self) -> int | None:
         """The seed of a reset that was given none, or None if the streams go on."""

@@ -1,12 +1,15 @@
 """The file of a trained policy: plain arrays and names, and no pickles."""
 
+import contextlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from canfield_agents.provenance import Provenance, with_deals_beside
 from canfield_env import Rules
 from canfield_env.observations import Encoder
 from canfield_env.rules import ENV_VERSION
@@ -15,7 +18,9 @@ from canfield_env.support.archive import DamagedFileError, read_archive, write_a
 from canfield_env.support.files import atomic
 
 FORMAT_VERSION = 3  # for actions that name a card, which older releases cannot play; else 2
-WEIGHTS_FILE = "weights.npz"  # in a run folder
+# In a run folder: its latest weights, its best, those that it started from, and its settings.
+WEIGHTS_FILE, BEST_FILE, INITIAL_FILE = "weights.npz", "best.npz", "initial.npz"
+SETTINGS_FILE = "settings.toml"
 MLP, MOVES = "mlp", "moves"  # the networks that play without torch
 _NOT_IN_EVERY_FORMAT = ("policy", "policy_kwargs", "memory", "auto_draw", "actions")
 
@@ -78,13 +83,16 @@ class Weights:
                 {key.removeprefix("network/"): array for key, array in arrays.items()},
                 header["observation"],
                 Rules.from_dict(header["rules"]),
-                header["training"],
+                dict(header["training"]),
                 **{key: header[key] for key in _NOT_IN_EVERY_FORMAT if key in header},
             )
             weights.check()
+            says_its_deals = Provenance.of(weights.training).held_out is not None
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedFileError(path, "weights", error) from None
-        return weights
+        if says_its_deals:
+            return weights
+        return replace(weights, training=_with_its_deals(weights.training, Path(path)))
 
     def check(self) -> None:
         width = self.encoder.size
@@ -100,3 +108,13 @@ class Weights:
             width = len(bias)
         if width != self.encoder.action_count:
             raise ValueError(f"the last layer has the wrong shape: {width} outputs")
+
+
+def _with_its_deals(training: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Before release 3.0, only the folder of a run knew the deals that it was trained on."""
+    is_its_run = path.name in (WEIGHTS_FILE, BEST_FILE) and path.with_name(SETTINGS_FILE).is_file()
+    start: dict[str, Any] = {}
+    if is_its_run:
+        with contextlib.suppress(OSError, ValueError):  # playing has never needed that file
+            start = Weights.load(path.with_name(INITIAL_FILE)).training
+    return with_deals_beside(training, path.parent, is_its_run, start)

@@ -9,16 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from canfield_agents.players.planner.weights import PLANNER_FILE, PlannerWeights, shipped_file
-from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.players.weights import INITIAL_FILE, SETTINGS_FILE, WEIGHTS_FILE, Weights
 from canfield_agents.provenance import DEALS_FILE
-from canfield_env import TEST_DEALS, TRAINING_DEALS, VALIDATION_DEALS, Rules
+from canfield_env import TRAINING_DEALS, Rules
 from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import as_deals, write_deals
+from canfield_env.deals.held_out import held_out_numbers
 from canfield_env.rules import PRESETS
-from canfield_env.support import Array, checks
+from canfield_env.support import checks
 from canfield_env.support.files import atomic
 from canfield_env.support.text_files import read_text
 from canfield_train.base_settings import (
@@ -36,10 +35,8 @@ from canfield_train.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**20
-INITIAL_FILE = "initial.npz"
 
 _SPACES = str.maketrans("\u00a0\u2009\u202f\u3000", "    ")
-_RECOGNISED = 1_000_000  # so many test deals, and validation deals, are known by their cards too
 
 S = TypeVar("S", bound=BaseSettings)
 
@@ -70,7 +67,7 @@ class Kind:
 
 KINDS: dict[type[BaseSettings], Kind] = {
     Settings: Kind(
-        settings_file="settings.toml",
+        settings_file=SETTINGS_FILE,
         weights_file=WEIGHTS_FILE,
         weights=Weights,
         learner_name="canfield_train.ppo.learner:PpoLearner",
@@ -209,41 +206,24 @@ def keep_inputs(folder: Path, settings: S, allow_held_out: bool = False) -> S:
         with atomic(folder / DEALS_FILE, "w") as file:
             write_deals(file, deals)
     if "init_from" in named and (path := initial_weights(settings)):
-        with atomic(folder / INITIAL_FILE) as file:
-            file.write(path.read_bytes())
+        weights = kind_of(settings).weights.load(path)
+        if weights.training.get("curriculum"):  # whose deals only the files beside them may say
+            weights.save(folder / INITIAL_FILE)
+        else:
+            with atomic(folder / INITIAL_FILE) as file:
+                file.write(path.read_bytes())
     return with_kept_inputs(settings)
 
 
 def _refuse_held_out(deals: DealList) -> None:
     first = TRAINING_DEALS.start
-    numbers = deals.codes[(deals.codes >= 0) & (deals.codes < first)].tolist()
-    numbers += _held_out_numbers(deals.written)
-    if numbers:
+    if len(numbers := held_out_numbers(deals)):
         raise ValueError(
             f"it holds {len(numbers):,} test or validation deals, such as deal {numbers[0]}, and "
             "scores on deals that were trained on are too good. Training deals start at "
             f"{first}: make the file with --first {first}, or from "
             "canfield_env.TRAINING_DEALS"
         )
-
-
-def _held_out_numbers(decks: Array) -> list[int]:
-    """The first test and validation deals that have the cards of one of these decks."""
-    if len(decks) == 0:
-        return []
-    # Eight cards make one number, which is quick to look up and rules out nearly every deal.
-    tops = np.sort(decks[:, :8].copy().view(np.int64).ravel())
-    numbers = []
-    for held_out in (TEST_DEALS, VALIDATION_DEALS):
-        for block in DealList.of(held_out[:_RECOGNISED]).blocks(2**16):
-            theirs = block.decks()
-            their_tops = theirs[:, :8].copy().view(np.int64).ravel()
-            is_alike = tops.take(tops.searchsorted(their_tops), mode="clip") == their_tops
-            numbers += block.codes[is_alike].tolist()
-    if not numbers:
-        return []
-    ours, alike = {deck.tobytes() for deck in decks}, DealList.of(numbers).decks()
-    return [number for number, deck in zip(numbers, alike, strict=True) if deck.tobytes() in ours]
 
 
 def with_kept_inputs(settings: S) -> S:

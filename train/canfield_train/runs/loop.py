@@ -127,9 +127,10 @@ class Loop:
         callbacks: Sequence[Any],
     ) -> None:
         self._folder, self._settings, self._kind = folder, settings, kind_of(settings)
-        self._learner = self._kind.learner(settings, own_deals(settings, folder), callbacks)
+        deals = own_deals(settings, folder)
+        self._learner = self._kind.learner(settings, deals, callbacks)
         self._writer = CurveWriter(folder)
-        self._origin = self._find_origin(start)
+        self._origin = self._find_origin(start).trained_on(deals)
         self._seconds = start.seconds if start else 0.0
         self._curve = start.curve if start else []
         self._best = under("best/", start.arrays) if start else {}
@@ -213,7 +214,8 @@ class Loop:
 
     def _validate(self, deals: int, figures: Point) -> None:
         arrays, settings = self._learner.export(), self._settings
-        agent = self._learner.agent(self._weights(arrays, self._now()))
+        # Without its record, since a run from before release 2.0 may have trained on these deals.
+        agent = self._learner.agent(self._learner.weights(arrays, {}))
         # Short points take turns, or the luck of the first few deals would lift the whole curve.
         turn = len(self._curve) % (settings.validation_deals // deals)
         played = settings.validation[turn * deals :][:deals]
