@@ -200,6 +200,17 @@ class Batch:
         return jax.vmap(self.env._restarted)(stepped, jax.random.split(key, self.size))
 
 
+class Params(NamedTuple):
+    """What gymnax's trainers read of an env's parameters. The env itself reads nothing here.
+
+    Attributes:
+        max_steps_in_episode: more than the rules let any game take, so it cuts none short. A game
+            makes progress at most 98 times, with at most 170 moves before each and after the last.
+    """
+
+    max_steps_in_episode: int = 20_000
+
+
 class Gymnax:
     """One game that starts anew by itself, as gymnax's wrappers expect it.
 
@@ -212,18 +223,20 @@ class Gymnax:
     """
 
     name = "Canfield"
-    default_params = None
+    default_params = Params()
 
     def __init__(self, env: Canfield, version: int = 0) -> None:
         self.env, self.num_actions = env, env.num_actions
         self.version = checks.integer("version", version, 0, 1)
 
-    def reset(self, key: Array, params: None = None) -> tuple[Array, State]:
+    def reset(self, key: Array, params: Params | None = None) -> tuple[Array, State]:
         """The observation and the state of a random deal."""
         state = self.env.init(key)
         return state.observation, state
 
-    def step(self, key: Array, state: State, action: Array, params: None = None) -> tuple[Any, ...]:
+    def step(
+        self, key: Array, state: State, action: Array, params: Params | None = None
+    ) -> tuple[Any, ...]:
         """The observation, state, reward, `terminated`, in version 1 `truncated`, and the info."""
         stepped = self.env.step(state, action)
         new = self.env._restarted(stepped, key)
@@ -242,13 +255,13 @@ class Gymnax:
         }
         return new.observation, new, new.reward, new.terminated, truncated, info
 
-    def action_space(self, params: None = None) -> Any:
+    def action_space(self, params: Params | None = None) -> Any:
         """gymnax's own `Discrete`. Only the two spaces import gymnax."""
         from gymnax.environments import spaces
 
         return spaces.Discrete(self.num_actions)
 
-    def observation_space(self, params: None = None) -> Any:
+    def observation_space(self, params: Params | None = None) -> Any:
         """gymnax's own `Box`."""
         from gymnax.environments import spaces
 

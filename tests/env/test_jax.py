@@ -205,6 +205,25 @@ def test_env_runs_under_the_wrappers_of_gymnax(observation):
     assert stepwise.step(key, stepwise.reset(key), 0).observation.shape == env.env.observation_shape
 
 
+def test_default_params_pass_through_jit_and_allow_the_longest_game():
+    """Rejax's evaluation stops an episode at `max_steps_in_episode`."""
+    most = jax.jit(lambda params: params.max_steps_in_episode)(Gymnax(Canfield()).default_params)
+    progress, draws, part_moves, whole_moves = 47 + 51, 3 * 34 + 1, 32, 32 + 3
+    assert most >= (progress + 1) * (draws + part_moves + whole_moves)
+
+
+@pytest.mark.slow
+def test_rejax_trains_and_evaluates():
+    """`.ci/gymnax` runs this. Under `force_base`, even a policy that only draws earns cards."""
+    rejax = pytest.importorskip("rejax")
+    sizes = {"total_timesteps": 256, "eval_freq": 256, "num_envs": 8, "num_steps": 32}
+    env = Gymnax(Canfield(Rules(force_base=True)))
+    ppo = rejax.PPO.create(env=env, skip_initial_evaluation=True, **sizes)
+    _, (lengths, returns) = jax.jit(ppo.train)(jax.random.PRNGKey(0))
+    assert 10 < lengths.min() < lengths.max() < ppo.env_params.max_steps_in_episode
+    assert returns.mean() > 0.5
+
+
 @pytest.mark.parametrize("visibility", ["top", "all"])
 def test_reshuffle_keeps_what_the_player_knows_and_forgets_the_rest(visibility):
     rules = Rules(visibility=visibility)
