@@ -1,5 +1,6 @@
 """Agents by name and by path: the rules that they play, and what loading them may run."""
 
+import collections
 import dataclasses
 import json
 import pickle
@@ -14,6 +15,7 @@ import pytest
 
 from canfield_agents import compare, evaluate, load, play_games
 from canfield_agents.players.weights import Weights
+from canfield_agents.sweep_folder import seed_runs
 from canfield_env import Deal, Payout, Rules
 from tests.helpers import DATA, ROOT
 
@@ -79,6 +81,27 @@ def test_planners_run_and_a_sweep_carry_their_rules(canfield):
     for seed in shutil.copytree(DATA / "format-1" / "sweep", Path("sweep")).glob("*/weights.npz"):
         dataclasses.replace(Weights.load(seed), rules=OWN_RULES).save(seed)
     assert evaluate("sweep", deals=[0]).rules == OWN_RULES
+
+
+@pytest.mark.filterwarnings("ignore:.*trained under other rules")
+@pytest.mark.parametrize("flags", [(), ("--draw", 1), ("--rules", "casino")])
+@pytest.mark.parametrize("kind", ["run", "planner", "sweep", "zip"])
+def test_file_is_read_once(canfield, monkeypatch, kind, flags):
+    agent, files = {
+        "run": (DATA / "format-1" / "run", 1),
+        "planner": (ROOT / "agents" / "canfield_agents" / "weights" / "planner-casino.npz", 1),
+        "sweep": (DATA / "format-1" / "sweep", len(seed_runs(DATA / "format-1" / "sweep"))),
+        "zip": (DATA / "release-1.2" / "runs" / "mlp" / "model.zip", 1),  # by its weights
+    }[kind]
+    read, load_arrays = collections.Counter(), np.load
+
+    def counting(file, **keywords):
+        read[file.name] += 1
+        return load_arrays(file, **keywords)
+
+    monkeypatch.setattr(np, "load", counting)
+    assert canfield("evaluate", agent, "--deal", 2**62, *flags).status == 0
+    assert list(read.values()) == [1] * files
 
 
 def test_agents_that_were_trained_under_different_rules_need_them_said(runs, canfield, module):

@@ -20,7 +20,8 @@ from canfield_agents.agent import Player
 from canfield_agents.errors import call_agent
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.results import Results
-from canfield_agents.loading import AgentLike, load_method, load_player, parse_options
+from canfield_agents.loading import AgentLike, load_method, load_player
+from canfield_agents.options import parse_options
 from canfield_agents.provenance import Provenance
 from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_agents.tracks.entry import AboutSeed

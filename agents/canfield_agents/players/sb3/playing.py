@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -92,13 +92,25 @@ class SB3Agent(BuiltIn):
         self.has_distribution = hasattr(policy, "get_distribution")
         self._layout = LAYOUTS[keywords["layout"]]
         self._decisions: _Decisions | None = None
-        self.rules = rules or self.trained_rules
-        its, needed = (action_count(each, self.actions) for each in (keywords["rules"], self.rules))
+        self.set_rules(rules or self.rules)
+
+    def under(self, rules: Rules) -> Self:
+        """This agent for these rules. It shares the policy, so nothing is read again."""
+        if rules == self.rules:
+            return self
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.set_rules(rules)
+        return other
+
+    def set_rules(self, rules: Rules) -> None:
+        its, needed = (action_count(each, self.actions) for each in (self.rules, rules))
         if its != needed:
             raise ValueError(
-                f"{name} was trained under other rules, {self.trained_rules}, with {its} actions; "
-                f"{self.rules} has {needed}"
+                f"{self.name} was trained under other rules, {self.trained_rules}, with {its} "
+                f"actions; {rules} has {needed}"
             )
+        self.rules = rules
 
     def reset(self, seeds: Any) -> None:
         super().reset(seeds)
@@ -125,9 +137,12 @@ class WrappedSB3Agent(SB3Agent, OwnEnvAgent):
     def __init__(
         self, policy: Any, copy: EnvCopy, live_env: VecEnv | None, rules: Rules | None, name: str
     ) -> None:
-        super().__init__(policy, copy.row.keywords, rules, name)
         self._copy, self._live_env = copy, live_env
-        self.fair = not call_agent(name, self._sees_hidden_cards)
+        super().__init__(policy, copy.row.keywords, rules, name)
+
+    def set_rules(self, rules: Rules) -> None:
+        super().set_rules(rules)
+        self.fair = not call_agent(self.name, self._sees_hidden_cards)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_copy": self._latest_copy(), "_live_env": None}
