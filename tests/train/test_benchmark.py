@@ -116,13 +116,15 @@ def test_trial_has_its_own_budget_plays_validation_deals_and_writes_nothing(ente
     assert list(Path().rglob("entry.json")) == [Path("shipped/features/old/entry.json")]
 
 
-def test_stopped_benchmark_keeps_its_seeds_and_repeats_only_the_first(enter):
+def test_stopped_benchmark_repeats_only_its_first_seed_unless_its_code_has_changed(enter):
     Path("fail-2").touch()
     assert "seed 2, raised KeyError" in enter().err
     Path("fail-2").unlink()
-    Path(f"{enter.module}.py").write_text(LEARNER + "# which changes no game")
     assert enter("--seeds", 4).status == 0
     assert runs_of_seeds() == [2, 1, 1, 1]
+    Path(f"{enter.module}.py").write_text(LEARNER + "# which changes no game")
+    assert enter("--seeds", 4).status == 0
+    assert runs_of_seeds() == [3, 2, 2, 2]
     assert not Entry.load("e").results.mixed
     assert "holds 4 seeds" in enter().err
 
@@ -154,6 +156,23 @@ def test_each_declared_agent_is_judged_by_its_play(small, tmp_path):
     agents[2].liking = agents[2].liking[::-1]
     with pytest.raises(ValueError, match="seed 2 now plays the test deals differently"):
         benchmark("features", agents=agents, steps=6, out=tmp_path / "e")
+
+
+@pytest.mark.parametrize("unknowable", [None, (each for each in ())])
+def test_change_that_touches_only_a_later_seed_is_found(small, tmp_path, unknowable):
+    def method(odd_seed):
+        def learn(task, unknowable=unknowable):
+            envs = task.make_vec(1)
+            envs.reset()
+            envs.step(envs.action_masks().argmax(1))
+            liking = 1 + np.random.random(27)
+            return Liking(liking[::-1] if task.seed == odd_seed else liking)
+
+        return learn
+
+    benchmark("features", method(None), 3, tmp_path / "e")
+    with pytest.raises(ValueError, match="seed 2 now plays the test deals differently"):
+        benchmark("features", method(2), 3, tmp_path / "e")
 
 
 def test_method_that_seeds_nothing_can_go_on(small, tmp_path):

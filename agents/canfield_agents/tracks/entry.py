@@ -63,6 +63,7 @@ class About(TypedDict):
     privileged: bool
     mixed: bool
     failed_seeds: NotRequired[list[int]]  # since format 2
+    method: NotRequired[str]  # a digest of the function that learnt, if one could be made
     seeds: list[AboutSeed]
     figures: NotRequired[dict[str, Any]]  # once a seed has finished
 

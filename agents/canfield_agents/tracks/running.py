@@ -10,16 +10,18 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import canfield_env
 from canfield_agents.errors import call_agent, unwrapped
 from canfield_agents.evaluation.results import Results, together
 from canfield_agents.evaluation.tables import Report, Summary
+from canfield_agents.identity import UnknowableError, digest_of
 from canfield_agents.jobs.pool import Pool, open_pool
 from canfield_agents.loading import AgentLike
 from canfield_agents.tracks import entry as entries
 from canfield_agents.tracks.entry import ENOUGH_SEEDS, About, AboutSeed, Entry
 from canfield_agents.tracks.seeds import Learn, Plan, Seed, Terms, plan_declared, plan_learning
 from canfield_agents.tracks.track import RESULTS_FILE, Track, as_track, untrained_results
-from canfield_agents.user_code import import_module
+from canfield_agents.user_code import import_module, module_digests
 from canfield_env import VALIDATION_DEALS
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, own_folder
@@ -55,7 +57,8 @@ def benchmark(
             of Python, NumPy and an imported torch are given the task's seed.
         seeds: how many, counted from 0.
         out: the entry's folder. A later call keeps its finished seeds, and may add more. It trains
-            the first of them again, and goes on only if that plays the test deals as before.
+            the first of them again, or all unless `learn` is provably the same, and goes on only
+            if they play the test deals as before.
         workers: local processes to use. Each seed takes one core.
         ray: the address of a Ray cluster to use instead.
         name: what to call the method.
@@ -88,6 +91,8 @@ def benchmark(
             failed_seeds=list(plan.failed_seeds),
             seeds=[],
         )
+        if out is not None and plan.learn is not None and (digest := _digest_of(plan.learn)):
+            about["method"] = digest
         with open_pool(workers, ray) as pool, tempfile.TemporaryDirectory() as spare:
             path = Path(spare if out is None else out)
             fill = functools.partial(entries.write_about, about=about)
@@ -115,6 +120,16 @@ def _command(terms: Terms, plan: Plan, name: str | None, imports: Sequence[str])
     return shlex.join([*words, "--out", "again"])
 
 
+def _digest_of(learn: Learn) -> str | None:
+    """Of the function, its options, its modules and this release; None if it cannot be told."""
+    home = getattr(getattr(learn, "func", learn), "__module__", None) or "builtins"
+    try:
+        digest, modules = digest_of(learn, [home])
+    except UnknowableError:
+        return None
+    return digest_of((digest, canfield_env.__version__, sorted(module_digests(modules).items())))[0]
+
+
 class _EntryFolder:
     """An entry in the making: the seeds that its folder holds, and those that join them."""
 
@@ -123,6 +138,7 @@ class _EntryFolder:
         self.seeds: dict[int, AboutSeed] = {}
         self.results: dict[int, Results] = {}
         old = entries.read_about(path)
+        self.is_same_method = "method" in about and about["method"] == old.get("method")
         if old["seeds"]:
             self._take_over(old)
 
@@ -163,7 +179,9 @@ class _EntryFolder:
         return self._save()
 
     def _seeds_to_repeat(self) -> list[int]:
-        """One seed stands for a training. Agents from elsewhere may each have changed alone."""
+        """All, but that one stands for the same training, and shows a change in what it reads."""
+        if not self.is_same_method:
+            return list(self.seeds)
         trained = [n for n, seed in self.seeds.items() if seed["counted"] and seed["steps"]]
         return [number for number in self.seeds if number not in trained[1:]]
 

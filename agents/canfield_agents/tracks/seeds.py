@@ -50,6 +50,7 @@ class Plan:
     Attributes:
         run: gives a seed by its number, here or on a worker.
         arguments: those of `canfield benchmark TRACK`, if the command can find the method.
+        learn: the function that trains each seed, unless the agents come from elsewhere.
         failed_seeds: of a sweep whose agents are entered.
         imports: the modules that hold the networks of those agents.
     """
@@ -58,6 +59,7 @@ class Plan:
     seeds: int
     run: Callable[[int], Seed]
     arguments: list[str] | None
+    learn: Learn | None = None
     failed_seeds: tuple[int, ...] = ()
     imports: tuple[str, ...] = ()
 
@@ -82,7 +84,7 @@ def plan_learning(terms: Terms, learn: Learn | str, seeds: int, name: str | None
         raise ValueError(f"learn must be a function, or module:function; not {checks.brief(learn)}")
     name = name or (_name_of(path) if path else getattr(learn, "__name__", "learn"))
     run = functools.partial(_learnt_seed, terms, name, learn)
-    return Plan(name, seeds, run, [path, "--seeds", str(seeds)] if path else None)
+    return Plan(name, seeds, run, [path, "--seeds", str(seeds)] if path else None, learn)
 
 
 def _imported(path: str) -> Learn:
