@@ -71,8 +71,11 @@ def mine(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("folder", "expected"), RUNS.values(), ids=RUNS)
 def test_run_plays_as_it_did_and_resumes(folder, expected, tmp_path):
-    games = play_games(folder, deals=range(len(expected)))  # the run of 1.0 was trained on some
-    assert [game.foundation_cards for game in games] == expected
+    deals = [
+        deal for deal in range(len(expected)) if deal not in (5, 6)
+    ]  # 1.0's run trained on them
+    games = play_games(folder, deals=deals)
+    assert [game.foundation_cards for game in games] == [expected[deal] for deal in deals]
     steps = 2 * load(folder).training["steps"]
     resumed = resume(shutil.copytree(folder, tmp_path / "run"), steps=steps)
     before, after = curve_of(folder), curve_of(resumed)

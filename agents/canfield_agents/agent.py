@@ -61,7 +61,6 @@ class BuiltIn:
     deterministic = True
     trained_rules: Rules | None = None  # None if it adapts to the rules, as shipped agents do
     training: Mapping[str, Any] = MappingProxyType({})
-    deal_file: Path | None = None  # its run folder's copy of the deals that it was trained on
     files: tuple[Path, ...] = ()  # what it has read, besides the file that names it
     replaced_rows: list[int] | None = None  # where its last choice was illegal, if one can be
 
@@ -155,7 +154,7 @@ class Player:
         source: the name or path that it was loaded by; None for a live object.
         files: the files and folders that it was loaded from.
         modules: those that hold its code, of which some may be the user's own.
-        is_instant, searches, trained_rules, training, deal_file: as in `BuiltIn`.
+        is_instant, searches, trained_rules, training: as in `BuiltIn`.
         is_sampling: whether it plays its distribution, and not its likeliest action.
     """
 
@@ -179,7 +178,6 @@ class Player:
     is_sampling: bool = False
     trained_rules: Rules | None = None
     training: Mapping[str, Any] = field(default_factory=dict)
-    deal_file: Path | None = None
 
 
 def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
@@ -219,7 +217,6 @@ def as_player(agent: Any, rules: Rules, name: str | None = None) -> Player:
         is_sampling=not ours.deterministic,
         trained_rules=ours.trained_rules,
         training=training if isinstance(training, dict) else {},
-        deal_file=ours.deal_file,
     )
     with checks.located(name):  # which refuses what does not go together
         Encoder(player.observation, rules, player.memory, actions=player.actions)

@@ -104,19 +104,21 @@ def with_deals_beside(
 
 def require_unseen(player: Player, deals: DealList) -> None:
     """Refuse the test and validation deals that a player was trained on, or may have been."""
-    provenance = Provenance.of(player.training)
-    if not provenance.curriculum or provenance.held_out == ():
+    training = player.training  # which for a user's agent may be any dict
+    if not (training.get("curriculum") and "held_out" in training):
+        return
+    if (held_out := Provenance.of(training).held_out) == ():
         return
     numbers = held_out_numbers(deals)
-    if provenance.held_out is None and len(numbers):
+    if held_out is None and len(numbers):
         raise ValueError(
             f"{player.name} comes from a run on a deal file, and does not record whether that held "
             f"test or validation deals. Copy that run's {DEALS_FILE} beside these weights as "
             f"{STATED_FILE}, or play other deals, as with --first {_UNUSED_DEAL} (in Python, with "
             "deals=)"
         )
-    if provenance.held_out and len(spent := within(numbers, provenance.held_out)):
-        last = max(last for _, last in provenance.held_out)
+    if held_out and len(spent := within(numbers, held_out)):
+        last = max(last for _, last in held_out)
         unseen = TEST_DEALS.stop // 2 if last < TEST_DEALS.stop // 2 else _UNUSED_DEAL
         raise ValueError(
             f"{player.name} was trained on {len(spent):,} of these test or validation deals, such "

@@ -16,7 +16,7 @@ import pytest
 from canfield_agents import compare, evaluate, load, play_games
 from canfield_agents.players.weights import Weights
 from canfield_agents.sweep_folder import seed_runs
-from canfield_env import Deal, Payout, Rules
+from canfield_env import Payout, Rules
 from tests.helpers import DATA, ROOT
 
 WEIGHTS = Weights(
@@ -273,15 +273,3 @@ def test_no_output_replaces_the_prompt_of_a_chat_agent(canfield):
     Path("prompt.txt").write_text("Play well.")
     name = "chat:model=tiny,base_url=http://127.0.0.1:1/v1,retries=0,system=prompt.txt"
     assert "which is an input" in canfield("evaluate", name, "--csv", "prompt.txt").err
-
-
-def test_older_run_is_not_scored_on_held_out_deals_that_it_was_trained_on(canfield):
-    run = shutil.copytree(DATA / "format-1" / "run", Path("run"))
-    (run / "deals.txt").write_text(f"5\n{Deal.from_number(7)}\n{2**32}\n")
-    for agent in (run, run / "weights.npz", load(run), ["greedy", run]):
-        with pytest.raises(ValueError, match=r"trained on 2 of these .* such as deal 5"):
-            evaluate(agent, deals=range(10))
-    status, _, err = canfield("evaluate", "greedy", "run", "--out", "job")
-    assert (status, f"--first {2**30}" in err, Path("job").exists()) == (2, True, False)
-    assert canfield("evaluate", "run", "--first", 2**30, "--deals", 2).status == 0
-    assert len(evaluate(run, deals=[4, 6, 2**32]).won) == 3

@@ -20,8 +20,7 @@ from canfield_agents.evaluation.records import Record, record_line
 from canfield_agents.evaluation.results import Results, columns_of, together
 from canfield_agents.evaluation.solving import VERDICTS, Solutions, solve_on
 from canfield_agents.loading import AgentLike, Method, load_methods
-from canfield_env import TEST_DEALS, TRAINING_DEALS
-from canfield_env.deals.deal_list import DealList
+from canfield_agents.provenance import require_unseen
 from canfield_env.deals.files import Deals, as_deals
 from canfield_env.rules import RulesLike
 from canfield_env.solver import DEFAULT_NODES, check_nodes
@@ -151,6 +150,8 @@ def play_games(
     with unwrapped():
         rules, (method,) = load_methods([agent], rules, deterministic=deterministic)
     evaluation = Evaluation(rules, listed, seed, games_at_once)
+    for player in method.players:
+        require_unseen(player, listed)
 
     def records() -> Iterator[Record]:
         with unwrapped(), evaluation.open_job(None, workers, ray) as job:
@@ -171,22 +172,6 @@ def check_files(
     deal_file = deals if isinstance(deals, str | os.PathLike) else None
     inputs = [deal_file, *(each for method in methods for each in method.inputs)]
     check_outputs(outputs, inputs, job, overwrite)
-
-
-def _require_held_out(player: Player, deals: DealList) -> None:
-    """Before release 2.0, a run could be trained on test and validation deals."""
-    if player.deal_file is None or not player.deal_file.is_file():
-        return
-    held_out = deals.select((deals.codes >= 0) & (deals.codes < TRAINING_DEALS.start))
-    if not held_out:
-        return
-    spent = held_out.codes[np.isin(held_out.hashes(), as_deals(player.deal_file).hashes())]
-    if len(spent):
-        raise ValueError(
-            f"{player.name} was trained on {len(spent):,} of these test or validation deals, such "
-            f"as deal {spent[0]}, so its score would be too good. Choose deals that are not in "
-            f"{player.deal_file}, as with --first {TEST_DEALS.stop // 2} (in Python, with deals=)"
-        )
 
 
 def _distinct_names(methods: Sequence[Method]) -> list[str]:
@@ -245,7 +230,7 @@ class Comparison:
         evaluation = self._evaluation
         players = [player for method in methods for player in method.players]
         for player in players:
-            _require_held_out(player, evaluation.deals)
+            require_unseen(player, evaluation.deals)
             if evaluation.adjust_luck:
                 require_fair(player.name, player.fair)
         with (

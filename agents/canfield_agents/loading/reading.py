@@ -27,7 +27,6 @@ from canfield_agents.players.policy import agent_of, shipped_ppo, shipped_ppo_ca
 from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
-from canfield_agents.provenance import DEALS_FILE
 from canfield_agents.user_code import import_named
 from canfield_env import Rules
 from canfield_env.support import checks
@@ -163,9 +162,6 @@ def _read_file(path: Path, options: dict[str, Any]) -> Maker:
     def make(rules: Rules) -> Player:
         agent = make_agent(rules)
         agent.trained_rules = trained_rules
-        deal_file = file.with_name(DEALS_FILE)
-        if agent.training.get("settings", {}).get("deal_file") and deal_file.is_file():
-            agent.deal_file = deal_file.absolute()
         player = as_player(agent, rules)
         return replace(player, files=(path, *player.files), modules=modules)
 

@@ -17,6 +17,7 @@ from canfield_agents.errors import call_agent
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.jobs.pool import MAX_WORKERS
 from canfield_agents.loading import Method, load_methods
+from canfield_agents.provenance import require_unseen
 from canfield_agents.user_code import import_module
 from canfield_env import Deal, Rules
 from canfield_env.batch import MAX_ENVS
@@ -228,6 +229,8 @@ def take_evaluation(
     """What the named agents play, and those agents."""
     deals = take_deals(flags, default_deals)
     rules, methods = take_methods(flags, names)
+    for player in (player for method in methods for player in method.players):
+        require_unseen(player, deals)  # before any job's folder is made
     keywords = {key: flags[key] for key in ("seed", "games_at_once", "adjust_luck") if key in flags}
     return Evaluation(rules, deals, **keywords), methods
 

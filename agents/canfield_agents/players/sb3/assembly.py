@@ -25,6 +25,7 @@ from canfield_agents.players.sb3.playing import SB3Agent, WrappedSB3Agent, takes
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
 from canfield_agents.user_code import import_named
 from canfield_env import CanfieldEnv, Rules
+from canfield_env.deals.held_out import joined
 from canfield_env.rules import ENV_IDS
 from canfield_env.support import checks
 from canfield_env.support.archive import DamagedFileError
@@ -137,6 +138,7 @@ def agent_in_env(
     try:
         vec_env = made if normalize is None else _with_statistics(made, Path(normalize))
         copy = _fitting_copy(trained, vec_env)
+        deals = _chosen_deals(vec_env)
     finally:
         if not is_live:
             made.close()
@@ -146,9 +148,17 @@ def agent_in_env(
         agent = SB3Agent(policy, copy.row.keywords, rules, name)
     else:
         agent = WrappedSB3Agent(policy, copy, vec_env if is_live else None, rules, name)
-    agent.training = {"steps": trained.steps}
+    agent.training = {"steps": trained.steps} | deals
     agent.files = files if normalize is None else (*files, Path(normalize))
     return agent
+
+
+def _chosen_deals(env: VecEnv) -> dict[str, Any]:
+    """For a `training` record: what the rows were given by `deals=` or `set_deals`."""
+    rows = env.unwrapped
+    given = rows.get_attr("held_out_deals") if rows.has_attr("held_out_deals") else []
+    parts = {spans for spans in given if spans is not None}
+    return {"curriculum": True, "held_out": joined(*parts)} if parts else {}
 
 
 def _make_env(env: Any, keywords: dict[str, Any]) -> tuple[VecEnv, tuple[Path, ...]]:
