@@ -12,14 +12,18 @@ import gymnasium
 import numpy as np
 
 import canfield_env
+from canfield_agents.evaluation.card_steps import card_steps
 from canfield_agents.evaluation.comparison import evaluate
-from canfield_agents.evaluation.records import Record, checked_records
+from canfield_agents.evaluation.records import Record, checked_records, say_replaced
 from canfield_agents.evaluation.tables import label
 from canfield_agents.players.planner import DEFAULT_NODES, move_values
 from canfield_env import Game, Games, Outcome, Rules
 from canfield_env.batch import returns_by_cards
 from canfield_env.constants import DECK, DRAW
 from canfield_env.deals.deal import TRAINING_DEALS, VALIDATION_DEALS
+from canfield_env.deals.deal_list import DealList
+from canfield_env.deals.held_out import held_out_numbers
+from canfield_env.observations import observation_name
 from canfield_env.rules import ENV_IDS, PRESETS
 from canfield_env.support import Array, checks
 from canfield_env.support.files import atomic_folder
@@ -36,7 +40,8 @@ def write_dataset(
     records: Iterable[Record],
     id: str,
     *,
-    observation: str = "features",
+    actions: str = "piles",
+    observation: str | None = None,
     reward: str = "cards",
     auto_draw: bool = False,
     memory: bool = True,
@@ -47,12 +52,13 @@ def write_dataset(
 ) -> Any:
     """Replay games in the env, keep each as an episode, and give the `minari.MinariDataset`.
 
-    It appears whole or not at all, where Minari looks for it. Its actions are those of
-    `actions="piles"`, as in the records, whichever the player chose among.
+    It appears whole or not at all, where Minari looks for it.
 
     Args:
         records: anyone's games under one set of rules, as from `play_games` or `read_games`.
         id: such as `"canfield/planner-v0"`.
+        actions: `"piles"` can hold anyone's games. `"cards"` keeps the steps of an agent that has
+            card actions, and refuses a game that those cannot express.
         observation: the env's keyword, as are `reward`, `auto_draw` and `memory`.
         values: keep each position's `move_values`, at so many `nodes`, in the infos.
         overwrite: replace a dataset of that id, once the new one is whole.
@@ -65,45 +71,56 @@ def write_dataset(
         raise ValueError("there are no games to write")
     rules, teacher_nodes = first.rules, nodes if checks.flag("values", values) else None
     env = gymnasium.make(
-        _env_id(rules),
-        observation=observation,
+        _env_id(rules, actions),
+        actions=actions,
+        observation=observation_name(observation, actions),
         reward=reward,
         auto_draw=auto_draw,
         memory=memory,
         rules=rules.to_dict(),
     )
     players: dict[str, str] = {}
+    replaced = 0
     with env, _new_dataset(folder, id, env, overwrite) as dataset:
         for record in itertools.chain([first], games):
             if record.rules != rules:
                 raise ValueError(f"a dataset has one set of rules, not {rules} and {record.rules}")
             if not allow_held_out:
                 _require_training_deal(record)
-            if actions := _actions(record, auto_draw):
-                dataset.add(_episode(env.unwrapped, record, actions, teacher_nodes), _deal(record))
+            if steps := _steps(record, actions, auto_draw):
+                dataset.add(_episode(env.unwrapped, record, steps, teacher_nodes), _deal(record))
                 players[record.agent] = label(record.agent, record.fair)
+                replaced += len(record.replaced)
         if not players:
             raise ValueError("there are no games to write: none has a move that was chosen")
-        dataset.metadata |= _reference_scores(rules, reward) | {
+        description = (
+            f"Canfield solitaire under {rules}, played by {', '.join(players.values())}. The legal "
+            "actions are in infos['action_mask']."
+        )
+        if replaced:
+            description += f" {say_replaced(replaced)}"
+        dataset.metadata |= _reference_scores(rules, reward, actions) | {
             "algorithm_name": ", ".join(players),
-            "description": f"Canfield solitaire under {rules}, played by "
-            f"{', '.join(players.values())}. The legal actions are in infos['action_mask'].",
+            "description": description,
             "requirements": [f"canfield-env>={canfield_env.__version__}"],
         }
     return _open_dataset(folder, id)
 
 
-def _env_id(rules: Rules) -> str:
-    """That of the rules' preset; any will do if they are none, since they are a keyword too."""
-    own_ids = (env_id for env_id, own in ENV_IDS.items() if PRESETS[own["rules"]] == rules)
-    return next(own_ids, next(iter(ENV_IDS)))
+def _env_id(rules: Rules, actions: str) -> str:
+    """The one that is nearest. Any will do, since the rules and the actions are keywords too."""
+
+    def fit(env_id: str) -> tuple[bool, bool]:
+        own = ENV_IDS[env_id]
+        return PRESETS[own["rules"]] == rules, own.get("actions", "piles") == actions
+
+    return max(ENV_IDS, key=fit)
 
 
 def _require_training_deal(record: Record) -> None:
-    number = record.deal.number
-    if number is not None and number not in TRAINING_DEALS:
+    if len(numbers := held_out_numbers(DealList.of([record.deal]))):
         raise ValueError(
-            f"deal {number} is a test or validation deal, which a learner should not see: play "
+            f"deal {numbers[0]} is a test or validation deal, which a learner should not see: play "
             f"canfield_env.TRAINING_DEALS, which start at {TRAINING_DEALS.start}, or pass "
             "--allow-held-out (in Python, allow_held_out=True)"
         )
@@ -114,16 +131,21 @@ def _deal(record: Record) -> int | str:
     return str(record.deal) if record.deal.number is None else record.deal.number
 
 
-def _actions(record: Record, auto_draw: bool) -> list[int]:
+def _steps(record: Record, actions: str, auto_draw: bool) -> list[int]:
     """The actions that the env would ask for."""
-    game, actions = Game(record.deal, record.rules), []
+    steps = card_steps(record) if actions == "cards" else _pile_steps(record, auto_draw)
+    if not steps and record.outcome not in (Outcome.PLAYING, Outcome.FORFEIT):
+        return [0]  # it was over before its first choice, but an episode has a step
+    return steps
+
+
+def _pile_steps(record: Record, auto_draw: bool) -> list[int]:
+    game, steps = Game(record.deal, record.rules), []
     for action in record.actions:
         if not auto_draw or game.legal_moves() != [DRAW]:
-            actions.append(action)
+            steps.append(action)
         game.play(action)
-    if not actions and record.outcome not in (Outcome.PLAYING, Outcome.FORFEIT):
-        return [DRAW]  # it was over before its first choice, but an episode has a step
-    return actions
+    return steps
 
 
 def _episode(env: Any, record: Record, actions: list[int], nodes: int | None) -> dict[str, Array]:
@@ -149,15 +171,16 @@ def _episode(env: Any, record: Record, actions: list[int], nodes: int | None) ->
         "infos/deal": np.tile(deal, (len(steps) + 1, 1)),
     }
     if nodes is not None:
-        games = Games.from_piles(piles, record.rules, 0)
+        games = Games.from_piles(piles, record.rules, 0, env.actions)
         arrays["infos/move_values"] = move_values(games, nodes).astype(np.float32)
     return arrays
 
 
-def _reference_scores(rules: Rules, reward: str) -> dict[str, Any]:
+def _reference_scores(rules: Rules, reward: str, actions: str) -> dict[str, Any]:
     """A normalised score is 0 for random play, and 1 for winning every game."""
     returns = returns_by_cards(rules, reward)
-    random = returns[evaluate("random", rules, _REFERENCE_DEALS).foundation_cards].mean()
+    cards = evaluate(f"random:actions={actions}", rules, _REFERENCE_DEALS).foundation_cards
+    random = returns[cards].mean()
     return {"ref_min_score": float(random), "ref_max_score": float(returns[DECK])}
 
 

@@ -69,6 +69,10 @@ class Rollout:
         """Each game's moves so far, automatic ones too, in the ids that records have."""
         raise NotImplementedError
 
+    def card_actions(self) -> list[list[int]]:
+        """Each game's legal steps so far, for a player that has card actions."""
+        raise NotImplementedError
+
     def replaced_moves(self) -> list[list[int]]:
         """For each game, the numbers from 1 of those `moves` that were `replaced`."""
         games, moves = self.block.games(), self.moves()
@@ -145,6 +149,7 @@ class BatchRollout(Rollout):
         self._out = StepArrays(self._batch.size)
         self._chosen: list[Array] = []
         self._choices = np.zeros(self._batch.size, np.int64)  # made so far, if some may be replaced
+        self._steps = np.zeros(self._batch.size, np.int64)  # made so far, if by card actions
         self._slow_at = float("inf")
 
     def step(self) -> None:
@@ -155,6 +160,8 @@ class BatchRollout(Rollout):
             for row in agent.replaced_rows:
                 self.replaced.setdefault(row, []).append(int(self._choices[row]))
             self._choices += masks.sum(axis=1) > 1
+        if batch.by_card:  # a finished game has only the first action, and a choice has more
+            self._steps += masks[:, 1:].any(axis=1)
         try:
             batch.step(actions, "rest", self._out)
         except (ValueError, TypeError, RuntimeError) as error:  # as from a tensor on a GPU
@@ -166,6 +173,10 @@ class BatchRollout(Rollout):
 
     def moves(self) -> list[list[int]]:
         return self._batch.all_actions(self._chosen, self._starts)
+
+    def card_actions(self) -> list[list[int]]:
+        rows = np.array(self._chosen, np.int64).reshape(-1, self._batch.size).T
+        return [row[:steps].tolist() for row, steps in zip(rows, self._steps, strict=True)]
 
     def scores(self) -> tuple[Array, Array]:
         scores = self._batch.scores()
@@ -193,6 +204,7 @@ class TextRollout(Rollout):
         self._env = CanfieldTextEnv(block.rules, player.memory, actions=player.actions)
         self._text, self._info = self._env.reset(options={"game": block.games()[0]})
         self._moves: list[int] = list(self._info["played"])
+        self._chosen: list[int] = []
         self.talk.update(calls=0, illegal_moves=0, unreadable=0, forfeits=0)
         self.is_over = not self._info["moves"]
 
@@ -205,11 +217,15 @@ class TextRollout(Rollout):
                 self.talk[key] = self._info[key]
             if not self._info["illegal_action"]:
                 self._moves += self._info["played"]
+                self._chosen.append(self._info["action"])
                 return
         self.talk["forfeits"] = 1
 
     def moves(self) -> list[list[int]]:
         return [list(self._moves)]
+
+    def card_actions(self) -> list[list[int]]:
+        return [list(self._chosen)]
 
     def _ask(self) -> str:
         if is_abandoned():

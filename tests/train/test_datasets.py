@@ -8,13 +8,16 @@ import signal
 import subprocess
 import sys
 import weakref
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import TransformReward
 
 from canfield_agents import evaluate, move_values, play_games, read_games, write_dataset
-from canfield_env import Deal, Game, Rules
+from canfield_env import TRAINING_DEALS, Deal, Game, Games, Outcome, Rules
 from tests.helpers import CANFIELD, DATA, ROOT
 
 minari = pytest.importorskip("minari")
@@ -37,6 +40,8 @@ def files(folder):
     [
         ("ppo", ""),
         ("random:actions=cards", "--rules relaxed --auto-draw"),
+        ("ppo-cards", "--actions cards"),
+        ("random:actions=cards", "--actions cards --observation piles --rules casino --reward win"),
         ("random", "--observation piles --rules relaxed --draw 1 --no-memory"),
         ("greedy", "--observation cards --rules casino --auto-draw --reward money"),
         ("oracle:max_nodes=1000", "--observation lookahead --auto-draw --reward win"),
@@ -65,6 +70,96 @@ def test_episodes_replay_in_the_recovered_env_and_end_as_the_evaluation_does(
     assert list(minari.list_local_datasets()) == [ID]
 
 
+class Noting:
+    """Looks whenever it may, and notes its steps. It plays one game at a time."""
+
+    actions, observation, games_at_once = "cards", "cards", 1
+
+    def __init__(self):
+        self.games = []
+
+    def reset(self, seeds):
+        self.games.append([])
+
+    def act(self, observations, masks):
+        self.games[-1].append(int(masks.argmax()))
+        return masks.argmax(axis=1)
+
+
+def test_card_actions_are_the_agents_own_steps_also_through_a_file(canfield):
+    agent = Noting()
+    evaluate(agent, deals=TRAINING_DEALS[:12], games="games.jsonl")
+    assert canfield("dataset", "games.jsonl", "--id", ID, "--actions", "cards").status == 0
+    dataset = minari.load_dataset(ID)
+    assert [episode.actions.tolist() for episode in dataset] == agent.games
+    assert (dataset.env_spec.id, dataset[0].observations.shape[1:]) == (
+        "CanfieldMoves-v0",
+        (52, 32),
+    )
+    # The moves alone do not tell a look before a card from that card, but they make the same game.
+    bare = [replace(record, card_actions=None) for record in read_games("games.jsonl")]
+    fewest = write_dataset(bare, "canfield/bare-v0", actions="cards")
+    assert fewest.total_steps < dataset.total_steps
+    for ours, its in zip(fewest, dataset, strict=True):
+        assert np.array_equal(ours.observations[-1], its.observations[-1])
+
+
+def test_stored_records_give_their_card_actions():
+    records = list(read_games(DATA / "release-3.0" / "card-games.jsonl"))
+    dataset = write_dataset(records, ID, actions="cards")
+    assert [tuple(each.actions) for each in dataset] == [each.card_actions for each in records]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_steps_in_words_and_behind_wrappers_are_kept_but_for_one_that_forfeits():
+    sb3 = pytest.importorskip("tests.train.sb3_helpers")
+    talker = SimpleNamespace(actions="cards", reply=lambda text: re.split("[:;] ", text)[-1])
+    unmasked = sb3.model_on(sb3.envs(actions="cards"), sb3.DQN)
+    wrapped = sb3.model_on(sb3.envs(lambda env: TransformReward(env, abs), actions="cards"))
+    for number, agent in enumerate((talker, wrapped, unmasked)):
+        records = list(play_games(agent, deals=TRAINING_DEALS[:2]))
+        if agent is unmasked:
+            assert [(each.outcome, each.card_actions) for each in records] == [
+                (Outcome.FORFEIT, ())
+            ] * 2
+        else:
+            dataset = write_dataset(records, f"canfield/n{number}-v0", actions="cards")
+            assert [tuple(each.actions) for each in dataset] == [r.card_actions for r in records]
+
+
+def test_card_actions_have_their_own_values_and_their_own_random_score(canfield):
+    flags = ("--id", ID, "--actions", "cards", "--deals", 2, "--values", "--nodes", 4)
+    assert canfield("dataset", "ppo-cards", *flags).status == 0
+    dataset = minari.load_dataset(ID)
+    games, episode = Games(TRAINING_DEALS[:1], actions="cards"), dataset[0]
+    for action, values in zip(episode.actions, episode.infos["move_values"], strict=False):
+        np.testing.assert_allclose(values, move_values(games, 4)[0], rtol=1e-6)
+        games.play([action])
+    assert minari.get_normalized_score(dataset, np.array([7.4])) == pytest.approx([0], abs=0.01)
+
+
+def test_game_that_card_actions_cannot_express_is_refused_with_the_reason(canfield, store):
+    err = canfield("dataset", "random", "--id", ID, "--actions", "cards").err
+    assert re.search(r'Deal \d+, played by random: .* move \d+ is ".+", where the env plays "', err)
+    record = next(play_games("random:actions=cards", deals=TRAINING_DEALS[:1]))
+    left = {"actions": (0,), "outcome": Outcome.PLAYING, "foundation_cards": 1}
+    for changes, cause in (
+        (left | {"card_actions": None}, "ends after move 1, in the middle of a step"),
+        ({"card_actions": record.card_actions[:-1]}, "card_actions do not make the moves"),
+        ({"card_actions": (*record.card_actions, 0)}, "card_actions do not make the moves"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            write_dataset([replace(record, **changes)], ID, actions="cards")
+    assert list(store.glob("*/*")) == []
+
+
+def test_dataset_says_how_many_moves_the_env_made_for_a_model():
+    records = list(read_games(DATA / "release-3.0" / "unmasked-games.jsonl"))
+    count = sum(len(record.replaced) for record in records)
+    dataset = write_dataset(records, ID, allow_held_out=True)
+    assert f"The env made {count:,} of these moves" in dataset.storage.metadata["description"]
+
+
 def test_env_keeps_the_rules_and_a_written_deal_its_cards(canfield):
     deal = str(Deal(Deal.from_number(1).cards[::-1]))
     assert canfield("dataset", "greedy", "--id", ID, "--deal", deal, "--passes", 2).err == ""
@@ -89,9 +184,10 @@ def test_game_without_a_choice_is_an_episode_of_one_step(canfield):
     assert all(each.terminations.tolist() == [True] for each in over)
 
 
-@pytest.mark.parametrize("first", [0, 2**32 - 1])
-def test_test_and_validation_deals_are_refused_unless_allowed(canfield, store, first):
-    command = ("dataset", "greedy", "--id", ID, "--first", first, "--deals", 2)
+@pytest.mark.parametrize(("first", "as_cards"), [(0, False), (2**32 - 1, False), (2**31 + 7, True)])
+def test_test_and_validation_deals_are_refused_unless_allowed(canfield, store, first, as_cards):
+    deals = ("--deal", Deal.from_number(first)) if as_cards else ("--first", first, "--deals", 2)
+    command = ("dataset", "greedy", "--id", ID, *deals)
     status, _, err = canfield(*command)
     assert (status, list(store.glob("*/*"))) == (2, [])
     assert f"deal {first} is a test or validation deal" in err

@@ -21,6 +21,7 @@ from canfield_agents.evaluation.records import Record, record_line
 from canfield_agents.evaluation.results import Results
 from canfield_agents.jobs.job import Job, Work, open_job
 from canfield_agents.loading import BUILT_IN
+from canfield_agents.provenance import require_unseen
 from canfield_env import Outcome, Rules
 from canfield_env.batch import MAX_ENVS, check_seed
 from canfield_env.deals.deal_list import DealList
@@ -121,6 +122,7 @@ class Evaluation:
     def _blocks(
         self, player: Player, job: Job, needs_moves: bool
     ) -> "Iterator[tuple[slice, Played]]":
+        require_unseen(player, self.deals)
         # A later call may ask for the records, and must then not have to play again.
         is_worth_keeping = job.store is not None and not player.is_instant
         work = self._work(player, keeps_moves=needs_moves or is_worth_keeping)
@@ -130,7 +132,7 @@ class Evaluation:
 
     def _records(self, player: Player, rows: slice, played: "Played") -> Iterator[Record]:
         cards, outcomes = _unpack(played.cards).tolist(), _unpack(played.outcome).tolist()
-        name = player.source or player.name
+        name, steps = player.source or player.name, played.card_actions
         is_custom = name.partition(":")[0] in BUILT_IN and not _is_shipped(player)
         for row, (deal, moves) in enumerate(zip(self.deals[rows], played.moves(), strict=True)):
             yield Record(
@@ -144,6 +146,7 @@ class Evaluation:
                 replies=tuple(played.replies),  # in a block of one game
                 replaced=tuple(played.replaced_moves[row]) if played.replaced else (),
                 custom=is_custom,
+                card_actions=tuple(bytes.fromhex(steps[row])) if steps else None,
             )
 
 
@@ -183,6 +186,7 @@ class Played:
     talk: dict[str, int] = field(default_factory=dict)
     records: str | None = None
     replaced_moves: list[list[int]] = field(default_factory=list)
+    card_actions: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(_unpack(self.cards))
@@ -213,6 +217,7 @@ def _play(player: Player, rules: Rules, seed: int, keeps_moves: bool, deals: Dea
         rollout = rollouts.play(player, rollouts.Block(rules, deals, deals.seeds(seed)))
         cards, outcome = rollout.scores()
         seconds = time.perf_counter() - started
+    card_actions = rollout.card_actions() if keeps_moves and player.actions == "cards" else []
     return Played(
         cards=bytes(cards.tolist()).hex(),
         outcome=bytes(outcome.tolist()).hex(),
@@ -222,6 +227,7 @@ def _play(player: Player, rules: Rules, seed: int, keeps_moves: bool, deals: Dea
         replies=rollout.replies,
         talk=dict(rollout.talk),
         replaced_moves=rollout.replaced_moves() if keeps_moves and rollout.replaced else [],
+        card_actions=[bytes(steps).hex() for steps in card_actions],
     )
 
 

@@ -9,7 +9,7 @@ import json
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -43,6 +43,7 @@ class Record:
             from 1, and its text. A move that was asked for again has several.
         replaced: the moves, counted from 1, that the env made in place of an illegal choice.
         custom: True if `agent` is a built-in agent's name, but the code or weights were the user's.
+        card_actions: the steps of an agent that chose among those, which `actions` spells out.
     """
 
     agent: str
@@ -55,6 +56,7 @@ class Record:
     replies: tuple[tuple[int, str], ...] = ()
     replaced: tuple[int, ...] = ()
     custom: bool = False
+    card_actions: tuple[int, ...] | None = field(default=None, compare=False)
 
     def positions(self) -> Iterator[Game]:
         """The game at the deal, and after each action."""
@@ -156,6 +158,7 @@ class _StoredRecord(StoredGame, kw_only=True):
     custom: bool = False
     replies: tuple[_StoredReply, ...] = ()
     replaced: tuple[int, ...] = ()
+    card_actions: tuple[int, ...] | None = None
 
 
 _dict_of = functools.lru_cache(maxsize=16)(Rules.to_dict)
@@ -186,6 +189,8 @@ def record_line(record: Record) -> str:
         fields["replies"] = [{"move": move, "text": text} for move, text in record.replies]
     if record.replaced:
         fields["replaced"] = list(map(int, record.replaced))
+    if record.card_actions is not None:
+        fields["card_actions"] = list(map(int, record.card_actions))
     return json.dumps(fields) + "\n"
 
 
@@ -275,6 +280,7 @@ def _parse(line: str) -> Record:
         custom=stored.custom,
         replies=tuple((reply.move, reply.text) for reply in stored.replies),
         replaced=stored.replaced,
+        card_actions=stored.card_actions,
     )
     replay(record)
     return record

@@ -258,3 +258,6 @@ class _WrappedRollout(Rollout):
 
     def moves(self) -> list[list[int]]:
         return [recorder.played_moves() for recorder in self._recorders]
+
+    def card_actions(self) -> list[list[int]]:
+        return [recorder.played_card_actions() for recorder in self._recorders]

@@ -30,7 +30,7 @@ class RecordingEnv(CanfieldEnv):
         self._start, self._resets, self._choices = game, 0, 0
         self.chosen: list[int] = []
         self.replaced: list[int] = []
-        self.has_begun = self.has_ended = False
+        self.has_begun = self.has_ended = self._is_forfeit = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -43,7 +43,7 @@ class RecordingEnv(CanfieldEnv):
             )
         self.has_ended = self.has_begun
         if not self.has_begun:
-            self.chosen, self.replaced, self._choices = [], [], 0
+            self.chosen, self.replaced, self._choices, self._is_forfeit = [], [], 0, False
         return super().reset(seed=seed, options={"game": self._start})
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -58,8 +58,13 @@ class RecordingEnv(CanfieldEnv):
                 self.replaced.append(self._choices)
             self._choices += bool(legal.sum() > 1)
             self.chosen.append(int(action))
+            self._is_forfeit = bool(legal.sum() > 1 and not legal[action])
             self.has_ended = terminated
         return observation, reward, terminated, truncated, info
+
+    def played_card_actions(self) -> list[int]:
+        """Without a masked one, which forfeits, or a step in a game that was over at its start."""
+        return self.chosen[: self._choices - self._is_forfeit]
 
     def played_moves(self) -> list[int]:
         """The game so far as a record has it."""

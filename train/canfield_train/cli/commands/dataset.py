@@ -12,13 +12,14 @@ from canfield_agents.loading import is_records
 from canfield_agents.players.planner import DEFAULT_NODES
 from canfield_agents.players.planner.tree import MAX_NODES
 from canfield_env import TRAINING_DEALS
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.batch import REWARDS
 from canfield_env.observations import OBSERVATIONS
 from canfield_train.cli import options, terminal
 
 DEFAULT_DEALS = 1000
 _KEYWORDS = (
-    *("observation", "reward", "auto_draw", "memory"),
+    *("actions", "observation", "reward", "auto_draw", "memory"),
     *("values", "nodes", "overwrite", "allow_held_out"),
 )
 
@@ -28,11 +29,17 @@ _KEYWORDS = (
 @click.option("--games", type=options.PathText(), help="Take the games of this file of records.")
 @click.option("--id", "dataset_id", required=True, metavar="ID", help="As in canfield/planner-v0.")
 @click.option(
+    "--actions",
+    type=click.Choice(ACTION_KINDS),
+    default="piles",
+    show_default=True,
+    help="The actions to store. Only piles can express the games of every agent.",
+)
+@click.option(
     "--observation",
     type=click.Choice(list(OBSERVATIONS)),
-    default="features",
-    show_default=True,
-    help="The observation to store, whichever the agent reads.",
+    help="The observation to store, whichever the agent reads.  "
+    "[default: features; with card actions, cards]",
 )
 @click.option(
     "--reward",
