@@ -42,8 +42,16 @@ _JOINED_TO_A_BOX = re.compile(
 # Only markup that cannot change the meaning is dropped: not \neg, \cancel or ~~this~~.
 _LATEX_SUIT = re.compile(r"\\(?:var)?([csdh])(?:lub|pade|iamond|eart)(?:suit|s)?")
 _ARROW = re.compile(r"\\(?:to|mapsto|(?:long)?rightarrow)(?![a-z])|[-=]+>|[→⇒⟶]")
+_LATEX_FONTS = (
+    r"(?:text|math)(?:bf|it|rm|tt|sf|sc|sl|up|normal)?|bf|it|rm|tt|sf|bm|boldsymbol|emph"
+    r"|operatorname|ensuremath"
+)
+_LATEX_SIZES = r"(?:display|text|script)style|small|normalsize|large|huge|left|right|bigg?[lr]?"
+_LATEX_FRAMES = r"boxed|[fhm]box|underline"
+_LATEX_SPACES = r"q?quad|(?:en|thin|med|thick)?space"
 _MARKUP = re.compile(
-    r"\\(?:(?:text|math)(?:bf|it|rm|tt|sf|normal)?|operatorname|boxed|mbox|emph|bf|rm|q?quad)(?![a-z])"
+    rf"\\(?:{_LATEX_FONTS}|{_LATEX_SIZES}|{_LATEX_FRAMES}|{_LATEX_SPACES})(?![a-z])"
+    r"|\\(?:(?:text)?color|hspace\*?)\s*\{[\w.!]*\}"
     r"|\\[\s,;:!()\[\]]|(?<!~)~(?!~)|[\s*_`$#{}()\[\]\"'“”‘’:]"
 )
 _RANK_WORDS = "ace two three four five six seven eight nine ten jack queen king"

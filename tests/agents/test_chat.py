@@ -230,6 +230,7 @@ def test_further_options_and_a_system_prompt_reach_the_model(server, tmp_path):
             r'stop=["]",",","a\/b=c"],user=don' + "'t",
             {"stop": ["]", ",", "a/b=c"], "user": "don't"},
         ),
+        ('min_tokens=1,extra_body={"models":["a"]}', {"min_tokens": 1, "models": ["a"]}),
         ('top_p=null,user="null",stop="a,b"', {"user": "null", "stop": "a,b"}),
     ],
 )
@@ -376,6 +377,11 @@ def test_server_that_wants_a_key_is_answered_with_how_to_give_one(server):
         ("base_url={url},stop={{1}}", "sent as JSON"),
         ("base_url={url},kwargs={{secret:false}}", "shell"),
         ("base_url={url},stop=[1,2", "neither JSON nor"),
+        ("base_url={url},temprature=0", "did you mean temperature"),
+        ("base_url={url},memroy=false", "did you mean memory"),
+        ("base_url={url},apikey=secret", "did you mean api_key"),
+        ('base_url={url},extra_body={{"api_key":"secret"}}', "api_key_env=NAME"),
+        ("base_url={url},extra_body=1", "JSON object"),
         ("base_url={url},actions=words", "piles, cards"),
     ],
 )

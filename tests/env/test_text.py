@@ -74,6 +74,9 @@ FILLER = "I should count the cards again. " * 150
         # A card is read in every spelling in which a draw is.
         ("$\\boxed{\\text{8}\\spadesuit \\to 9\\heartsuit}$", "8s on 9h"),
         ("\\boxed{8s\\,on\\,9h}", "8s on 9h"),
+        (r"\boxed{\displaystyle \text{8s on 9h}}", "8s on 9h"),
+        (r"\boxed{\Large\boldsymbol{8s}\enspace\rightarrow\hspace{1em}\underline{9h}}", "8s on 9h"),
+        (r"\boxed{\left(\textsc{8s on }\textcolor{red}{9\heartsuit}\right)}", "8s on 9h"),
         ("\\boxed{8s\\ on~9h}", "8s on 9h"),
         ("\\boxed{8\\text{s} on 9\\text{h}}", "8s on 9h"),
         ("\\boxed{8\\,\\spadesuit on 9\\,\\heartsuit}", "8s on 9h"),

@@ -1,6 +1,8 @@
 """A language model behind any server that speaks OpenAI's chat protocol."""
 
+import difflib
 import functools
+import inspect
 import json
 import os
 import re
@@ -31,8 +33,9 @@ _NOT_OPTIONS = {
     "api_key": "options are kept in the results, so name the key's variable with api_key_env=NAME",
     "messages": "it writes them itself; system=FILE replaces the rule sheet",
     "stream": "it waits for each whole reply",
-    "extra_body": "give each of its keys as an option",
+    "model": "name it once, outside extra_body",
 }
+_NEAR_MISS = 0.82  # of difflib: "memroy" is above it, and "top_k" beside "top_p" is not
 
 
 class Reply(str):
@@ -63,7 +66,8 @@ class ChatAgent:
         memory: False shows the model only what lies face up.
         actions: `"piles"`, or `"cards"` for moves that name a card, as in the text env.
         options: anything else goes into each request as it is, such as `temperature`, `seed`,
-            `max_tokens` or `max_completion_tokens`. One that is None is left out.
+            `max_tokens` or `max_completion_tokens`. One that is None is left out, and one that
+            looks like a misspelling is refused unless it is inside `extra_body`, a dict.
 
     Attributes:
         files: those that it has read.
@@ -180,6 +184,11 @@ def _check_address(base_url: str) -> None:
 
 
 def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
+    extra = options.pop("extra_body", {})
+    if not isinstance(extra, dict) or not all(isinstance(name, str) for name in extra):
+        raise ValueError('extra_body must be a JSON object, such as {"top_k": 5}')
+    _refuse_misspelt(options)
+    options |= extra
     for name, value in options.items():
         if name in _NOT_OPTIONS:
             raise ValueError(f"chat has no option {name}: {_NOT_OPTIONS[name]}")
@@ -190,6 +199,19 @@ def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
                 f"{name} is sent as JSON, which {checks.brief(value)} is not"
             ) from None
     return {name: value for name, value in sorted(options.items()) if value is not None}
+
+
+def _refuse_misspelt(options: dict[str, Any]) -> None:
+    """Most servers ignore a name that they do not know. But each has names of its own too."""
+    from openai.types.chat.completion_create_params import CompletionCreateParamsBase as Request
+
+    known = {*Request.__annotations__, *inspect.signature(ChatAgent).parameters, *_NOT_OPTIONS}
+    for name in sorted(options.keys() - known):
+        if meant := difflib.get_close_matches(name.lower(), known, 1, _NEAR_MISS):
+            raise ValueError(
+                f"chat has no option {name}: did you mean {meant[0]}? If your server takes it, "
+                f'give extra_body={{"{name}": ...}}'
+            )
 
 
 def _read_prompt(file: Path) -> str:
