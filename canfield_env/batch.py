@@ -58,9 +58,9 @@ class Batch:
 
     Attributes:
         actions: the number of actions. Their kind is `encoder.actions`.
+        reward: the name of the reward that `returns` holds, however that is scaled.
     """
 
-    _reward_scale = 1.0
     _earlier_held_out: Spans | None = None  # of the pools that it has played and given up
 
     def __init__(
@@ -82,7 +82,7 @@ class Batch:
         self.actions = self.encoder.action_count
         self.strict = checks.choice("on_illegal", on_illegal, ("fallback", "raise")) == "raise"
         self.money = money_by_cards(self.rules)
-        self.returns = returns_by_cards(self.rules, reward)
+        self.reward, self.returns = reward, returns_by_cards(self.rules, reward)
         self.games = blank_games(self.rules, self.size)
         self.episodes = np.zeros(self.size, engine.EPISODE)
         self.episodes["auto_draw"] = checks.flag("auto_draw", auto_draw) and not self.by_card
@@ -93,12 +93,6 @@ class Batch:
     def by_card(self) -> bool:
         """Whether its actions name a card."""
         return self.encoder.actions == "cards"
-
-    @property
-    def reward(self) -> str:
-        """The name of the reward that `returns` holds."""
-        unscaled = self.returns / self._reward_scale
-        return next(r for r in REWARDS if np.allclose(unscaled, returns_by_cards(self.rules, r)))
 
     def set_deals(self, deals: Deals | None) -> None:
         if deals is None or (isinstance(deals, range) and deals == TRAINING_DEALS):
@@ -118,7 +112,6 @@ class Batch:
 
     def scale_rewards(self, factor: float) -> None:
         self.returns = self.returns * factor
-        self._reward_scale *= factor
 
     def check_seeds(self, seeds: Sequence[int | None]) -> list[int | None]:
         if len(seeds) != self.size:

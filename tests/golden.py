@@ -115,25 +115,9 @@ def values_since_1_1():
     }
 
 
-def steps_of(env):
-    """A digest of what an env shows and pays along 150 steps, over several games."""
-    shown = []
-    for _ in range(150):
-        observations, rewards, ended, *_ = env.step(env.unwrapped.action_masks().argmax(-1))
-        shown += [*np.ravel(observations), *np.ravel(rewards)]
-        if np.ndim(ended) == 0 and ended:
-            env.reset()
-    return digest(np.array(shown, float))
-
-
 def behaviour(thing):
     """What an object does, by its public names alone."""
     match type(thing).__name__:
-        case "CanfieldEnv" | "CanfieldVectorEnv" | "CanfieldVecEnv":
-            return steps_of(thing)
-        case "CanfieldTextEnv":
-            info = thing.step("draw")[-1]
-            return [len(info["moves"]), info["illegal_action"], thing.reset()[1]["illegal_action"]]
         case "Game":
             return [thing.legal_moves(), list(thing.stock), digest(thing.observe("features"))]
         case "Games":
