@@ -12,6 +12,7 @@ from canfield_env.deals.files import Deals
 from canfield_env.engine.card_episodes import step_one_by_card
 from canfield_env.engine.episodes import step_one
 from canfield_env.envs.common import RENDER_FPS, EnvBase, check_options
+from canfield_env.envs.time_limit import limit_of_make
 from canfield_env.game import Game
 from canfield_env.outcome import Outcome
 from canfield_env.render.viewer import MODES, Viewer
@@ -36,7 +37,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         privileged: put `piles` with every card shown into `info["state"]`.
         layout: `"array"`; or `"dict"`, `"rllib"` or `"tianshou"`, for a Dict with the mask.
         infos: `"last"` has the scores in a game's last info only, and `"full"` in every one.
-        max_episode_steps: truncate an episode after so many steps.
+        max_episode_steps: truncate an episode after so many steps, with its scores so far.
         actions: `"piles"` moves the top of a pile. `"cards"` names a card, and the env makes the
             draws that bring it up and every move that can cost nothing. That needs the observation
             `"cards"` or `"piles"`, and `auto_draw` then makes no difference.
@@ -67,8 +68,9 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         )
         spaces = self._set_up(batch, privileged, layout, infos, max_episode_steps)
         self.observation_space, self.action_space = spaces
+        self._last_step = self._max_steps or limit_of_make()
         # Whether it uses none of the keywords that add to a step's result.
-        self._is_plain = not (self._layout or self._full_infos or privileged or self._max_steps)
+        self._is_plain = not (self._layout or self._full_infos or privileged or self._last_step)
         self._viewer = None if render_mode is None else Viewer(render_mode, self.rules, RENDER_FPS)
         self._running = False
         self._age = 0  # steps in this episode, counted only if there is a limit
@@ -122,8 +124,7 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         self._steps += 1
         if ended:
             self._running = False
-            info |= {key: values.item() for key, values in batch.scores().items()}
-            info["outcome"] = Outcome(info["outcome"])
+            info |= self._scores()
         if masked:
             self._illegal.add(1, self._steps, self.actions)
         if self._viewer:
@@ -131,13 +132,21 @@ class CanfieldEnv(EnvBase, gymnasium.Env[Any, int]):
         if self._is_plain:
             return batch.encoder.first(batch.games), reward, ended, False, info
         self._age += 1
-        truncated = self._max_steps is not None and self._age >= self._max_steps
+        is_cut = self._last_step is not None and self._age >= self._last_step
+        if is_cut:
+            info |= self._scores()
+        truncated = is_cut and self._max_steps is not None  # or else a wrapper says so
         return self._extended(batch.observe()[0], info), reward, ended, truncated, info
+
+    def _scores(self) -> dict[str, Any]:
+        """Those of the game so far, as a last info has them."""
+        scores = {key: each.item() for key, each in self._batch.scores(running_too=True).items()}
+        return scores | {"outcome": Outcome(scores["outcome"])}
 
     def _give_up(self) -> tuple[float, dict[str, Any]]:
         """For the text env: end the episode, and give the reward still due and the scores."""
         batch, self._running = self._batch, False
-        scores = {key: values.item() for key, values in batch.scores(running_too=True).items()}
+        scores = self._scores()
         return float(batch.returns[scores["foundation_cards"]] - batch.rewards_so_far()[0]), scores
 
     def _extended(self, observation: NDArray[Any], info: dict[str, Any]) -> Any:

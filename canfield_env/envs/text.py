@@ -13,6 +13,7 @@ from canfield_env.cards import PLAIN
 from canfield_env.constants import LOOK
 from canfield_env.deals.files import Deals
 from canfield_env.envs.single import CanfieldEnv
+from canfield_env.envs.time_limit import limit_of_make
 from canfield_env.game import Game
 from canfield_env.games import as_pile_actions, records_under
 from canfield_env.outcome import Outcome
@@ -76,6 +77,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         self._tries = checks.integer("tries", tries, 0, 1000)
         self._left: int | None = None  # tries at this move; None between games
         self._counts = {"illegal_moves": 0, "unreadable": 0}
+        self._age, self._last_step = 0, limit_of_make()
         self.instructions = instructions(self.rules, self._tries, actions)
         self.observation_space = _Text(_LONGEST, charset=string.printable)
         self.action_space = spaces.Text(_LONGEST, min_length=0, charset=string.printable)
@@ -100,6 +102,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         self._env.reset(seed=seed, options=options)
         super().reset(seed=seed)
         self._left, self._counts = self._tries, dict.fromkeys(self._counts, 0)
+        self._age = 0
         given = (options or {}).get("game")
         start = None if given is None else records_under(self.rules, given)
         return self._shown({"played": self._env._batch.all_actions([], start)[0]})
@@ -111,6 +114,7 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
         if not isinstance(action, str):
             raise ValueError(f"an action of the text env is a string, not {checks.brief(action)}")
         game = self.game
+        self._age += 1
         try:
             chosen = self._read(game, action)
         except ValueError as error:
@@ -167,6 +171,8 @@ class CanfieldTextEnv(gymnasium.Env[str, str]):
             text += f"\nLegal moves: {'; '.join(moves)}"
         info = {"illegal_action": False} | info | self._counts | {"moves": moves}
         info.pop("action_mask", None)
+        if self._last_step is not None and self._age >= self._last_step:
+            info = self._env._scores() | info
         return text, info
 
 

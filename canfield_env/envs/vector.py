@@ -176,6 +176,8 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         else:
             self._show(moved=True)
             info = self._info(out, with_scores=bool(np.count_nonzero(out.ended)))
+            if starting is not None and not self._full_infos and out.truncated.any():
+                info |= self._scores_of(out.ended | out.truncated)
         return self._observed(out), out.rewards, out.ended, out.truncated, info
 
     def close_extras(self, **_: Any) -> None:
@@ -216,6 +218,12 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
             info["state"], info["_state"] = batch.state(), np.ones(batch.size, np.bool_)
         return info
 
+    def _scores_of(self, rows: Array) -> dict[str, Any]:
+        """The scores of these rows, even if their games were cut short."""
+        scores = ScoreArrays(self.num_envs)
+        self._batch.write_scores(scores, running_too=True)
+        return self._only(rows, scores.info)
+
     @staticmethod
     def _only(rows: Array, info: dict[str, Any]) -> dict[str, Any]:
         """The info with nothing in the other rows, as Gymnasium's vector envs give it."""
@@ -230,7 +238,7 @@ class CanfieldVectorEnv(EnvBase, VectorEnv[Any, Array, Array]):
         """Deal these rows anew, and give the entries of the info that hold how they ended."""
         batch, rows, last = self._batch, np.flatnonzero(done), _Outputs(self._batch)
         last.masked[:], out.masked[rows] = out.masked, False
-        final_info = self._only(done, self._info(last, with_scores=True))
+        final_info = self._only(done, self._info(last, with_scores=False)) | self._scores_of(done)
         final_obs = np.full(self.num_envs, None, object)
         for row, seen in zip(rows, out.observations[rows], strict=True):
             final_obs[row] = self._layout.wrap(seen, last.masks[row]) if self._layout else seen

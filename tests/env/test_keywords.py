@@ -18,6 +18,7 @@ from canfield_env import (
     Deal,
     Game,
     Games,
+    Outcome,
     Payout,
     Rules,
     card_name,
@@ -70,6 +71,41 @@ def test_keywords_name_the_reward_however_it_is_scaled(reward):
     assert envs.keywords["reward"] == reward
 
 
+SCORES = ("is_success", "foundation_cards", "points", "money", "outcome", "deal_number")
+
+
+@pytest.mark.parametrize(
+    ("make", "action"),
+    [
+        (lambda: CanfieldEnv(max_episode_steps=3), 0),
+        (lambda: gymnasium.make("Canfield-v0", max_episode_steps=3), 0),
+        (lambda: gymnasium.make(gymnasium.make("Canfield-v0", max_episode_steps=3).spec), 0),
+        (lambda: gymnasium.make("CanfieldText-v0", max_episode_steps=3, tries=9), "draw"),
+        (lambda: gymnasium.make("CanfieldText-v0", max_episode_steps=3, tries=9), "no move"),
+    ],
+    ids=["keyword", "make", "spec", "text", "refused text"],
+)
+def test_truncated_episode_ends_with_its_scores_so_far(make, action):
+    env = make()
+    for _ in range(2):
+        env.reset(options={"deal": 1})
+        *earlier, (_, _, ended, truncated, last) = (env.step(action) for _ in range(3))
+        assert not any("is_success" in step[-1] for step in earlier)
+        assert (ended, truncated) == (False, True)
+        assert [last[key] for key in SCORES] == [False, 1, 5, -51, Outcome.PLAYING, -1]
+
+
+@pytest.mark.parametrize("mode", gymnasium.vector.AutoresetMode)
+def test_vector_env_scores_the_rows_that_it_truncates_and_no_others(mode):
+    envs = gymnasium.make_vec("Canfield-v0", 2, autoreset_mode=mode, max_episode_steps=2)
+    envs.reset(options={"deal": 1})
+    envs.step([0, 0])
+    envs.reset(options={"deal": 1, "reset_mask": np.array([False, True])})
+    info = envs.step([0, 0])[-1]
+    info = info.get("final_info", info)
+    assert (info["_is_success"].tolist(), info["points"].tolist()) == ([True, False], [5, 0])
+
+
 def as_names(piles):
     parts = split_piles(piles)
     return [card_name(card, parts.base) for card in (*parts.reserve, *parts.talon) if card != 52]
@@ -91,6 +127,7 @@ def test_every_combination_follows_the_model_and_leaks_nothing():
             assert (reward, ended) == (model.cards_up() - before, model.outcome != "playing")
             assert truncated == (len(actions) >= (keywords["max_episode_steps"] or 99))
             assert np.flatnonzero(info["action_mask"]).tolist() == model.legal()
+            assert ("is_success" in info) == (ended or truncated or keywords["infos"] == "full")
         assert seen in env.observation_space
         if keywords["layout"] != "array":
             seen, mask = (seen[key] for key in KEYS[keywords["layout"]])

@@ -104,6 +104,15 @@ def test_vec_env_equals_dummy_vec_env(keywords):
     assert endings > 2
 
 
+@pytest.mark.parametrize("is_native", [False, True])
+def test_success_rate_counts_truncated_episodes(is_native):
+    single = gymnasium.make("canfield_env:Canfield-v0", max_episode_steps=4)
+    monitored = Monitor(single, info_keywords=("is_success",))
+    env = make_sb3_env(max_episode_steps=4) if is_native else monitored
+    model = MaskablePPO("MlpPolicy", env, **SMALL).learn(32)
+    assert list(model.ep_success_buffer) == [False] * 8
+
+
 def test_vec_env_answers_as_dummy_vec_env_does(tmp_path):
     def answers(env):
         np.random.seed(0)
