@@ -28,6 +28,11 @@ def test_released_tracks_never_change():
         "moves": (usual | {"actions": "cards"}, 2_000_000, range(10_000)),
         "memory": (usual | forgetful, 10_000_000, range(10_000)),
         "open": (usual | {"rules": Rules(visibility="all")}, 2_000_000, range(10_000)),
+        "open-moves": (
+            usual | {"rules": Rules(visibility="all"), "actions": "cards"},
+            2_000_000,
+            range(10_000),
+        ),
     }
     with pytest.raises(TypeError):
         FEATURES.keywords["memory"] = False

@@ -1,5 +1,6 @@
 """The learning curves of entries, drawn with Matplotlib."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,15 @@ from canfield_agents.tracks.entry import About, shipped_entries, steps_of
 from canfield_agents.tracks.track import CURVE_DEALS, Track, untrained_results
 from canfield_env import VALIDATION_DEALS
 
+_PANELS_A_ROW = 3
+
 
 def save_curves(tracks: Sequence[Track], path: Path, *entries: About) -> None:
     """A panel for each track, with its baselines and these entries."""
-    figure = Plot(figsize=(2 + 3.5 * len(tracks), 3.8), dpi=100, layout="constrained")
-    panels = figure.subplots(1, len(tracks), squeeze=False)[0]
+    columns = min(len(tracks), _PANELS_A_ROW)
+    rows = math.ceil(len(tracks) / columns)
+    figure = Plot(figsize=(2 + 3.5 * columns, 3.8 * rows), dpi=100, layout="constrained")
+    panels = [figure.add_subplot(rows, columns, 1 + at) for at in range(len(tracks))]
     for panel, track in zip(panels, tracks, strict=True):
         methods = shipped_entries(track)
         for about in entries:
@@ -24,7 +29,8 @@ def save_curves(tracks: Sequence[Track], path: Path, *entries: About) -> None:
     highest = max(panel.get_ylim()[1] for panel in panels)
     for panel in panels:
         panel.set_ylim(0, 1.3 * highest)  # with room for the legend
-    panels[0].set_ylabel("validation deals won (dot: test deals)")
+    for panel in panels[::columns]:
+        panel.set_ylabel("validation deals won (dot: test deals)")
     save_plot(figure, path)
 
 

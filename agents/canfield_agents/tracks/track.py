@@ -118,6 +118,7 @@ TRACKS = {
         # `auto_draw` would bury cards that no observation showed. A game takes 2.5 times the steps.
         Track("memory", _keywords("piles", memory=False, auto_draw=False), 10_000_000),
         Track("open", _keywords("cards", rules=_OPEN), 2_000_000),
+        Track("open-moves", _keywords("cards", rules=_OPEN, actions="cards"), 2_000_000),
     )
 }
 

@@ -44,7 +44,7 @@ _NOT_IN_A_TRIAL = ("out", "agents", "steps", "allow_changed")
 @options.worker_flags
 @terminal.notices()
 def command(track: str | None, given: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Try or enter a learning method on a TRACK: features, cards, moves, memory or open.
+    """Try or enter a method on a TRACK: moves, open-moves, features, cards, memory or open.
 
     FUNCTION takes a task, trains on its envs, and returns an agent. It is called once for each
     seed, with any OPTIONS as keywords: mine:learn:rate=3e-4,batch=256. Tune it with --trial, and
