@@ -77,7 +77,7 @@ class _Reader:
         if type(thing) is list:
             return thing
         if type(thing) is dict:
-            return tuple(thing.items())
+            return [item for item in thing.items() if not _is_salted(item[0])]
         if isinstance(thing, _LOCKS):
             return ()
         if isinstance(thing, ModuleType):
@@ -160,6 +160,11 @@ def _is_importable(thing: type | FunctionType) -> bool:
     for name in thing.__qualname__.split("."):
         found = getattr(found, name, None)
     return getattr(found, "__func__", found) is thing
+
+
+def _is_salted(key: object) -> bool:
+    """A model of transformers keeps `hash()` of its settings, which differs in every process."""
+    return isinstance(key, str) and key == "_original_object_hash"
 
 
 def _is_special(name: str) -> bool:

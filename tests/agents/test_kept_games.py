@@ -191,6 +191,7 @@ def place():
 class Talker(abc.ABC):
     words: set = dataclasses.field(default_factory=lambda: set("abcdefgh"))
     mood: Mood = Mood.calm
+    _original_object_hash: int = dataclasses.field(default_factory=lambda: hash("salted"))
     lock = threading.Lock()
     @property
     def name(self):
@@ -226,6 +227,13 @@ def test_agent_in_words_of_2_0_is_judged_by_what_that_noted(job_of_2_0):
     Path("word.txt").write_text("careful")
     assert evaluate("talkers:Plain", deals=[1], out="job").seconds == 0.032824481000091055
     assert not evaluate("talkers:Plain", deals=[1, 1], out="job").mixed
+
+
+def test_job_of_2_0_grows_only_marked_if_its_replies_now_mean_other_moves(job_of_2_0):
+    kept = evaluate("talkers:Fancy", deals=[1], out="job")
+    assert (kept.talk["unreadable"], kept.mixed) == (3, False)
+    with pytest.raises(ValueError, match="replies that this release reads otherwise"):
+        evaluate("talkers:Fancy", deals=[1, 2], out="job")
 
 
 def test_job_of_format_4_goes_on():
