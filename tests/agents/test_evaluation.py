@@ -15,8 +15,6 @@ from canfield_agents import (
     load,
     play_games,
     read_games,
-    read_puzzles,
-    score_puzzles,
     solve_deals,
 )
 from canfield_agents.agent import gumbel_noise
@@ -227,14 +225,6 @@ def test_agent_with_card_actions_is_watched_and_has_its_luck_weighed(canfield):
     assert f": {record.foundation_cards}/52 up" in out.splitlines()[-1]
     results = evaluate("random:actions=cards", deals=[2], adjust_luck=True)
     assert results.adjusted_cards == adjust_luck([record])
-
-
-def test_agent_with_card_actions_answers_puzzles_with_their_own_moves():
-    puzzles = read_puzzles()[:60]
-    scores = score_puzzles(HighestCard(), puzzles)
-    for action, puzzle in zip(scores.actions, puzzles, strict=True):
-        assert action in puzzle.winning + puzzle.losing
-    assert 0 < np.count_nonzero(scores.actions) < 60
 
 
 def test_agent_in_words_plays_card_actions():

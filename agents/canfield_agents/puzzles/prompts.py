@@ -6,18 +6,17 @@ from typing import Any
 from canfield_agents.puzzles.puzzle import Puzzle, Puzzles, as_puzzles, parse_puzzle, puzzle_line
 from canfield_env.envs.text import CanfieldTextEnv
 from canfield_env.support import checks
-from canfield_env.text.replies import read_reply
 
 
 def puzzle_rows(puzzles: Puzzles) -> list[dict[str, Any]]:
     """A row for each puzzle, as `datasets.Dataset.from_list` takes them.
 
-    `prompt` is a system and a user message, `level` the puzzle's, and `puzzle` its line of JSON.
+    `prompt` is a system and a user message, which list the puzzle's actions as the text env does.
+    `level` is the puzzle's, and `puzzle` its line of JSON.
     """
     rows = []
     for puzzle in as_puzzles(puzzles):
-        env = CanfieldTextEnv(puzzle.rules, tries=0)
-        position, _ = env.reset(options={"game": puzzle.game()})
+        env, position = _posed(puzzle)
         prompt = [
             {"role": "system", "content": env.instructions},
             {"role": "user", "content": position},
@@ -46,8 +45,12 @@ def puzzle_reward(
         reply = completion[-1].get("content") if isinstance(completion, list) else completion
         if not isinstance(reply, str | None):
             raise ValueError(f"a reply must be a text, not {checks.brief(reply)}")
-        try:
-            rewards.append(float(read_reply(asked.game(), reply or "") in asked.winning))
-        except ValueError:
-            rewards.append(-1.0)
+        info = _posed(asked)[0].step(reply or "")[-1]
+        rewards.append(-1.0 if info["illegal_action"] else float(info["action"] in asked.winning))
     return rewards
+
+
+def _posed(puzzle: Puzzle) -> tuple[CanfieldTextEnv, str]:
+    """A text env that stands at the puzzle and takes one reply, and its text."""
+    env = CanfieldTextEnv(puzzle.rules, tries=0, actions=puzzle.action_kind)
+    return env, env.reset(options={"game": puzzle.game()})[0]

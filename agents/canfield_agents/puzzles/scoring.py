@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents import rollouts
 from canfield_agents.agent import Player
 from canfield_agents.errors import unwrapped
 from canfield_agents.evaluation import resuming, tables
@@ -21,12 +20,12 @@ from canfield_agents.evaluation.intervals import share_entries
 from canfield_agents.evaluation.outputs import PathLike
 from canfield_agents.jobs.job import Job, open_job
 from canfield_agents.loading import AgentLike, Method, load_method
+from canfield_agents.provenance import require_unseen
+from canfield_agents.puzzles.answers import ask, judge
 from canfield_agents.puzzles.puzzle import LEVELS, Puzzle, Puzzles, as_puzzles, puzzle_line
-from canfield_env import Games, Rules
+from canfield_env import Rules
 from canfield_env.batch import check_seed
 from canfield_env.deals.deal_list import DealList
-
-_NO_MOVE = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +35,8 @@ class PuzzleScores:
     A puzzle that repeats counts once in the summary.
 
     Attributes:
-        actions: each move that it chose; -1 where it named no legal one.
+        actions: each move that it chose, as the puzzle's kind of action; -1 where it made none.
+        solved: which answers keep the win. With pile actions, draws before a winning move may not.
         talk, mixed, fair, replaced_actions, failed_seeds: as in `Results`.
     """
 
@@ -48,12 +48,7 @@ class PuzzleScores:
     fair: bool = True
     replaced_actions: int = 0
     failed_seeds: tuple[int, ...] = ()
-
-    @property
-    def solved(self) -> NDArray[np.bool_]:
-        """Which answers keep the win."""
-        pairs = zip(self.actions.T, self.puzzles, strict=True)
-        return np.array([np.isin(actions, puzzle.winning) for actions, puzzle in pairs]).T
+    solved: NDArray[np.bool_] = field(kw_only=True)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -110,8 +105,8 @@ def score_puzzles(
 ) -> PuzzleScores:
     """Ask an agent for one move in each puzzle. It is solved if that move keeps the win.
 
-    With the actions that name a card, the answer is the first move that the action or the env
-    makes, which may be a draw.
+    An agent with pile actions answers with its draws and the first other move, and is judged by
+    the position that those lead to. In puzzles of pile actions, it answers with one action.
 
     Args:
         puzzles: `Puzzle`s, or the path of a file of them. If None, the shipped test set.
@@ -120,6 +115,7 @@ def score_puzzles(
     test = PuzzleTest(as_puzzles(puzzles), check_seed(seed), games_at_once)
     with unwrapped():
         method = load_method(agent, test.rules)
+        test.require_fit(method)
         with test.open_job(out, workers, ray) as job:
             return test.scores(method, job, allow_changed)
 
@@ -133,12 +129,19 @@ class _Answers:
     replaced: int = 0
     replies: list[tuple[int, str]] = field(default_factory=list)
     talk: dict[str, int] = field(default_factory=dict)
+    solved: list[bool] | None = None  # not kept up to release 2.0, when the action alone told
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def begins_with(self, other: "_Answers") -> bool:
-        return self.actions[: len(other)] == other.actions
+        size = len(other)
+        is_judged_alike = self.solved is None or self.solved[:size] == other.solved
+        return self.actions[:size] == other.actions and is_judged_alike
+
+    def which_solve(self, puzzles: Sequence[Puzzle]) -> list[bool]:
+        pairs = zip(self.actions, puzzles, strict=True)
+        return self.solved or [action in puzzle.winning for action, puzzle in pairs]
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,21 @@ class PuzzleTest:
             )
         return first
 
+    def require_fit(self, method: Method) -> None:
+        """Raise ValueError unless these puzzles can score this agent."""
+        kinds = {puzzle.action_kind for puzzle in self.puzzles}
+        if len(kinds) > 1:
+            raise ValueError("score puzzles of card actions and those of pile actions apart")
+        if kinds == {"piles"} and any(player.actions == "cards" for player in method.players):
+            raise ValueError(
+                f"{method.name} has card actions, which these puzzles cannot score: they judge one "
+                "pile action, as up to release 2.0. Use the shipped puzzles, or make new ones with "
+                "canfield puzzles"
+            )
+        deals = DealList.of([puzzle.deal for puzzle in self.puzzles])
+        for player in method.players:
+            require_unseen(player, deals)
+
     def open_job(
         self, folder: PathLike | None, workers: int, ray: str | None
     ) -> contextlib.AbstractContextManager[Job]:
@@ -176,6 +194,7 @@ class PuzzleTest:
     def scores(self, method: Method, job: Job, allow_changed: bool) -> PuzzleScores:
         resuming.require_distinct(job, method.players)
         actions = np.zeros((len(method.players), len(self.puzzles)), np.int64)
+        solved = np.zeros_like(actions, np.bool_)
         talk, replaced = collections.Counter[str](), 0
         for row, player in enumerate(method.players):
             run = functools.partial(_answer, player, self.seed)
@@ -183,12 +202,14 @@ class PuzzleTest:
             resuming.recognise(job, player, work, self.puzzles, allow_changed)
             for rows, answers in resuming.blocks_of(job, player, work, self.puzzles):
                 actions[row, rows] = answers.actions
+                solved[row, rows] = answers.which_solve(self.puzzles[rows])
                 talk.update(answers.talk)
                 replaced += answers.replaced
         return PuzzleScores(
             method.name,
             self.puzzles,
             actions if method.has_seeds else actions[0],
+            solved=solved if method.has_seeds else solved[0],
             talk=dict(talk),
             mixed=any(resuming.is_mixed(job, player) for player in method.players),
             fair=all(player.fair for player in method.players),
@@ -198,19 +219,15 @@ class PuzzleTest:
 
 
 def _answer(player: Player, seed: int, puzzles: Sequence[Puzzle]) -> _Answers:
-    rules, deals = puzzles[0].rules, DealList.of([puzzle.deal for puzzle in puzzles])
-    positions = Games(deals, rules)
-    for row, puzzle in enumerate(puzzles):
-        positions[row] = puzzle.game()
-    seeds = deals.seeds(seed) ^ [len(puzzle.actions) for puzzle in puzzles]
     started = time.perf_counter()
-    rollout = rollouts.start(player, rollouts.Block(rules, deals, seeds, positions))
-    if not rollout.is_over:
-        rollout.step()
+    rollout = ask(player, seed, puzzles)
+    seconds = time.perf_counter() - started
+    answers = [judge(*each) for each in zip(puzzles, rollout.moves(), strict=True)]
     return _Answers(
-        [moves[0] if moves else _NO_MOVE for moves in rollout.moves()],
-        seconds=time.perf_counter() - started,
+        [answer.action for answer in answers],
+        seconds=seconds,
         replaced=rollout.replaced_actions,
         replies=rollout.replies,
         talk=dict(rollout.talk),
+        solved=[answer.solved for answer in answers],
     )

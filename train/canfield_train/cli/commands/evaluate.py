@@ -111,6 +111,8 @@ def _score_puzzles(
     test = PuzzleTest(as_puzzles(file), flags["seed"], flags["games_at_once"])
     with terminal.stdout_reserved(is_piped):
         _, methods = load_methods(agents or QUICK_AGENTS, test.rules, max_nodes=flags["max_nodes"])
+    for method in methods:
+        test.require_fit(method)
     check_files({"--csv": csv}, file, methods, flags["out"], flags["overwrite"])
     scores: list[PuzzleScores] = []
     with (
