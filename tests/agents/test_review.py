@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from canfield_agents import Record, Review, play_games, review_games
-from canfield_agents.review import page
-from canfield_agents.review.expert import Decision, Expert, Gap
+from canfield_agents import Record, Review, play_games, read_games, review_games
+from canfield_agents.evaluation.tables import score_table
+from canfield_agents.review.comments import comment
+from canfield_agents.review.expert import Alternative, Decision, Expert, Gap
 from canfield_agents.review.hindsight import Hindsight
-from canfield_agents.review.judging import GameReview
+from canfield_agents.review.judging import GameReview, review_game
 from canfield_env import Deal, Game, Outcome, Rules, solve, solve_moves, split_piles
-from tests.helpers import ACTIONS, position
+from canfield_env.piles import count_unseen
+from tests.helpers import ACTIONS, DATA, position
 
 FIRST = 2**31
 pytestmark = pytest.mark.filterwarnings("ignore:.*trained under other rules")
@@ -90,17 +92,108 @@ def test_open_game_has_the_move_that_lost_it_and_all_that_would_have_won():
         assert (game["hindsight"]["verdict"], game["result"]) == ("winnable", "thrown_away")
         assert names == "; ".join(map(before.move_name, winning))
     assert table["lost_the_game"] == [bool(names) for names in table["winning_moves"]]
-    assert review._repr_html_().count("<td>the win</td>") == 3
+    assert review._repr_html_().count(", and the win</td>") == 3
 
 
-def test_what_the_solver_cannot_decide_stays_unknown():
+@pytest.mark.parametrize("max_nodes", [1, 10_000])
+def test_what_the_solver_cannot_decide_stays_unknown(max_nodes):
     (record,) = play_games("greedy", Rules(visibility="all"), [3])
-    (game,) = reviewed([record], max_nodes=1)["games"]
-    assert (game["result"], game["hindsight"]["verdict"]) == ("unknown", "unknown")
-    seen, positions = reviewed([record], 10_000)["games"][0]["hindsight"], list(record.positions())
-    assert (seen["verdict"], seen["losing_move"]) == ("winnable", None)
+    (game,), positions = reviewed([record], max_nodes)["games"], list(record.positions())
+    seen = game["hindsight"]
+    assert (game["result"], seen["losing_move"]) == ("thrown_away", None)
     assert solve(positions[seen["winnable_until"]]).verdict == "winnable"
     assert solve(positions[seen["lost_from"]]).verdict == "unwinnable"
+    undecided = [each for each in game["decisions"] if each["verdict"] == "unknown"]
+    assert undecided
+    assert not any(each["mistake"] for each in undecided)
+
+
+def test_deal_that_the_solver_cannot_decide_is_unknown():
+    (game,) = reviewed(play_games("greedy", deals=[3]), max_nodes=1)["games"]
+    assert (game["result"], game["hindsight"]["verdict"]) == ("unknown", "unknown")
+
+
+def assert_judged_as_by_the_solver(game):
+    """Gives the decisions at which the player knew every card."""
+    positions, known = list(game.record.positions()), []
+    for decision in game.decisions:
+        before = positions[decision.move - 1]
+        if game.record.fair and count_unseen(before.observe()) > 1:
+            assert decision.verdict is None
+            continue
+        known.append(decision)
+        verdicts = solve_moves(before)
+        assert decision.verdict == verdicts[decision.action]
+        if decision.verdict == "winnable":
+            assert (decision.cost, decision.is_mistake) == (Gap(), False)
+        elif "winnable" in verdicts.values():
+            options = comment(decision, before, game.hindsight)["options"]
+            grades = ["right" if each == "winnable" else "wrong" for each in verdicts.values()]
+            assert [each["grade"] for each in options] == grades
+            assert (decision.is_mistake, verdicts[decision.expert_action]) == (True, "winnable")
+            assert 0 < decision.cost.cards <= 52 - game.record.foundation_cards
+        else:
+            assert decision.cost.cards >= 0
+    return known
+
+
+def test_solver_judges_once_all_cards_but_one_are_seen():
+    (record,) = read_games(DATA / "release-3.0" / "late-loss.jsonl")
+    game = review_game(record, 32, 100_000)
+    known = {each.move: each for each in assert_judged_as_by_the_solver(game)}
+    assert (known[162].verdict, known[169].winning_moves) == ("winnable", (0, 6))
+    assert (game.result, game.expected_cards[168]) == ("thrown_away", 52)
+
+
+@pytest.mark.parametrize(
+    "rules", [Rules.preset(name, visibility="all") for name in ("classic", "casino", "relaxed")]
+)
+def test_solver_judges_every_move_of_an_open_game(rules):
+    records = [*play_games("greedy", rules, [0, 9]), *play_games("planner", rules, [2])]
+    for record in [*records, left_after(records[-1], 9)]:
+        game = review_game(record, 32, 100_000)
+        assert assert_judged_as_by_the_solver(game) == list(game.decisions)
+
+
+def test_win_of_a_player_who_saw_every_card_costs_nothing():
+    wins = [*play_games("oracle", deals=[0]), *play_games("oracle", Rules(visibility="all"), [2])]
+    wins[1] = replace(wins[1], fair=True)
+    assert [(each["result"], each["cost"]) for each in reviewed(wins)["games"]] == [("won", 0)] * 2
+
+
+def test_try_is_told_when_the_unseen_cards_would_have_made_it_lucky_or_unlucky():
+    record = left_after(*play_games("greedy", deals=[0]), 8)
+    game, told = review_game(record, 192, 100_000), set()
+    for mistake in game.mistakes:
+        before = list(record.positions())[mistake.move - 1]
+        options = comment(mistake, before, game.hindsight)["options"]
+        for option, verdict in zip(options, solve_moves(before).values(), strict=True):
+            is_right, wins = option["grade"] == "right", verdict == "winnable"
+            assert ("only by luck" in option["feedback"]) == (wins and not is_right)
+            assert ("bad luck" in option["feedback"]) == (is_right and not wins)
+            told.add((is_right, wins))
+    assert told >= {(True, False), (False, True)}
+
+
+def test_try_that_beats_the_move_played_but_is_a_mistake_too_is_neither_right_nor_wrong():
+    game = list(next(play_games("greedy", deals=[19])).positions())[68]
+    best, played, other = game.legal_moves()
+    mistake = Decision(69, played, best, Gap(33), (Alternative(other, Gap(3), Gap(30)),))
+    options = comment(mistake, game, Hindsight("unknown"))["options"]
+    assert [each["grade"] for each in options] == ["right", "wrong", "partly"]
+
+
+def test_forfeit_game_is_not_said_to_have_been_left():
+    record = replace(left_after(*play_games("greedy", deals=[2]), 1), outcome=Outcome.FORFEIT)
+    assert review_game(record, 32, 10_000).story.endswith("when it was forfeit.")
+
+
+def test_column_writes_all_its_intervals_in_one_way():
+    even = {"name": "even", "mean_cost": 5, "mean_cost_ci": (4, 6)}
+    lopsided = {"name": "lopsided", "mean_cost": 1, "mean_cost_ci": (0, 9)}
+    assert score_table([even], ["mean_cost"])[1] == [("even", "5.00 ±1.00")]
+    _, rows = score_table([even, lopsided], ["mean_cost"])
+    assert [cell for _, cell in rows] == ["5.00 (4.00 to 6.00)", "1.00 (0.00 to 9.00)"]
 
 
 def test_repeated_games_count_once_and_games_of_one_deal_narrow_no_interval():
@@ -160,11 +253,10 @@ def test_costs_below_zero_count_and_the_kinds_add_up_to_the_mean():
         (1.5, 1.0, "may be noise"),
         (-0.004, 0.1, "just as well"),
         (-2.3, 0.2, "the move played did better, by 2.30 ± 0.40"),
-        (1.0, 0.0, "A mistake: it cost 1.00 ± 0.00"),
+        (1.0, 0.0, "A mistake: it cost 1 card."),
     ],
 )
 def test_words_agree_with_their_figures(cost, error, said):
     game = position("KH | QH | JH | TH", waste="8H", stock="9H", up="KC KS KD 7H")
-    judged = page._judged(Decision(1, 0, 1, Gap(cost, error), alternatives=()), game)
+    judged = comment(Decision(1, 0, 1, Gap(cost, error)), game, Hindsight("unknown"))
     assert said in judged["verdict"]
-    assert ("better" in judged) == (cost > 0)

@@ -2,12 +2,13 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from canfield_agents import evaluate, play_games, read_games, review_games
+from canfield_agents import evaluate, play_games, read_games, review_games, write_games
 from canfield_agents.review import reviews
 from canfield_agents.review.judging import review_game
 from canfield_env import Rules
@@ -29,10 +30,10 @@ def test_agent_and_its_records_get_the_same_review_on_any_number_of_workers(canf
     review = review_games(read_games("a"), 32, max_nodes=10_000)
     assert review.summary == json.loads(direct.out)
     with open("b", newline="") as file:
-        rows = list(csv.DictReader(file))
+        rows, table = list(csv.DictReader(file)), review.table()
     assert rows == [
-        {key: str(cell) for key, cell in zip(review.table(), row, strict=True)}
-        for row in zip(*review.table().values(), strict=True)
+        {key: "" if cell is None else str(cell) for key, cell in zip(table, row, strict=True)}
+        for row in zip(*table.values(), strict=True)
     ]
     worst = max(rows, key=lambda row: float(row["cost"]))
     game = list(review.records[int(worst["game"]) - 1].positions())[int(worst["move"]) - 1]
@@ -92,6 +93,10 @@ def test_seeds_of_a_sweep_are_reviewed_one_by_one(canfield):
         ("greedy --html nowhere/page.html", "nowhere/page.html"),
         ("greedy --job a", "not a job's folder"),
         ("greedy --shuffles 1", "from 32 to"),
+        ("greedy --page-mb 9", "give --html FILE too"),
+        ("greedy --html b --page-games 1,x", "it must be an integer"),
+        ("greedy ppo --deals 2 --html b --page-games 5", "names game 5, but the review has only 4"),
+        ("--games a --html b --page-games 5", "names game 5, but the review has only 4"),
     ],
 )
 def test_bad_input_is_refused_before_any_work(canfield, arguments, cause):
@@ -167,12 +172,27 @@ def test_job_refuses_an_agent_that_has_changed_or_marks_it(canfield):
     assert "liker:Agent (changed during the job)" in canfield(*command, "--allow-changed").out
 
 
-def test_job_of_release_2_0_goes_on(tmp_path, reviewed):
-    job = shutil.copytree(DATA / "release-2.0" / "review-job", tmp_path / "job")
+@pytest.mark.parametrize(("release", "to_review"), [("2.0", [37, 1]), ("3.0", [1])])
+def test_stored_job_goes_on_and_keeps_only_todays_verdicts(tmp_path, reviewed, release, to_review):
+    job = shutil.copytree(DATA / f"release-{release}" / "review-job", tmp_path / "job")
     records = play_games("greedy", OPEN, [37, 1])
     first, _ = review_games(records, 32, max_nodes=10_000, job=job).summary["games"]
-    assert reviewed == [1]
+    assert reviewed == to_review
     assert (first["hindsight"]["winning_moves"], first["cost"]) == ([0, 10], 40)
+
+
+def test_moves_that_the_env_made_for_a_model_are_named_in_every_output(canfield):
+    record, _ = read_games(DATA / "release-3.0" / "unmasked-games.jsonl")
+    write_games("a", [record])
+    command = ("review", "a", *QUICK, "--job", "job")
+    assert re.search(r"illegal actions.*illegal choice.*by the env", canfield(*command).out, re.S)
+    report = json.loads(canfield(*command, "--json", "--csv", "b").out)
+    ((agent,), (game,)) = report["agents"], report["games"]
+    assert tuple(each["move"] for each in game["decisions"] if each["replaced"]) == record.replaced
+    kinds = {each["kind"]: each["decisions"] for each in agent["kinds"]}
+    assert agent["replaced_actions"] == kinds["illegal choice"] == 24
+    with open("b", newline="") as file:
+        assert sum(row["replaced"] == "True" for row in csv.DictReader(file)) == 24
 
 
 def test_trained_agent_is_reviewed_under_its_own_rules(canfield):

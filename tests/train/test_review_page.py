@@ -3,20 +3,22 @@
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from canfield_agents import Record, play_games, review_games, write_games
+from canfield_agents import Record, play_games, read_games, review_games, write_games
 from canfield_env import Deal, Outcome, Rules, card_name, split_piles
 from canfield_env.cards import with_sign
 from docs.make_review_png import QUIET
+from tests.helpers import DATA
 
 NAME = "</script><!--<script><img src=x onerror=\"document.title='ran'\"> $games & ♠"
 LONG_NAME = "runs/a_sweep_of_the_learning_rate_and_the_entropy/trial-017-seed-2/weights.npz"
 OPEN = Rules(visibility="all")
 UPRIGHT, SIDEWAYS, SMALL_SIDEWAYS, LAPTOP = (360, 740), (844, 390), (568, 320), (1280, 720)
 # The games of the page. In the first, move 69 gives away a win that two other moves keep.
-THROWN_AWAY, UNLUCKY, OPEN_LOSS, OPEN_MISTAKES = 1, 2, 3, 4
+THROWN_AWAY, UNLUCKY, OPEN_LOSS = 1, 2, 3
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*trained under other rules")]
 
 
@@ -164,7 +166,7 @@ def test_try_is_judged_by_the_rollouts_that_judge_the_moves(opened):
     ]
     assert pick(page, "waste to foundation: A♣") == "No: that is the move played."
     assert not shows_answer(page)
-    assert pick(page, "waste to column 0: A♣").startswith("Yes: that gains 34.00 ± 0.00 cards")
+    assert pick(page, "waste to column 0: A♣").startswith("Yes: that gains 34 cards")
     assert page.is_visible("#better")
     assert pick(page, "draw") == "Yes: that is the expert's move."
     press(page, "p")
@@ -172,18 +174,14 @@ def test_try_is_judged_by_the_rollouts_that_judge_the_moves(opened):
     assert feedback == {"No: that is the move", "No: that does worse ", "Yes: that is the exp"}
 
 
-def test_try_that_beats_the_move_played_but_is_a_mistake_too_is_neither_right_nor_wrong(opened):
-    page = opened(OPEN_MISTAKES)
+def test_wrong_try_hides_the_answer_even_if_luck_would_have_saved_it(opened):
+    page = opened(THROWN_AWAY, 55)
     page.click("#try")
-    assert re.match(r"Not quite: that gains 3\.00 .* gains 30\.00", pick(page, "draw"))
+    assert pick(page, "waste to column 1: A♦").endswith("could still have won, but only by luck.")
     assert not shows_answer(page)
 
 
 def test_summary_counts_the_mistakes_that_the_page_marks(opened, review):
-    games = review.summary["games"]
-    move = games[OPEN_LOSS - 1]["hindsight"]["losing_move"]
-    (losing,) = (each for each in games[OPEN_LOSS - 1]["decisions"] if each["move"] == move)
-    assert (losing["cost"], losing["mistake"]) == (0, True)  # the expert would have lost too
     for number, agent in enumerate(review.summary["agents"], start=1):
         page = opened(number)
         name = page.inner_text("#title").partition("played by ")[2]
@@ -248,6 +246,44 @@ def test_replies_are_whole_stay_text_and_are_marked_if_refused(opened, tmp_path)
     assert texts(page, "#replies pre") == ["(an empty reply)", "pass"]
 
 
+class NamesItsLastMove:
+    actions = "cards"
+
+    def reply(self, text):
+        return text.rpartition("Legal moves: ")[2].split("; ")[-1]
+
+
+def test_reply_stands_beside_the_move_that_it_names_and_its_draws_lead_there(opened, tmp_path):
+    (record,) = play_games(NamesItsLastMove(), deals=[4])
+    replies = tuple(each for each in record.replies if each[0] <= 37)
+    record = unfinished(4, record.actions[:37], replies=replies, foundation_cards=2)
+    reviewed(record).write_html(tmp_path / "a.html")
+    positions, page = list(record.positions()), opened(path=tmp_path / "a.html")
+    shown = page.evaluate("game.replies")
+    assert [each[0]["text"] for each in shown.values()] == [text for _, text in record.replies]
+    for move, (reply,) in shown.items():
+        named = positions[int(move) - 1].move_name(record.actions[int(move) - 1])
+        assert reply["text"] == named.replace("draw", "look")
+    asked_at, text = next(each for each in record.replies if str(each[0]) not in shown)
+    page = opened(1, asked_at, path=tmp_path / "a.html")
+    pick(page, "Read it")
+    assert texts(page, "#replies pre") == [text]
+    move, replies = (page.locator(part).bounding_box() for part in ("#move", "#replies"))
+    assert 0 <= replies["y"] - (move["y"] + move["height"]) < 20
+
+
+def test_move_that_the_env_made_for_a_model_says_so(opened, tmp_path):
+    stored, _ = read_games(DATA / "release-3.0" / "unmasked-games.jsonl")
+    reviewed(unfinished(0, stored.actions[:4], replaced=(3,))).write_html(tmp_path / "a.html")
+    page = opened(1, 3, path=tmp_path / "a.html")
+    assert (page.inner_text("#played"), page.is_visible("#replaced")) == (
+        "The env played: draw",
+        True,
+    )
+    press(page, "ArrowRight")
+    assert (page.inner_text("#played")[:7], page.is_visible("#replaced")) == ("Played:", False)
+
+
 def test_unseen_cards_stay_face_down_unless_asked_for(opened, review):
     page, game = opened(THROWN_AWAY, 20), list(review.records[0].positions())[19]
     piles = split_piles(game.observe())
@@ -275,6 +311,14 @@ def test_phone_shows_the_whole_board_of_a_link_and_cuts_no_name(opened, size):
     is_cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(e => e.innerText)"
     named = "#title, #agents, #filter, #games, #games small, #kinds h2, #controls"
     assert page.eval_on_selector_all(named, is_cut) == []
+
+
+@pytest.mark.parametrize("size", [(320, 568), UPRIGHT, SMALL_SIDEWAYS])
+def test_link_to_a_try_shows_the_board_with_the_question_on_a_small_phone(opened, size):
+    page = opened(THROWN_AWAY, "69&try=1", size)
+    for part in ("#board", "#played", "#feedback", "#options"):
+        box = page.locator(part).bounding_box()
+        assert 0 <= box["y"] <= size[1] - box["height"]
 
 
 def test_every_position_draws(opened):
@@ -309,18 +353,37 @@ def test_everything_works_by_keyboard_alone(opened):
 
 
 def test_page_without_room_for_all_keeps_the_costliest_and_says_so(opened, review, tmp_path):
-    wordy = {"replies": ((1, "x" * 1_200_000),)}
+    bulky = {"replies": ((1, "x" * 100),) * 3000}
     games = (
-        unfinished(3, **wordy),
-        unfinished(4, (0,), **wordy),
-        replace(review.records[0], **wordy),
+        unfinished(3, **bulky),
+        unfinished(4, (0,), **bulky),
+        replace(review.records[0], **bulky),
     )
     path = tmp_path / "a.html"
-    assert reviewed(*games).write_html(path) == 2
-    assert path.stat().st_size < 3_000_000
+    with pytest.warns(UserWarning, match="room for the 2 costliest of 3 games. Raise its limit"):
+        assert reviewed(*games).write_html(path, megabytes=1) == 2
+    assert path.stat().st_size < 1_000_000
     page = opened(3, 2, path=path)
     assert "the 2 costliest of 3 games" in page.inner_text("#kept")
     assert texts(page, "#games span")[0] == "3. Deal 19"
+
+
+def test_long_replies_give_way_to_games_until_those_are_chosen_or_get_room(opened, canfield):
+    long = "Hmm. " * 80_000 + "draw"
+    write_games("a", [unfinished(deal, (0,), replies=((1, long),)) for deal in (3, 4, 6)])
+    path = Path("b.html")
+    command = ("review", "a", "--shuffles", 32, "--max-nodes", 9, "--html", path, "--page-mb", 1)
+
+    def are_whole():
+        replies = opened(path=path.resolve()).evaluate("games.map(each => each.replies[1][0].text)")
+        assert all(text.endswith("Hmm. draw") for text in replies)
+        return [text == long for text in replies]
+
+    assert "shows only the ends of 1 of the replies" in canfield(*command).err
+    assert (are_whole(), path.stat().st_size < 1_000_000) == ([True, True, False], True)
+    assert (canfield(*command, "--page-mb", 2).err, are_whole()) == ("", [True] * 3)
+    assert (canfield(*command, "--page-games", "1,3").err, are_whole()) == ("", [True] * 2)
+    assert sorted(texts(opened(path=path.resolve()), "#games span")) == ["1. Deal 3", "3. Deal 6"]
 
 
 def test_command_writes_a_page_even_for_a_game_without_moves(opened, canfield, tmp_path):

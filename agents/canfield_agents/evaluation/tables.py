@@ -3,7 +3,6 @@
 import csv
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -44,17 +43,32 @@ def label_of(summary: Summary) -> str:
 
 def plus_minus(summary: Summary, key: str, form: str) -> str:
     """A mean with its interval."""
-    mean, interval = summary[key], summary[f"{key}_ci"]
+    return mean_column([summary], key, form)[0]
+
+
+def mean_column(summaries: Sequence[Summary], key: str, form: str) -> list[str]:
+    """Each one's mean with its interval. If one is lopsided, all are shown by their ends."""
+    means = [(each.get(key), each.get(f"{key}_ci")) for each in summaries]
+    by_ends = any(
+        abs((ends[1] - mean) - (mean - ends[0])) > _LOPSIDED * (ends[1] - ends[0]) / 2
+        for mean, ends in means
+        if mean is not None and ends is not None
+    )
+    return [_with_interval(mean, interval, form, by_ends) for mean, interval in means]
+
+
+def _with_interval(
+    mean: float | None, interval: Sequence[float] | None, form: str, by_ends: bool
+) -> str:
     if mean is None:
         return "-"
     form = form.replace(".", "z.")  # no -0.00
     if interval is None:
         return f"{mean:{form}}"
     low, high = interval
-    spread = (high - low) / 2
-    if abs((high - mean) - (mean - low)) <= _LOPSIDED * spread:
-        return f"{mean:{form}} ±{spread:{form.lstrip('+')}}"
-    return f"{mean:{form}} ({low:{form}} to {high:{form}})"
+    if by_ends:
+        return f"{mean:{form}} ({low:{form}} to {high:{form}})"
+    return f"{mean:{form}} ±{(high - low) / 2:{form.lstrip('+')}}"
 
 
 def share(rate: float | None, interval: Sequence[float]) -> str:
@@ -85,10 +99,9 @@ _TALK = (
     *("calls", "illegal_moves", "unreadable", "cut_off", "forfeits"),
     *("prompt_tokens", "reply_tokens"),
 )
-# What writes the cell for each key of a summary. Any other key is a count or a share.
+_COLUMN_FORMATS = _MEAN_FORMATS | {"mean_cost": ".2f"}
+# What writes the cell for a key that is no mean. Any other key is a count or a share.
 _CELLS: dict[str, Callable[[Summary, str], str]] = {
-    **{key: partial(plus_minus, form=form) for key, form in _MEAN_FORMATS.items()},
-    "mean_cost": partial(plus_minus, form=".2f"),
     "seeds": _wins_by_seed,
     "seconds": _milliseconds,
 }
@@ -110,8 +123,11 @@ def _heading(key: str) -> str:
     return _HEADINGS.get(key, key.replace("_", " "))
 
 
-def _cell(summary: Summary, key: str) -> str:
-    return _CELLS.get(key, _count_or_share)(summary, key) if key in summary else "-"
+def _column(summaries: Sequence[Summary], key: str) -> list[str]:
+    if key in _COLUMN_FORMATS:
+        return mean_column(summaries, key, _COLUMN_FORMATS[key])
+    cell = _CELLS.get(key, _count_or_share)
+    return [cell(each, key) if key in each else "-" for each in summaries]
 
 
 def score_table(summaries: Sequence[Summary], keys: Sequence[str], first: str = "agent") -> Table:
@@ -123,10 +139,10 @@ def score_table(summaries: Sequence[Summary], keys: Sequence[str], first: str = 
     if "win_rate" in shown or "solved" in shown:
         acting = [each for each in summaries if "calls" not in each]  # the others have a table
         shown += [key for key in _FAULTS if any(each.get(key) for each in acting)]
-    rows: list[Sequence[str]] = [
-        (label_of(each), *(_cell(each, key) for key in shown)) for each in summaries
-    ]
-    return (first, *map(_heading, shown)), rows
+    columns = [_column(summaries, key) for key in shown]
+    return (first, *map(_heading, shown)), list(
+        zip(map(label_of, summaries), *columns, strict=True)
+    )
 
 
 def difference_table(
@@ -136,10 +152,9 @@ def difference_table(
     pairs = list(differences)
     formats = {"win_rate": ".2%"} | _MEAN_FORMATS
     shown = [key for key in keys if all(key in gap for _, gap in pairs)]
-    rows: list[Sequence[str]] = [
-        (name, *(plus_minus(gap, key, f"+{formats[key]}") for key in shown)) for name, gap in pairs
-    ]
-    return (first, *map(_heading, shown)), rows
+    names, gaps = [name for name, _ in pairs], [gap for _, gap in pairs]
+    columns = [mean_column(gaps, key, f"+{formats[key]}") for key in shown]
+    return (first, *map(_heading, shown)), list(zip(names, *columns, strict=True))
 
 
 def verdict(ours: str, theirs: str, difference: Summary) -> str:

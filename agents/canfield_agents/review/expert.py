@@ -1,7 +1,7 @@
 """The fair expert: which move it would make, and how many cards another move gives away.
 
 The planner's values propose moves, and rollouts on shuffles of the unseen cards decide. It is
-given only `piles` observations, so nothing here can depend on a card that the player had not seen.
+given only `piles` observations, so no judgement can depend on a card that the player had not seen.
 """
 
 import math
@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from canfield_agents.players.planner.agent import shipped_planner
+from canfield_agents.players.planner.agent import PlannerAgent, shipped_planner
 from canfield_agents.players.planner.weights import shipped_weights
-from canfield_env import Games, Rules
-from canfield_env.actions import MOVES
+from canfield_env import Game, Games, Rules, solve
+from canfield_env.constants import DECK
 from canfield_env.piles import count_unseen
 from canfield_env.rules import is_same_game
+from canfield_env.solver import Verdict
 from canfield_env.support import Array
 
 DEFAULT_SHUFFLES = 192
@@ -30,6 +31,8 @@ _LEAD = 0.5  # cards by which the planner must prefer a rival
 # The planner's nodes in a rollout, for up to so many unseen cards. With few left, the shuffles are
 # so alike that a weak player's slips would not average out; and the rollouts are short.
 _ROLLOUT_NODES = {4: 512, 12: 64, 52: 16}
+_SOLVER_NODES = 10_000  # for the end of a rollout
+DEDUCIBLE = 1  # the last unseen card is known too
 MISTAKE_CARDS = 1.0
 MISTAKE_ERRORS = 2.0
 
@@ -52,6 +55,8 @@ class Gap:
         return self.cards >= max(MISTAKE_CARDS, MISTAKE_ERRORS * self.standard_error)
 
     def __str__(self) -> str:
+        if not self.standard_error:
+            return f"{abs(self.cards):.0f}"
         return f"{abs(self.cards):.2f} ± {MISTAKE_ERRORS * self.standard_error:.2f}"
 
 
@@ -66,13 +71,14 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Decision:
-    """A move that was not forced, as the expert judged it.
+    """A move that was not forced, as it was judged.
 
     Attributes:
         move: its number, from 1.
         cost: what the expert's move gains on it.
-        alternatives: every other legal move, if that cost is clear.
-        winning_moves: if it lost a game in which nothing was hidden, those that would have won.
+        alternatives: every other legal move, at least if it is a mistake.
+        verdicts: the solver's, on the game after some legal moves; at a mistake, after each.
+        is_known: whether the player knew every card. If not, the verdicts are only hindsight.
     """
 
     move: int
@@ -80,17 +86,25 @@ class Decision:
     expert_action: int
     cost: Gap
     alternatives: tuple[Alternative, ...] = ()
-    winning_moves: tuple[int, ...] = ()
+    verdicts: tuple[tuple[int, Verdict], ...] = ()
+    is_known: bool = False
 
     @property
-    def kind(self) -> str:
-        """Of the move played, such as `"waste to column"`."""
-        return MOVES[self.action].kind
+    def verdict(self) -> Verdict | None:
+        """On the game after the move played, if the player knew every card."""
+        return dict(self.verdicts)[self.action] if self.is_known else None
 
     @property
     def is_mistake(self) -> bool:
-        """Whether its cost is clear, or it is proved to have given away a win."""
-        return self.cost.is_clear or bool(self.winning_moves)
+        """Whether its cost is clear. With every card known, a move that may yet win is none."""
+        return self.cost.is_clear and self.verdict in (None, "unwinnable")
+
+    @property
+    def winning_moves(self) -> tuple[int, ...]:
+        """Those that were proved to win, if the player knew every card and gave the win away."""
+        if self.verdict != "unwinnable":
+            return ()
+        return tuple(action for action, verdict in self.verdicts if verdict == "winnable")
 
     @property
     def better_moves(self) -> tuple[int, ...]:
@@ -104,6 +118,7 @@ class Decision:
             "cost": self.cost.cards,
             "standard_error": self.cost.standard_error,
             "mistake": self.is_mistake,
+            "verdict": self.verdict,
         }
 
 
@@ -145,6 +160,14 @@ class Expert:
         )
         return Decision(move, played, best, cost, alternatives)
 
+    def play_out(self, positions: Sequence[Game]) -> list[int]:
+        """The foundation cards with which the planner ends each of these games."""
+        if not positions:
+            return []
+        games = Games.from_games(positions)
+        _play_to_the_end(games, self._planner)
+        return list(games.foundation_cards.tolist())
+
     def _choose(self, piles: Array, values: Array, played: int, rng: np.random.Generator) -> int:
         ranked = np.argsort(-values, kind="stable")[:_RIVALS].tolist()
         moves = [played, *(each for each in ranked if values[each] > values[played] + _LEAD)]
@@ -168,10 +191,11 @@ class Expert:
             games[index * size : (index + 1) * size] = self._play_alike(shuffled, move)
         unseen = count_unseen(shuffled[0].observe())
         planner = next(each for most, each in self._rollout_planners.items() if unseen <= most)
-        planner.reset(np.zeros(len(games), np.int64))
-        while not games.is_over.all():
-            games.play(planner.act(games.observe(), games.masks()))
-        return games.foundation_cards.reshape(len(moves), size)[:, repeats]
+        known, cards = _play_to_the_end(games, planner), games.foundation_cards.copy()
+        for row, game in known.items():  # where the planner's slip is no fault of the move
+            if cards[row] < DECK and solve(game, max_nodes=_SOLVER_NODES).verdict == "winnable":
+                cards[row] = DECK
+        return cards.reshape(len(moves), size)[:, repeats]
 
     def _play_alike(self, shuffled: Games, move: int) -> Games:
         """Make a move in copies of the games, and play on until a new card tells them apart.
@@ -186,6 +210,19 @@ class Expert:
             if games.is_over.any() or (seen != seen[0]).any():
                 return games
             move = int(self._planner.act(seen[:1], games[:1].masks())[0])
+
+
+def _play_to_the_end(games: Games, planner: PlannerAgent) -> dict[int, Game]:
+    """Gives the first position in which the planner knew every card, for the rows that had one."""
+    known: dict[int, Game] = {}
+    is_waiting = np.ones(len(games), np.bool_)
+    planner.reset(np.zeros(len(games), np.int64))
+    while not games.is_over.all():
+        seen = games.observe()
+        for row in np.flatnonzero(is_waiting & (count_unseen(seen) <= DEDUCIBLE)).tolist():
+            known[row], is_waiting[row] = games[row], False
+        games.play(planner.act(seen, games.masks()))
+    return known
 
 
 def caveat(rules: Rules) -> str | None:

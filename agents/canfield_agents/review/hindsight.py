@@ -1,9 +1,9 @@
 """What the solver, which sees every card, says of a game: could it be won, and until when?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from canfield_env import Game, Outcome, solve, solve_moves
+from canfield_env import Game, Outcome, solve
 from canfield_env.solver import Verdict
 
 _MOST_UNKNOWNS = 3  # each takes the solver's whole budget
@@ -17,19 +17,23 @@ class Hindsight:
         verdict: on the deal.
         winnable_until: the last position that is known to be winnable.
         lost_from: the first position that is known not to be.
-        winning_moves: where nothing is hidden, those proved to win in place of the losing one.
     """
 
     verdict: Verdict
     winnable_until: int | None = None
     lost_from: int | None = None
-    winning_moves: tuple[int, ...] = ()
 
     @property
     def losing_move(self) -> int | None:
         """The move that turned a winnable game into a lost one, if that is known."""
         is_known = self.winnable_until is not None and self.winnable_until + 1 == self.lost_from
         return self.lost_from if is_known else None
+
+    def verdict_at(self, position: int) -> Verdict:
+        if self.winnable_until is not None and position <= self.winnable_until:
+            return "winnable"
+        is_lost = self.lost_from is not None and position >= self.lost_from
+        return "unwinnable" if is_lost else "unknown"
 
 
 def look_back(positions: Sequence[Game], max_nodes: int) -> Hindsight:
@@ -57,11 +61,3 @@ def look_back(positions: Sequence[Game], max_nodes: int) -> Hindsight:
     while winnable < end and not is_choice[winnable]:
         winnable += 1
     return Hindsight("winnable", winnable, lost)
-
-
-def with_winning_moves(seen: Hindsight, positions: Sequence[Game], max_nodes: int) -> Hindsight:
-    """Only where nothing is hidden could the player have known them."""
-    if seen.losing_move is None or positions[0].rules.visibility != "all":
-        return seen
-    verdicts = solve_moves(positions[seen.losing_move - 1], max_nodes)
-    return replace(seen, winning_moves=tuple(a for a in verdicts if verdicts[a] == "winnable"))

@@ -8,11 +8,14 @@ import numpy as np
 
 from canfield_agents.evaluation.luck import luck_of
 from canfield_agents.evaluation.records import Record
+from canfield_agents.review.endgame import judge_endgame
 from canfield_agents.review.expert import Decision, Expert
-from canfield_agents.review.hindsight import Hindsight, look_back, with_winning_moves
-from canfield_env import Outcome
+from canfield_agents.review.hindsight import Hindsight, look_back
+from canfield_env import Outcome, solve_moves
+from canfield_env.actions import MOVES
 
 RESULTS = ("won", "unwinnable", "thrown_away", "unlucky", "unknown", "unfinished", "forfeit")
+REPLACED = "illegal choice"  # the kind of a move that the env made in place of one
 _BY_OUTCOME = {Outcome.WON: "won", Outcome.PLAYING: "unfinished", Outcome.FORFEIT: "forfeit"}
 _expert = functools.lru_cache(maxsize=8)(Expert)
 
@@ -22,7 +25,7 @@ class GameReview:
     """One game, judged.
 
     Attributes:
-        expected_cards: the planner's estimate of the final score, at the deal and after each move.
+        expected_cards: the final score to expect from good play, at the deal and after each move.
         luck: of the cards that turned up, in foundation cards.
     """
 
@@ -41,18 +44,32 @@ class GameReview:
     def mistakes(self) -> list[Decision]:
         return [each for each in self.decisions if each.is_mistake]
 
+    def kind_of(self, decision: Decision) -> str:
+        """Of the move played, such as `"waste to column"`."""
+        return REPLACED if decision.move in self.record.replaced else MOVES[decision.action].kind
+
+    @property
+    def _last_chance(self) -> Decision | None:
+        """The decision at the last position that is known to be winnable."""
+        until = self.hindsight.winnable_until
+        return next((each for each in self.decisions if each.move - 1 == until), None)
+
+    @property
+    def _knew_a_win(self) -> bool:
+        return self._last_chance is not None and self._last_chance.is_known
+
     @property
     def result(self) -> str:
         """One of RESULTS. A game is thrown away by a mistake made while it could still be won.
 
-        Where nothing is hidden there is no luck, so any losing move is such a mistake.
+        Once every card is known there is no luck, so any losing move is such a mistake.
         """
         if self.record.outcome in _BY_OUTCOME:
             return _BY_OUTCOME[self.record.outcome]
         winnable_until, lost_from = self.hindsight.winnable_until, self.hindsight.lost_from
         if winnable_until is None or lost_from is None:
             return self.hindsight.verdict
-        if self.record.rules.visibility == "all":
+        if self._knew_a_win:
             return "thrown_away"
         if not self.mistakes or self.mistakes[0].move > lost_from:
             return "unlucky"
@@ -70,7 +87,8 @@ class GameReview:
             return "Unwinnable: no play could have won this deal."
         until = seen.winnable_until or 0
         if seen.lost_from is None and until == len(self.record.actions):
-            return "The game could still be won when it was left."
+            how = "forfeit" if self.result == "forfeit" else "left"
+            return f"The game could still be won when it was {how}."
         if seen.lost_from is None:
             return f"The game could still be won after {until} moves. The solver can tell no more."
         loss = f"The deal was winnable until move {seen.losing_move} lost it."
@@ -83,8 +101,8 @@ class GameReview:
             return f"Unlucky. {loss} Up to there the player made no mistake, by what it could know."
         if self.result != "thrown_away":
             return loss
-        if self.record.rules.visibility == "all":
-            return f"Thrown away. {loss} Nothing was hidden, so that is proved to be a mistake."
+        if self._knew_a_win:
+            return f"Thrown away. {loss} Every card was known, so that is proved to be a mistake."
         first = self.mistakes[0].move
         return f"Thrown away. Move {first} was a mistake while the game could still be won. {loss}"
 
@@ -106,27 +124,33 @@ class GameReview:
                 "winnable_until": seen.winnable_until,
                 "lost_from": seen.lost_from,
                 "losing_move": seen.losing_move,
-                "winning_moves": list(seen.winning_moves),
+                "winning_moves": [move for each in self.decisions for move in each.winning_moves],
             },
             "expected_cards": [round(cards, 2) for cards in self.expected_cards],
-            "decisions": [each.to_dict() for each in self.decisions],
+            "decisions": [self.entry_of(each) for each in self.decisions],
         }
+
+    def entry_of(self, decision: Decision) -> dict[str, Any]:
+        return decision.to_dict() | {"replaced": decision.move in self.record.replaced}
 
 
 def review_game(record: Record, shuffles: int, max_nodes: int) -> GameReview:
     expert, positions = _expert(record.rules, shuffles), list(record.positions())
-    seen = with_winning_moves(look_back(positions, max_nodes), positions, max_nodes)
-    piles = np.array([game.observe() for game in positions])
-    values = expert.values(piles)
-    decisions = []
-    for at, action in enumerate(record.actions):
-        if len(positions[at].legal_moves()) > 1:
-            decision = expert.judge(piles[at], values[at], action, move=at + 1)
-            if decision.move == seen.losing_move:
-                decision = replace(decision, winning_moves=seen.winning_moves)
+    endgame = judge_endgame(record, positions, look_back(positions, max_nodes), expert, max_nodes)
+    decisions, expected = [], []
+    for at, game in enumerate(positions[: len(positions) - len(endgame.cards)]):
+        piles = game.observe()
+        (values,) = expert.values(piles[None])
+        expected.append(float(game.foundation_cards if game.is_over else np.nanmax(values)))
+        if at < len(record.actions) and len(game.legal_moves()) > 1:
+            decision = expert.judge(piles, values, record.actions[at], move=at + 1)
+            if decision.is_mistake and endgame.hindsight.verdict_at(at) != "unwinnable":
+                decision = replace(decision, verdicts=tuple(solve_moves(game, max_nodes).items()))
             decisions.append(decision)
-    expected = tuple(
-        float(game.foundation_cards if game.is_over else np.nanmax(row))
-        for game, row in zip(positions, values, strict=True)
+    return GameReview(
+        record,
+        decisions=(*decisions, *endgame.decisions),
+        expected_cards=(*expected, *endgame.cards),
+        hindsight=endgame.hindsight,
+        luck=luck_of(record),
     )
-    return GameReview(record, tuple(decisions), expected, seen, luck_of(record))

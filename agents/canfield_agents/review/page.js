@@ -64,7 +64,8 @@ function showSummary() {
   byId("filter").hidden = overview.agents.length < 2;
   if (games.length < overview.total) {
     const [kept, total] = [games.length, overview.total].map((n) => n.toLocaleString("en"));
-    say("kept", `This page holds the ${kept} costliest of ${total} games. The summary covers all.`);
+    const which = games.length < overview.wanted && overview.wanted === overview.total ? `the ${kept} costliest` : kept;
+    say("kept", `This page holds ${which} of ${total} games. The summary covers all.`);
   }
 }
 
@@ -125,15 +126,16 @@ function chooseNeighbour(offset) {
   if (neighbour) chooseGame(neighbour);
 }
 
-// The game's title comes along, if the screen has room for both.
+// The game's title comes along, if the screen has room for it. A try's question always does.
 function scrollToBoard() {
   const isInView = (id) => {
     const { top, bottom } = byId(id).getBoundingClientRect();
     return top >= 0 && bottom <= innerHeight;
   };
-  if (isInView("board") && isInView("controls")) return;
+  const parts = isTrying ? ["board", "controls", "feedback", "options"] : ["verdict", "board", "controls"]; // the last one wins
+  if (parts.every(isInView)) return;
   byId("viewer").scrollIntoView();
-  byId("board").scrollIntoView({ block: "nearest" });
+  for (const id of parts) byId(id).scrollIntoView({ block: "nearest" });
 }
 
 // One position
@@ -157,7 +159,9 @@ function showMove() {
   say("step", at < end ? `Move ${at + 1} of ${end}` : "The end");
   say("pass", `Pass ${parseInt(piles.pass)}${game.passes ? ` of ${game.passes}` : ""}.`);
   say("stall", piles.pass.endsWith("!") ? overview.lastPass : "");
-  say("played", at < end ? `Played: ${game.moves[at][0]}` : "");
+  const isReplaced = game.replaced.includes(at + 1);
+  say("played", at < end ? `${isReplaced ? "The env played" : "Played"}: ${game.moves[at][0]}` : "");
+  say("replaced", isReplaced ? "The player's own choice was illegal." : "");
   say("better", judged?.better ? `${isMistake ? "Better" : "Expert"}: ${judged.better[0]}` : "");
   say("verdict", verdictText(judged));
   say("loss", judged?.loss ?? "");
@@ -178,11 +182,20 @@ function showControls() {
 
 function showReplies() {
   const [box, replies] = [emptied("replies"), game.replies[at + 1] ?? []];
-  replies.forEach(({ text, refused }, index) => {
+  const named = game.leads[at + 1];
+  if (named) {
+    const line = add(box, "p", {}, `This draw is on the way to move ${named}, which the reply names. `);
+    add(line, "button", { class: "link" }, "Read it").onclick = () => {
+      jump(named - 1);
+      byId("replies").querySelector("pre").focus({ preventScroll: true });
+    };
+  }
+  replies.forEach(({ text, refused, cut }, index) => {
     const name = replies.length > 1 ? `Reply ${index + 1} of ${replies.length}` : "The reply";
     const title = refused ? `${name} was refused, and made no move` : `${name} made this move`;
     add(box, "h3", { class: refused ? "refused" : "" }, title);
-    add(box, "pre", { tabindex: 0 }, text || "(an empty reply)");
+    add(box, "pre", { tabindex: 0 }, cut ? `…${text}` : text || "(an empty reply)");
+    if (cut) add(box, "small", {}, `Its first ${cut.toLocaleString("en")} characters had no room: see --page-mb and --page-games.`);
   });
 }
 

@@ -6,34 +6,59 @@ The script knows no rules: it is given every position, and every move in words.
 import collections
 import json
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
 from canfield_agents.evaluation.records import Record, deal_title
 from canfield_agents.review import summaries
-from canfield_agents.review.expert import (
-    MISTAKE_CARDS,
-    MISTAKE_ERRORS,
-    Alternative,
-    Decision,
-    Gap,
-    caveat,
-)
+from canfield_agents.review.comments import comment
+from canfield_agents.review.expert import Decision, caveat
 from canfield_agents.review.hindsight import Hindsight
 from canfield_agents.review.judging import GameReview
 from canfield_env import Game, Outcome, Rules, split_piles
 from canfield_env.cards import NAMES, UNSEEN_NAME, card_name
+from canfield_env.constants import DRAW
 from canfield_env.render.scene import Scene
+from canfield_env.text.replies import read_card_reply
 from canfield_env.text.saying import LAST_PASS, describe_result, is_last_pass, say_move
 
-MAX_BYTES = 3_000_000
+DEFAULT_MEGABYTES, MOST_MEGABYTES = 3, 500  # a browser's script holds no longer text
 _LETTERS = dict(zip(NAMES, string.ascii_letters, strict=True))  # a card takes one byte
+_REPLY_END = 60  # characters that stay of a reply without room. The move stands at the end.
 
 
-def make_page(reviews: Sequence[GameReview], shuffles: int, is_cut_short: bool) -> tuple[str, int]:
-    """The page with as many of the costliest games as fit, but at least one; and their number."""
-    numbered, agents = summaries.distinct_games(reviews), summaries.summarise(reviews)
+@dataclass(frozen=True)
+class Page:
+    """The HTML, how many of the wanted games are on it, and how many replies are shortened."""
+
+    html: str
+    games: int
+    shortened: int
+
+
+@dataclass(frozen=True)
+class _LongReply:
+    """One that is `shown` by its end, until room is found for the `whole`."""
+
+    shown: dict[str, Any]
+    whole: dict[str, Any]
+    is_at_mistake: bool
+
+
+def make_page(
+    reviews: Sequence[GameReview],
+    wanted: Mapping[int, GameReview],
+    shuffles: int,
+    is_cut_short: bool,
+    megabytes: int,
+) -> Page:
+    """A summary of all reviews, with the costliest of the `wanted` games that fit; at least one.
+
+    Long replies get only the room that the games leave.
+    """
+    agents = summaries.summarise(reviews)
     players = [(agent["name"], Rules.from_dict(agent["rules"])) for agent in agents]
     notes = [caveat(rules) for _, rules in players]
     if is_cut_short:
@@ -41,7 +66,8 @@ def make_page(reviews: Sequence[GameReview], shuffles: int, is_cut_short: bool) 
     overview = {
         "heading": f"{summaries.heading(reviews)} Each cost is from {shuffles:,} shuffles.",
         "notes": list(dict.fromkeys(filter(None, notes))),
-        "total": len(numbered),
+        "total": len(summaries.distinct_games(reviews)),
+        "wanted": len(wanted),
         "cards": {letter: name for name, letter in _LETTERS.items()},
         "lastPass": LAST_PASS,
         "table": summaries.agent_table(agents),
@@ -56,16 +82,47 @@ def make_page(reviews: Sequence[GameReview], shuffles: int, is_cut_short: bool) 
         "script": _asset("drawing.js") + _asset("page.js"),
     }
     template = string.Template(_asset("page.html"))
-    room = MAX_BYTES - len(template.substitute(parts, games="[]").encode())
-    games: list[str] = []
-    for number, review in sorted(numbered.items(), key=lambda each: -each[1].cost):
+    room = megabytes * 1_000_000 - len(template.substitute(parts, games="[]").encode())
+    games: list[dict[str, Any]] = []
+    long_replies: list[_LongReply] = []
+    for number, review in sorted(wanted.items(), key=lambda each: -each[1].cost):
         agent = players.index((review.record.agent, review.record.rules))
-        game = _json(_game(review) | {"number": number, "agent": agent})
-        room -= len(game) + len(",")
-        if room < 0 and games:
+        game = _game(review) | {"number": number, "agent": agent}
+        shortened = _shorten_replies(game)
+        size = len(_json(game)) + len(",")
+        if size > room and games:
             break
+        room -= size
         games.append(game)
-    return template.substitute(parts, games=f"[{','.join(games)}]"), len(games)
+        long_replies += shortened
+    left_short = _restore_replies(long_replies, room)
+    return Page(template.substitute(parts, games=_json(games)), len(games), left_short)
+
+
+def _shorten_replies(game: dict[str, Any]) -> list[_LongReply]:
+    shortened = []
+    for move, replies in game["replies"].items():
+        asked_at = min([move, *(draw for draw, to in game["leads"].items() if to == move)])
+        comments = (game["judged"].get(each, {}) for each in range(asked_at, move + 1))
+        is_at_mistake = any("options" in each for each in comments)
+        for reply in replies:
+            if (cut := len(reply["text"]) - _REPLY_END) > _REPLY_END:
+                shortened.append(_LongReply(reply, reply.copy(), is_at_mistake))
+                reply.update(text=reply["text"][cut:], cut=cut)
+    return shortened
+
+
+def _restore_replies(replies: Sequence[_LongReply], room: int) -> int:
+    """Make whole those that fit, the ones at mistakes first. Gives how many stay short."""
+    left_short = 0
+    for reply in sorted(replies, key=lambda each: not each.is_at_mistake):
+        if (growth := len(_json(reply.whole)) - len(_json(reply.shown))) <= room:
+            room -= growth
+            reply.shown.clear()
+            reply.shown.update(reply.whole)
+        else:
+            left_short += 1
+    return left_short
 
 
 def _asset(name: str) -> str:
@@ -94,93 +151,51 @@ def _game(review: GameReview) -> dict[str, Any]:
         "seen": _first_seen(positions),
         "moves": [_move(*step) for step in zip(positions, record.actions, strict=False)],
         "judged": {
-            each.move: _judged(each, positions[each.move - 1]) | _loss(each, review.hindsight)
+            each.move: _judged(each, positions[each.move - 1], review.hindsight)
             for each in review.decisions
         },
-        "replies": _replies(record),
+        "replaced": list(map(int, record.replaced)),
+        **_replies(record, positions),
         "expected": [round(cards, 1) for cards in review.expected_cards],
     }
 
 
-def _replies(record: Record) -> dict[int, list[dict[str, Any]]]:
-    """Each move's replies. A move is asked for again only after a reply that was refused."""
-    replies = collections.defaultdict(list)
+def _replies(record: Record, positions: Sequence[Game]) -> dict[str, Any]:
+    """The `replies` by the move that they led to; and for a draw on the way, where it `leads`.
+
+    A move is asked for again only after a reply that was refused.
+    """
+    asked = collections.defaultdict(list)
     for move, text in record.replies:
-        replies[move].append({"text": text, "refused": True})
-    for move, given in replies.items():
+        asked[move].append({"text": text, "refused": True})
+    replies, leads = {}, {}
+    for move, given in asked.items():
         given[-1]["refused"] = move > len(record.actions)  # as when the game was forfeit
-    return replies
+        named = _named_move(record, positions, move, str(given[-1]["text"]))
+        named = move if named in asked else named
+        replies[named] = given
+        leads |= dict.fromkeys(range(move, named), named)
+    return {"replies": replies, "leads": leads}
 
 
-def _judged(decision: Decision, game: Game) -> dict[str, Any]:
-    """A move that was not forced. A mistake has `options`: each legal move, and what it earns."""
-    better = decision.better_moves[0]
-    if better == decision.action:
-        return {}
-    judged: dict[str, Any] = {"verdict": _verdict(decision.cost, say_move(game, better).caption)}
-    if decision.winning_moves:
-        named = " or ".join(say_move(game, each).caption for each in decision.winning_moves)
-        judged["verdict"] = f"A mistake: it is proved that {named} would have won."
-    if decision.is_mistake or round(decision.cost.cards, 2) > 0:
-        judged["better"] = _move(game, better)
-    if decision.is_mistake:
-        judged["options"] = [_option(decision, game, each) for each in game.legal_moves()]
+def _named_move(record: Record, positions: Sequence[Game], asked_at: int, reply: str) -> int:
+    """With card actions, a reply may name a move that comes only after some draws."""
+    for move, action in enumerate(record.actions[asked_at - 1 :], start=asked_at):
+        if action != DRAW:
+            game = positions[move - 1]
+            try:
+                read_card_reply(game, reply, {action: say_move(game, action)})
+            except ValueError:  # it only drew, or looked
+                break
+            return move
+    return asked_at
+
+
+def _judged(decision: Decision, game: Game, seen: Hindsight) -> dict[str, Any]:
+    judged = comment(decision, game, seen)
+    if round(decision.cost.cards, 2) > 0:
+        judged["better"] = _move(game, decision.expert_action)
     return judged
-
-
-def _verdict(cost: Gap, other: str) -> str:
-    """On a move in place of which the expert tried the `other`. The words fit the rounded cost."""
-    cards, noise = round(cost.cards, 2), round(MISTAKE_ERRORS * cost.standard_error, 2)
-    if cost.is_clear:
-        return f"A mistake: it cost {cost} cards."
-    if cards == 0:
-        return f"The expert tried {other}, which did just as well."
-    if cards < 0:
-        return (
-            f"The expert tried {other}, but the move played did better, by {cost} cards. "
-            "That counts as a cost below zero."
-        )
-    if cards <= noise:
-        return f"It cost {cost} cards, which may be noise."
-    amount = "just under one card" if cards >= MISTAKE_CARDS else f"{cost} cards"
-    return f"It cost {amount}: worse, but a mistake costs at least one."
-
-
-def _loss(decision: Decision, seen: Hindsight) -> dict[str, str]:
-    if decision.move == seen.losing_move:
-        return {"loss": "This move lost the game, which could be won until here."}
-    if seen.winnable_until is None or seen.lost_from is None:
-        return {}
-    if seen.winnable_until < decision.move <= seen.lost_from:
-        return {"loss": "This may be the move that lost the game. The solver could not tell."}
-    return {}
-
-
-def _option(mistake: Decision, game: Game, action: int) -> dict[str, str]:
-    """A move that the reader may try in place of a mistake."""
-    if action in mistake.winning_moves:
-        grade, feedback = "right", "Yes: that is proved to keep the win."
-    elif action == mistake.action:
-        grade, feedback = "wrong", "No: that is the move played."
-    elif mistake.winning_moves:
-        grade, feedback = "wrong", "No: the solver finds no win after that."
-    elif action == mistake.expert_action:
-        grade, feedback = "right", "Yes: that is the expert's move."
-    else:
-        grade, feedback = _graded(next(e for e in mistake.alternatives if e.action == action))
-    return {"name": say_move(game, action).caption, "grade": grade, "feedback": feedback}
-
-
-def _graded(tried: Alternative) -> tuple[str, str]:
-    """It is right if it is no mistake, and nearer to the expert's move than to the one played."""
-    if round(tried.gain.cards, 2) == 0:
-        return "wrong", "No: that does no better than the move played."
-    if tried.gain.cards < 0:
-        return "wrong", f"No: that does worse than the move played, by {tried.gain} cards."
-    gained = f"that gains {tried.gain} cards on the move played"
-    if tried.shortfall.is_clear or tried.shortfall.cards > tried.gain.cards:
-        return "partly", f"Not quite: {gained}, but another move gains {tried.shortfall} more."
-    return "right", f"Yes: {gained}."
 
 
 def _position(game: Game) -> str:

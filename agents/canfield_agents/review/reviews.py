@@ -24,7 +24,7 @@ from canfield_agents.review.expert import (
 )
 from canfield_agents.review.hindsight import Hindsight
 from canfield_agents.review.judging import GameReview, review_game
-from canfield_agents.review.page import make_page
+from canfield_agents.review.page import DEFAULT_MEGABYTES, MOST_MEGABYTES, make_page
 from canfield_env.solver import DEFAULT_NODES, check_nodes
 from canfield_env.support import checks, progress
 from canfield_env.support.files import atomic
@@ -32,8 +32,9 @@ from canfield_env.support.files import atomic
 _COLUMNS = (
     *("game", "agent", "deal", "move", "action", "played", "kind"),
     *("expert_action", "expert_move", "cost", "standard_error", "mistake", "lost_the_game"),
-    "winning_moves",
+    *("winning_moves", "verdict", "replaced"),
 )
+_METHOD = 2  # raise it when verdicts change, and a job reviews again what it had kept
 
 
 @dataclass(repr=False)
@@ -78,14 +79,48 @@ class Review:
         with atomic(path, "w") as file:
             write_csv(file, [self.table()])
 
-    def write_html(self, path: PathLike, overwrite: bool = False) -> int:
-        """Write a page for stepping through the games. Gives how many, the costliest, fit on it."""
+    def write_html(
+        self,
+        path: PathLike,
+        overwrite: bool = False,
+        *,
+        games: Iterable[int] | None = None,
+        megabytes: int = DEFAULT_MEGABYTES,
+    ) -> int:
+        """Write a page for stepping through the games, and give how many are on it.
+
+        Args:
+            path, overwrite: as in `write_csv`.
+            games: the numbers of those to show, as in `table`. The summary always covers all.
+            megabytes: the page's limit. It keeps the costliest games, and then as many long
+                replies whole as fit. A warning says what had no room.
+        """
+        megabytes = checks.integer("megabytes", megabytes, 1, MOST_MEGABYTES)
+        wanted = summaries.distinct_games(self._games) if games is None else self._numbered(games)
         if not overwrite:
             refuse_irreplaceable(path)
-        page, kept = make_page(self._games, self.shuffles, self._is_cut_short)
+        page = make_page(self._games, wanted, self.shuffles, self._is_cut_short, megabytes)
         with atomic(path, "w") as file:
-            file.write(page)
-        return kept
+            file.write(page.html)
+        lacks = []
+        if page.games < len(wanted):
+            lacks.append(f"has room for the {page.games:,} costliest of {len(wanted):,} games")
+        if page.shortened:
+            lacks.append(f"shows only the ends of {page.shortened:,} of the replies")
+        if lacks:
+            warnings.warn(
+                f"{path} {', and '.join(lacks)}. Raise its limit with --page-mb, or choose with "
+                "--page-games (in Python, megabytes= and games=).",
+                stacklevel=2,
+            )
+        return page.games
+
+    def _numbered(self, games: Iterable[int]) -> dict[int, GameReview]:
+        is_list = isinstance(games, Iterable) and not isinstance(games, str)
+        if not (given := list(games) if is_list else []):
+            raise ValueError(f"games must list some games by number, not {checks.brief(games)}")
+        numbers = [checks.integer("a game's number", each, 1, len(self._games)) for each in given]
+        return {number: self._games[number - 1] for number in numbers}
 
     def __repr__(self) -> str:
         games = summaries.distinct_games(self._games).values()
@@ -100,12 +135,12 @@ def _rows(number: int, game: GameReview) -> Iterator[dict[str, Any]]:
     record, positions = game.record, list(game.record.positions())
     for decision in game.decisions:
         name = positions[decision.move - 1].move_name
-        yield decision.to_dict() | {
+        yield game.entry_of(decision) | {
             "game": number,
             "agent": record.agent,
             "deal": str(record.deal) if record.deal.number is None else record.deal.number,
             "played": name(decision.action),
-            "kind": decision.kind,
+            "kind": game.kind_of(decision),
             "expert_move": name(decision.expert_action),
             "lost_the_game": decision.move == game.hindsight.losing_move,
             "winning_moves": "; ".join(map(name, decision.winning_moves)),
@@ -179,7 +214,8 @@ def review_on(
 
 def _key(row: int, record: Record) -> str:
     """Says which game lies at which place, so that a kept review is never taken for another's."""
-    game = json.dumps([record.rules.to_dict(), str(record.deal), list(map(int, record.actions))])
+    actions = list(map(int, record.actions))
+    game = json.dumps([_METHOD, record.rules.to_dict(), str(record.deal), actions, record.fair])
     return f"{row} {hashlib.sha256(game.encode()).hexdigest()}"
 
 

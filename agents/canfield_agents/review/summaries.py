@@ -14,7 +14,7 @@ from canfield_agents.evaluation.tables import (
     Summary,
     Table,
     label,
-    plus_minus,
+    mean_column,
     score_table,
 )
 from canfield_agents.review.judging import RESULTS, GameReview
@@ -66,7 +66,7 @@ def _summary(games: Sequence[GameReview]) -> Summary:
     adjusted_cards = _by_deal(games, adjusted(records, [game.luck for game in games]))
     less_luck = score_entries(ADJUSTED, adjusted_cards, (1, DECK))
     results = collections.Counter(game.result for game in games)
-    kinds = sorted({each.kind for game in games for each in game.decisions})
+    kinds = sorted({game.kind_of(each) for game in games for each in game.decisions})
     kind_summaries = [_kind_summary(kind, games) for kind in kinds]
     return {
         "sees_all_cards": not is_fair,
@@ -75,6 +75,7 @@ def _summary(games: Sequence[GameReview]) -> Summary:
         "mean_cards": float(cards.mean()),
         **(less_luck if is_fair else dict.fromkeys(less_luck)),
         "mistakes": sum(len(game.mistakes) for game in games),
+        "replaced_actions": sum(len(record.replaced) for record in records),
         "results": {result: results[result] for result in RESULTS},
         "kinds": sorted(kind_summaries, key=lambda each: -each["mean_cost"]),
     }
@@ -82,7 +83,7 @@ def _summary(games: Sequence[GameReview]) -> Summary:
 
 def _kind_summary(kind: str, games: Sequence[GameReview]) -> Summary:
     """The part of `mean_cost` that is due to the moves of one kind."""
-    by_game = [[each for each in game.decisions if each.kind == kind] for game in games]
+    by_game = [[each for each in game.decisions if game.kind_of(each) == kind] for game in games]
     decisions = [each for own in by_game for each in own]
     better = [MOVES[each.better_moves[0]].kind for each in decisions if each.is_mistake]
     return {
@@ -139,35 +140,40 @@ def agent_table(summaries: Sequence[Summary]) -> Table:
         for summary, name in zip(summaries, labels(summaries), strict=True)
     ]
     rows.sort(key=lambda row: -(row[ADJUSTED] or 0))
-    return score_table(rows, ["games", ADJUSTED, "mean_cost", "mistakes", *results])
+    replaced = ["replaced_actions"] if any(row["replaced_actions"] for row in rows) else []
+    return score_table(rows, ["games", ADJUSTED, "mean_cost", "mistakes", *replaced, *results])
 
 
 def kind_table(summary: Summary, title: str) -> Table:
+    costs = mean_column(summary["kinds"], "mean_cost", ".2f")
     return (title, "cost", "mistakes", "decisions", "most often better"), [
         (
             kind["kind"],
-            plus_minus(kind, "mean_cost", ".2f"),
+            cost,
             f"{kind['mistakes']:,}",
             f"{kind['decisions']:,}",
             kind["most_often_better"] or "-",
         )
-        for kind in summary["kinds"]
+        for kind, cost in zip(summary["kinds"], costs, strict=True)
     ]
 
 
 def mistake_table(games: Sequence[GameReview]) -> Table:
-    """The worst mistakes: those that are proved to have lost a game, and then by cost."""
+    """The costliest mistakes."""
     numbered = distinct_games(games)
     found = [(each, number) for number, game in numbered.items() for each in game.mistakes]
-    found.sort(key=lambda each: (not each[0].winning_moves, -each[0].cost.cards))
+    found.sort(key=lambda each: -each[0].cost.cards)
     rows: list[Sequence[str]] = []
     for mistake, number in found[:_LISTED]:
         record = numbered[number].record
         position = played_out(record.deal, record.rules, record.actions[: mistake.move - 1])
         where = f"game {number}: {label(record.agent)}, {deal_title(record.deal).lower()}"
         better = " or ".join(map(position.move_name, mistake.better_moves))
-        cost = "the win" if mistake.winning_moves else str(mistake.cost)
-        rows.append((where, str(mistake.move), position.move_name(mistake.action), better, cost))
+        cost = f"{mistake.cost}, and the win" if mistake.winning_moves else str(mistake.cost)
+        played = position.move_name(mistake.action)
+        if mistake.move in record.replaced:
+            played += " (by the env)"
+        rows.append((where, str(mistake.move), played, better, cost))
     title = "mistakes"
     if len(found) > _LISTED:
         title = f"the {_LISTED} costliest of {len(found):,} mistakes"

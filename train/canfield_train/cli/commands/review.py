@@ -19,16 +19,22 @@ from canfield_agents.loading import is_records
 from canfield_agents.review import summaries
 from canfield_agents.review.expert import DEFAULT_SHUFFLES, LEAST_SHUFFLES, MOST_SHUFFLES
 from canfield_agents.review.judging import GameReview
+from canfield_agents.review.page import DEFAULT_MEGABYTES, MOST_MEGABYTES
 from canfield_agents.review.reviews import review_on
 from canfield_train.cli import options, terminal
 
 DEFAULT_DEALS = 100
 _FOR_RECORDS = (
-    *("games", "html", "csv", "overwrite"),
+    *("games", "html", "page_games", "page_mb", "csv", "overwrite"),
     *("shuffles", "max_nodes", "job", "workers", "ray"),
 )
 
 Reviews = Generator[GameReview, None, None]
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    parts = [] if text is None else text.split(",")
+    return [options.Count(1, 10**12).convert(part, option, context) for part in parts]
 
 
 @click.command("review")
@@ -38,6 +44,17 @@ Reviews = Generator[GameReview, None, None]
 @options.seed_flag
 @options.json_flag
 @click.option("--html", type=options.PathText(), help="Write a page for stepping through games.")
+@click.option(
+    "--page-games",
+    metavar="K,...",
+    callback=_numbers,
+    help="Put only these games on the page, by their numbers from 1.",
+)
+@click.option(
+    "--page-mb",
+    type=options.Count(1, MOST_MEGABYTES),
+    help=f"The page's limit, in megabytes.  [default: {DEFAULT_MEGABYTES}]",
+)
 @click.option("--csv", type=options.PathText(), help="Write a row for each decision.")
 @options.overwrite_flag
 @options.job_flag
@@ -71,6 +88,8 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     if files and not set(agents) <= set(files):
         raise ValueError("give agents or files of records, not both")
     html, csv, shuffles = flags["html"], flags["csv"], flags["shuffles"]
+    if not html and (flags["page_games"] or flags["page_mb"]):
+        raise ValueError("--page-games and --page-mb are for the page: give --html FILE too")
     is_piped = bool(as_json or html or csv)
     reviews = _of_files(files, flags) if files else _of_agents(agents, flags)
     games: list[GameReview] = []
@@ -88,9 +107,14 @@ def command(agents: tuple[str, ...], as_json: bool, **flags: Any) -> None:
             if games and csv:
                 review.write_csv(csv, overwrite=True)
             if games and html:
-                kept = review.write_html(html, overwrite=True)
-                if kept < (total := len(summaries.distinct_games(games))):
-                    terminal.say(f"{html} has room for the {kept:,} costliest of {total:,} games.")
+                finished = [number for number in flags["page_games"] if number <= len(games)]
+                megabytes = flags["page_mb"] or DEFAULT_MEGABYTES
+                review.write_html(html, overwrite=True, games=finished or None, megabytes=megabytes)
+
+
+def _check_page_games(flags: options.Flags, count: int) -> None:
+    if (last := max(flags["page_games"], default=0)) > count:
+        raise ValueError(f"--page-games names game {last:,}, but the review has only {count:,}")
 
 
 def _of_files(files: list[str], flags: options.Flags) -> Reviews:
@@ -100,6 +124,7 @@ def _of_files(files: list[str], flags: options.Flags) -> Reviews:
         if not (own := list(read_games(file))):
             raise ValueError(f"{file} holds no games to review")
         records += own
+    _check_page_games(flags, len(records))
     outputs = {"--html": flags["html"], "--csv": flags["csv"]}
     check_outputs(outputs, files, flags["job"], flags["overwrite"])
     effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
@@ -113,6 +138,7 @@ def _of_agents(names: tuple[str, ...], flags: options.Flags) -> Reviews:
     outputs = {"--html": flags["html"], "--csv": flags["csv"]}
     check_files(outputs, deal_file, methods, flags["job"], flags["overwrite"])
     players = [player for method in methods for player in method.players]
+    _check_page_games(flags, len(players) * len(evaluation.deals))
     effort = {"shuffles": flags["shuffles"], "max_nodes": flags["max_nodes"]}
     where = options.take_workers(flags)
     with evaluation.open_job(flags["job"], command="review", **where, **effort) as job:
