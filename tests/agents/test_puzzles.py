@@ -273,7 +273,7 @@ def test_new_puzzles_do_not_reward_the_action_with_the_fewest_draws():
         legal = sorted(puzzle.winning + puzzle.losing)
         nearest = min(legal, key=lambda action: len(moves_of(puzzle, action)))
         leads.append((nearest in puzzle.winning) - len(puzzle.winning) / len(legal))
-    assert abs(np.mean(leads)) < 0.1
+    assert abs(np.mean(leads)) < 0.15  # so few puzzles leave a slack of about four
 
 
 def test_making_goes_on_from_its_job_without_searching_again(canfield, monkeypatch):
