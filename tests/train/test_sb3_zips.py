@@ -12,11 +12,14 @@ import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
-from sb3_contrib import MaskablePPO
-from stable_baselines3 import PPO
+from gymnasium.wrappers import NormalizeObservation
+from sb3_contrib import ARS, MaskablePPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
+    VecFrameStack,
     VecNormalize,
 )
 
@@ -89,6 +92,72 @@ def test_missing_statistics_are_asked_for(module):
         from_sb3(loaded, normalize="a.zip")
 
 
+NORMALISING = {
+    "all rows": lambda: VecNormalize(envs(rows=2)),
+    "each row": lambda: envs(NormalizeObservation, rows=2),
+}
+
+
+@pytest.mark.parametrize("make", NORMALISING.values(), ids=NORMALISING)
+def test_statistics_must_have_seen_the_models_steps(make, tmp_path):
+    model, fresh = trained(make()), make()
+    model.save(path := tmp_path / "a.zip")
+    fresh.reset()
+    for attempt in (lambda: load(path, env=fresh), lambda: from_sb3(MaskablePPO.load(path, fresh))):
+        with pytest.raises(ValueError, match=r"by \d observations.* 32 steps"):
+            attempt()
+    assert games(load(path, env=model.get_env())) == games(model)
+
+
+def test_statistics_that_were_held_still_in_the_training_are_its_own(tmp_path):
+    env = VecNormalize(envs(rows=2))
+    env.reset()
+    env.training = False
+    model = trained(env)
+    model.save(tmp_path / "a.zip")
+    env.save(tmp_path / "statistics")
+    agent = load(tmp_path / "a.zip", env=envs(), normalize=tmp_path / "statistics")
+    assert games(agent) == games(model)
+
+
+def learnt(algorithm, env):
+    if algorithm is ARS:
+        return ARS("MlpPolicy", env, n_delta=1, zero_policy=False, seed=0, device="cpu").learn(1)
+    return trained(env, algorithm)
+
+
+@pytest.mark.parametrize("algorithm", [MaskablePPO, DQN, ARS])
+def test_zip_needs_statistics_just_if_its_observations_were_normalised(algorithm, tmp_path):
+    path, statistics = tmp_path / "a.zip", tmp_path / "statistics"
+    model = learnt(algorithm, VecNormalize(VecFrameStack(envs(), 2)))
+    model.save(path)
+    model.get_vec_normalize_env().save(statistics)
+    with pytest.raises(ValueError, match="statistics are missing"):
+        load(path, env=VecFrameStack(envs(), 2))
+    agent = load(path, env=VecFrameStack(envs(), 2), normalize=statistics)
+    assert cards(agent) == cards_in_its_own_env(model)
+
+    model = learnt(algorithm, VecNormalize(envs(), norm_obs=False))
+    model.save(path)
+    assert cards(load(path, env=envs())) == cards_in_its_own_env(model)
+
+
+def test_wrapper_that_normalises_only_rewards_does_not_stand_in_for_statistics(tmp_path):
+    trained(VecNormalize(envs())).save(tmp_path / "a.zip")
+    with pytest.raises(ValueError, match="statistics are missing"):
+        load(tmp_path / "a.zip", env=VecNormalize(envs(), norm_obs=False))
+
+
+def test_loading_a_zip_leaves_the_scripts_own_classes_alone(tmp_path):
+    class Extractor(FlattenExtractor):
+        scale = 1
+
+    model = PPO("MlpPolicy", envs(), policy_kwargs={"features_extractor_class": Extractor})
+    model.save(tmp_path / "a.zip")
+    Extractor.scale = 15
+    assert (games(load(tmp_path / "a.zip", env=envs())), Extractor.scale) == (games(model), 15)
+
+
 class Marker:
     """Unpickling it leaves a file behind."""
 
@@ -99,7 +168,7 @@ class Marker:
 def with_marker(source, path):
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
         marker = {":type:": "", ":serialized:": base64.b64encode(pickle.dumps(Marker())).decode()}
-        new.writestr("data", json.dumps(json.loads(old.read("data")) | {"marker": marker}))
+        new.writestr("data", json.dumps(json.loads(old.read("data")) | {"_last_obs": marker}))
         for name in set(old.namelist()) - {"data"}:
             new.writestr(name, old.read(name))
 

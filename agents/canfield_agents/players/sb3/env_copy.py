@@ -2,13 +2,13 @@
 
 import inspect
 import io
+import math
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
-import gymnasium
 import numpy as np
 from gymnasium import wrappers
 from stable_baselines3.common import vec_env
@@ -36,7 +36,6 @@ _INVISIBLE = (*_LEFT_OUT, Monitor, wrappers.RecordEpisodeStatistics)  # to the m
 _OF_ANY_WIDTH = (VecNormalize, VecFrameStack, vec_env.VecTransposeImage, vec_env.VecExtractDictObs)
 _OUR_PACKAGES = ("canfield_env", "canfield_agents", "canfield_train")
 _INNER = -1  # the persistent id of what the wrappers wrap; the others are those of classes
-_PARCEL = "_canfield_copy"  # the attribute in which a row in another process leaves its copy
 
 
 @dataclass(frozen=True)
@@ -65,14 +64,14 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
 
     Attributes:
         inner: the envs of that kind which it has met.
-        lacks_statistics: a wrapper normalises, and has never seen an observation.
+        seen: the fewest observations that a normalising wrapper has counted.
     """
 
     def __init__(self, kind: type) -> None:
         self._file, self._kind = io.BytesIO(), kind
         self._classes: list[type] = []
         self.inner: dict[int, Any] = {}
-        self.lacks_statistics = False
+        self.seen = math.inf
         super().__init__(self._file)
 
     def copy(self, outer: Any) -> Wrappers:
@@ -101,10 +100,10 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
         state = {key: each for key, each in vars(thing).items() if key != "class_attributes"}
         if isinstance(thing, VecNormalize):
             state["training"] = False
-            self.lacks_statistics |= thing.norm_obs and _is_blank(thing.obs_rms)
+            self.seen = min(self.seen, _count(thing.obs_rms) if thing.norm_obs else math.inf)
         if isinstance(thing, wrappers.NormalizeObservation):
             state["_update_running_mean"] = False
-            self.lacks_statistics |= _is_blank(thing.obs_rms)
+            self.seen = min(self.seen, _count(thing.obs_rms))
         return _blank, (type(thing),), state, None, None, _fill
 
 
@@ -122,9 +121,9 @@ def _fill(wrapper: Any, state: dict[str, Any]) -> None:
         wrapper.class_attributes = dict(inspect.getmembers(type(wrapper)))
 
 
-def _is_blank(statistics: Any) -> bool:
+def _count(statistics: Any) -> float:
     parts = statistics.values() if isinstance(statistics, dict) else [statistics]
-    return any(part.count < 1 for part in parts)
+    return min((float(part.count) for part in parts), default=math.inf)
 
 
 @dataclass(frozen=True)
@@ -132,16 +131,18 @@ class RowCopy:
     """One Gymnasium env.
 
     Attributes:
-        keywords: of the CanfieldEnv at its bottom.
+        keywords, render_mode: of the CanfieldEnv at its bottom.
         wrappers: the env and, if the bottom one is of a user's subclass, that one's attributes.
         is_bare: it shows and takes just what a CanfieldEnv does.
+        seen: the fewest observations that a normalising wrapper has counted.
     """
 
     keywords: dict[str, Any]
+    render_mode: str | None
     wrappers: Wrappers | None = None
     subclass: type | None = None
     is_bare: bool = True
-    lacks_statistics: bool = False
+    seen: float = math.inf
 
     @staticmethod
     def of(env: Any) -> "RowCopy":
@@ -159,21 +160,24 @@ class RowCopy:
             env = env.env
         return RowCopy(
             keywords=base.keywords,
+            render_mode=base.render_mode,
             wrappers=copied,
             subclass=subclass,
             is_bare=env is base and subclass is None,
-            lacks_statistics=copier.lacks_statistics,
+            seen=copier.seen,
         )
 
-    def playing(self, games: Sequence[Game]) -> OneGameVecEnv:
+    def playing(self, games: Sequence[Game], hides_cards: bool) -> OneGameVecEnv:
         """A fresh copy for each game."""
         kind: Any = RecordingEnv
         if self.subclass:  # it records what the subclass passes on
             kind = type(self.subclass.__name__, (self.subclass, RecordingEnv), {})
-        envs, recorders = [], []
+        # Wrappers may read pictures or text, but an evaluation opens no windows.
+        mode = None if self.render_mode == "human" else self.render_mode
+        keywords, envs, recorders = self.keywords | {"render_mode": mode}, [], []
         for game in games:
             recorder = _blank(kind)
-            RecordingEnv.__init__(recorder, game, self.keywords)
+            RecordingEnv.__init__(recorder, game, keywords, hides_cards)
             env, added = self.wrappers.around(recorder) if self.wrappers else (recorder, {})
             vars(recorder).update(added)
             envs.append(env)
@@ -181,47 +185,32 @@ class RowCopy:
         return OneGameVecEnv(envs, recorders)
 
 
-class _Courier(type):
-    """Has a row of a SubprocVecEnv copy itself, there being no call that would fetch it.
-
-    `env_is_wrapped(Class)` asks `isinstance(row, Class)` in the row's process, and so comes here.
-    Nothing may be raised, which would end that process.
-    """
-
-    def __instancecheck__(cls, env: Any) -> bool:
-        vars(env).pop(_PARCEL, None)
-        try:
-            parcel = cloudpickle.dumps(RowCopy.of(env))
-        except Exception as error:
-            parcel = pickle.dumps(str(error))
-        setattr(env, _PARCEL, parcel)
-        return True
-
-
-class _AnyWrapper(gymnasium.Wrapper[Any, Any, Any, Any], metaclass=_Courier):
-    pass
-
-
 def _first_row(rows: Any) -> RowCopy:
     """Of a VecEnv that has no VecEnvWrapper."""
     if isinstance(rows, vec_env.DummyVecEnv):
         return RowCopy.of(rows.envs[0])
     if isinstance(rows, vec_env.SubprocVecEnv):
-        if rows.closed:
-            raise ValueError("it is closed, and its processes are gone")
-        if rows.env_is_wrapped(_AnyWrapper, 0)[0]:
-            copied = pickle.loads(rows.get_attr(_PARCEL, 0)[0])
-            if not isinstance(copied, RowCopy):
-                raise ValueError(copied)
-            return copied
-        is_ours = rows.env_method("__str__", indices=0)[0].startswith(
-            ("<CanfieldEnv ", "<CanfieldEnv<")
-        )
-    else:
-        is_ours = type(rows).__module__.partition(".")[0] in _OUR_PACKAGES
-    if not is_ours:
+        _require_bare(rows)
+    elif type(rows).__module__.partition(".")[0] not in _OUR_PACKAGES:
         raise ValueError(f"the rows of this {type(rows).__name__} cannot be copied")
-    return RowCopy(rows.get_attr("keywords", 0)[0])
+    return RowCopy(rows.get_attr("keywords", 0)[0], rows.render_mode)
+
+
+def _require_bare(rows: vec_env.SubprocVecEnv) -> None:
+    """No call fetches an env from another process, so it must be one that its keywords can make."""
+    if rows.closed:
+        raise ValueError("it is closed, and its processes are gone")
+    invisible = {kind.__name__: kind for kind in _INVISIBLE}
+    for row, text in enumerate(rows.env_method("__str__")):  # as in <Monitor<CanfieldEnv instance>>
+        outer, found, _ = text.replace("<CanfieldEnv<", "<CanfieldEnv ").partition("<CanfieldEnv ")
+        if not found or not all(
+            name in invisible and rows.env_is_wrapped(invisible[name], row)[0]
+            for name in outer.split("<")[1:]
+        ):
+            raise ValueError(
+                f"{text} is inside a SubprocVecEnv, from which wrappers cannot be copied as they "
+                "can from a DummyVecEnv"
+            )
 
 
 def _layers(env: VecEnv) -> Iterator[VecEnvWrapper]:
@@ -237,14 +226,14 @@ class EnvCopy:
     Attributes:
         width: the only number of rows that it can have, if it has a VecEnvWrapper of a user's.
         is_bare: it shows and takes just what a CanfieldEnv does.
-        lacks_statistics: it normalises, and has never seen an observation.
+        seen: as of a row, for the wrappers around all rows.
     """
 
     row: RowCopy
     wrappers: Wrappers
     width: int | None
     is_bare: bool
-    lacks_statistics: bool
+    seen: float
 
     @staticmethod
     def of(env: VecEnv) -> "EnvCopy":
@@ -261,12 +250,12 @@ class EnvCopy:
             wrappers=copied,
             width=None if set(kinds) <= set(_OF_ANY_WIDTH) else env.num_envs,
             is_bare=row.is_bare and not kinds,
-            lacks_statistics=row.lacks_statistics or copier.lacks_statistics,
+            seen=copier.seen,
         )
 
-    def playing(self, games: Sequence[Game]) -> tuple[VecEnv, OneGameVecEnv]:
+    def playing(self, games: Sequence[Game], hides_cards: bool) -> tuple[VecEnv, OneGameVecEnv]:
         """A fresh copy with a row for each game, and the VecEnv under its wrappers."""
-        rows = self.row.playing(games)
+        rows = self.row.playing(games, hides_cards)
         env = self.wrappers.around(rows)
         for layer in _layers(env):
             layer.num_envs = len(games)

@@ -33,22 +33,25 @@ def from_sb3(
     still. The model and its env are left as they are, so this is safe in a callback. The agent
     follows the model as it learns on.
 
-    Time limits are lifted. A game that any other wrapper ends early is forfeit. If the wrappers
-    show hidden cards at the deal, the results are marked as not fair.
+    Time limits are lifted. A game that any other wrapper ends early is forfeit. If a trial finds
+    that the wrappers use hidden cards, the results are marked as not fair. Otherwise the env gives
+    those cards out only shuffled.
 
     Args:
         model: the model.
         rules: the rules to play, if not those of the env.
         env: the env as it was in training, in place of the model's own: a Gymnasium env, a
             `VecEnv`, a function that makes either, `"module:function"`, or an id such as
-            `"Canfield-v0"`. A model that was loaded without its env needs this.
+            `"Canfield-v0"`. A model that was loaded without its env needs this, and so does one
+            whose wrappers are inside a `SubprocVecEnv`.
         normalize: the file that `VecNormalize.save` wrote. It is a pickle, so loading it runs its
             code. It takes the place of the env's `VecNormalize`, or else wraps the env.
         deterministic: if False, it samples from its own distribution, by the evaluation's seed.
         keywords: for an env that is given by its id, such as `auto_draw=True`.
 
     Raises:
-        ValueError: if there is no env, or it cannot be copied, or it does not fit the model.
+        ValueError: if there is no env, or it cannot be copied, or it or its statistics do not fit
+            the model.
     """
     if not is_sb3_model(model):
         raise ValueError(f"from_sb3 takes a Stable-Baselines3 model, not {checks.brief(model)}")
@@ -62,12 +65,11 @@ def from_sb3(
             'env="Canfield-v0") with the keywords that it was trained with, or as env= a function '
             "that makes it with its wrappers"
         )
-    from canfield_agents.players.sb3 import assembly
+    from canfield_agents.players.sb3 import assembly, trained
 
     played = None if rules is None else as_rules(rules)
     env = model.get_env() if env is None else env
-    trained = assembly.Trained.of_model(model)
-    agent = assembly.agent_in_env(trained, env, played, normalize, keywords)
+    agent = assembly.agent_in_env(trained.Trained.of_model(model), env, played, normalize, keywords)
     return _set_to_play(agent, deterministic)
 
 
@@ -92,12 +94,12 @@ def load_sb3_zip(
             "Loading a zip runs code that is stored in it"
         )
     checks.require_extra("train", "a Stable-Baselines3 zip")
-    from canfield_agents.players.sb3 import assembly
+    from canfield_agents.players.sb3 import assembly, trained
 
     played = None if rules is None else as_rules(rules)
     if env is None:
         return _set_to_play(assembly.agent_of_run(path, played), deterministic)
-    agent = assembly.agent_in_env(assembly.Trained.of_zip(path), env, played, normalize, keywords)
+    agent = assembly.agent_in_env(trained.Trained.of_zip(path), env, played, normalize, keywords)
     return _set_to_play(agent, deterministic)
 
 

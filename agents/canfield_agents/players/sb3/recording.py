@@ -8,14 +8,25 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from canfield_env import CanfieldEnv, Game
-from canfield_env.game import records_of
+from canfield_env.engine.games import shuffle_unseen
+from canfield_env.game import game_from_records, records_of
+from canfield_env.observations import Encoder, revealed
 
 _MOST_RESETS = 100
 _MOST_IDLE_STEPS = 1000  # that wrappers may swallow in a row, before the game counts as given up
 
 
+def with_unseen_shuffled(game: Game) -> Game:
+    """A copy that depends only on what the player knows."""
+    records = records_of(game)
+    shuffle_unseen(records, 0)
+    return game_from_records(records, game.rules)
+
+
 class RecordingEnv(CanfieldEnv):
     """Deals one game whatever it is asked for, and notes the actions that reach it.
+
+    If it `hides_cards`, its `game` and `info["state"]` have the unseen cards shuffled.
 
     Attributes:
         chosen: those actions, as they were played.
@@ -24,13 +35,18 @@ class RecordingEnv(CanfieldEnv):
         has_ended: nothing more is noted.
     """
 
-    def __init__(self, game: Game, keywords: dict[str, Any]) -> None:
+    def __init__(self, game: Game, keywords: dict[str, Any], hides_cards: bool) -> None:
         keywords = keywords | {"rules": game.rules}
         CanfieldEnv.__init__(self, **keywords)
         self._start, self._resets, self._choices = game, 0, 0
+        self._hides_cards = hides_cards
         self.chosen: list[int] = []
         self.replaced: list[int] = []
         self.has_begun = self.has_ended = self._is_forfeit = False
+
+    @property
+    def game(self) -> Game:
+        return with_unseen_shuffled(super().game) if self._hides_cards else super().game
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -44,7 +60,8 @@ class RecordingEnv(CanfieldEnv):
         self.has_ended = self.has_begun
         if not self.has_begun:
             self.chosen, self.replaced, self._choices, self._is_forfeit = [], [], 0, False
-        return super().reset(seed=seed, options={"game": self._start})
+        observation, info = super().reset(seed=seed, options={"game": self._start})
+        return observation, self._without_leak(info)
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         legal = CanfieldEnv.action_masks(self)
@@ -60,7 +77,12 @@ class RecordingEnv(CanfieldEnv):
             self.chosen.append(int(action))
             self._is_forfeit = bool(legal.sum() > 1 and not legal[action])
             self.has_ended = terminated
-        return observation, reward, terminated, truncated, info
+        return observation, reward, terminated, truncated, self._without_leak(info)
+
+    def _without_leak(self, info: dict[str, Any]) -> dict[str, Any]:
+        if self._hides_cards and "state" in info:
+            info["state"] = Encoder("piles", self.rules)(revealed(records_of(self.game)))[0]
+        return info
 
     def played_card_actions(self) -> list[int]:
         """Without a masked one, which forfeits, or a step in a game that was over at its start."""
