@@ -420,7 +420,7 @@ def test_masked_action_that_names_a_card_forfeits():
 
 @pytest.mark.parametrize("keywords", [{}, CARD_ACTIONS], ids=["piles", "cards"])
 def test_wrapped_model_answers_puzzles(keywords):
-    puzzles = DATA / "release-1.2" / "puzzles.jsonl"
+    puzzles = DATA / "release-3.0" / "puzzles.jsonl"
     bare, wrapped = (
         score_puzzles(model_on(envs(wrap, **keywords)), puzzles).actions.tolist()
         for wrap in (lambda env: env, transformed(np.copy))
