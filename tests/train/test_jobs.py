@@ -130,7 +130,7 @@ def test_what_an_agent_prints_does_not_break_the_json(agents):
 def test_output_aimed_at_an_input_is_refused(canfield, agents, command):
     Path("in.txt").write_text("1\n")
     os.link("in.txt", "link.txt")
-    Path("weights.npz").write_bytes((DATA / "format-1/run/weights.npz").read_bytes())
+    Path("weights.npz").write_bytes((DATA / "release-2.0/cards-run/weights.npz").read_bytes())
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     status, _, err = canfield(*command.split())
     assert (status, "which is an input" in err) == (2, True)
@@ -177,7 +177,7 @@ def test_finished_job_gives_the_same_report_with_its_times_and_the_same_files(ca
     ],
 )
 def test_another_jobs_folder_is_refused(canfield, command, cause):
-    Path("w.npz").write_bytes((DATA / "format-1/run/weights.npz").read_bytes())
+    Path("w.npz").write_bytes((DATA / "release-2.0/cards-run/weights.npz").read_bytes())
     assert canfield("evaluate", "w.npz", "--deals", 5, "--out", "job").status == 0
     Path("w.npz").write_bytes((DATA / "format-1/sweep/trial-000/weights.npz").read_bytes())
     status, out, err = canfield(*command.split(), "--job" if "--out" in command else "--out", "job")
@@ -198,14 +198,14 @@ def test_job_that_another_version_began_goes_on_and_fills_a_gap(canfield, monkey
     monkeypatch.setattr(canfield_env, "__version__", "9.0")
     with sqlite3.connect("job/results.db") as database:
         assert database.execute("DELETE FROM results WHERE first = 10").rowcount == 1
-    assert canfield(*command, 4, "--csv", "b.csv").err == ""
+    assert "plays all of its kept games again" in canfield(*command, 4, "--csv", "b.csv").err
     assert Path("a.csv").read_text() == Path("b.csv").read_text()
 
 
 def test_job_of_a_later_format_is_refused(canfield):
     canfield("evaluate", "random", "--deals", 5, "--out", "job")
     job = json.loads(Path("job/job.json").read_text())
-    Path("job/job.json").write_text(json.dumps(job | {"format_version": 4}))
+    Path("job/job.json").write_text(json.dumps(job | {"format_version": job["format_version"] + 1}))
     assert "needs a newer" in canfield("evaluate", "random", "--deals", 5, "--out", "job").err
 
 
