@@ -4,7 +4,7 @@ A game's cards then stay in the processor's first cache, which makes this severa
 torch. The tests hold it to the plain form in `cards.py`. Everything is float32.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from canfield_agents.players.networks.matrices import (
     STRIP,
@@ -21,10 +21,12 @@ from canfield_agents.players.networks.matrices import (
 )
 from canfield_env.constants import DECK, SUITS
 from canfield_env.engine.core.jit import compiled, inline, kernel
-from canfield_env.engine.rules.cards import lower_child, lower_parent
 from canfield_env.engine.rules.state import Array
 
 SOURCES = 5  # a card hears from below it in its suit, itself, above it, its children, its parents
+_BELOW, _ITSELF, _ABOVE, _CHILDREN, _PARENTS = range(SOURCES)
+# Two neighbours in the deck have one rank and one colour, and so the same children and parents.
+PAIRS, _COLOURS = DECK // 2, 2
 
 
 class Layers(NamedTuple):
@@ -40,13 +42,13 @@ class Scratch(NamedTuple):
 
     places: Array  # (DECK, entries + 1), with a column of ones for the bias
     chosen: Array  # (DECK, rows): which cards each row of the read-out sums
-    inbox: Array  # (DECK, SOURCES * width)
+    pairs: Array  # (2, PAIRS, width)
     slopes: Array  # (2, DECK, width): of the cards, and of what they heard
 
 
 def make_scratch(layers: Layers, rows: int) -> Scratch:
     entries, width = layers.embedding.shape
-    shapes = (DECK, entries), (DECK, rows), (DECK, SOURCES * width)
+    shapes = (DECK, entries), (DECK, rows), (2, PAIRS, width)
     return Scratch(*(aligned(*shape) for shape in (*shapes, (2, DECK, width))))
 
 
@@ -65,31 +67,43 @@ def _read(seen: Array, conditions: Array, scratch: Scratch) -> None:
 
 
 @inline
-def _strip_of(cards: Array, card: int, at: int) -> Any:
-    return load(cards, card, at) if 0 <= card < DECK else zeros()
+def _block(width: int, source: int) -> slice:
+    """The rows of `messages` that are for one source."""
+    return slice(source * width, (source + 1) * width)
 
 
 @compiled
-def _fill_inbox(cards: Array, inbox: Array) -> None:
+def _sum_pairs(cards: Array, sums: Array, swaps_colours: int) -> None:
+    for pair in range(PAIRS):
+        for at in range(0, cards.shape[1], STRIP):
+            both = plus(load(cards, 2 * pair, at), load(cards, 2 * pair + 1, at))
+            store(sums, pair ^ swaps_colours, at, both)
+
+
+@compiled
+def _add_messages(heard: Array, cards: Array, messages: Array, pairs: Array) -> None:
+    """Each source but the card itself is a rank away, so its rows are the cards', shifted."""
     width = cards.shape[1]
-    for at in range(0, width, STRIP):
-        for card in range(DECK):
-            for source in range(3):
-                neighbour = card + (source - 1) * SUITS
-                store(inbox, card, source * width + at, _strip_of(cards, neighbour, at))
-            for side, first in enumerate((lower_child(card), lower_parent(card))):
-                both = plus(_strip_of(cards, first, at), _strip_of(cards, first + 1, at))
-                store(inbox, card, (3 + side) * width + at, both)
+    add_product(heard[SUITS:], cards[:-SUITS], messages[_block(width, _BELOW)])
+    add_product(heard, cards, messages[_block(width, _ITSELF)])
+    add_product(heard[:-SUITS], cards[SUITS:], messages[_block(width, _ABOVE)])
+    sums, news = pairs[0], pairs[1]  # the news are for the other colour of a pair's rank
+    _sum_pairs(cards, sums, 0)
+    clear(news)
+    add_product(news[_COLOURS:], sums[:-_COLOURS], messages[_block(width, _CHILDREN)])
+    add_product(news[:-_COLOURS], sums[_COLOURS:], messages[_block(width, _PARENTS)])
+    for card in range(DECK):
+        for at in range(0, cards.shape[1], STRIP):
+            store(heard, card, at, plus(load(heard, card, at), load(news, card // 2 ^ 1, at)))
 
 
 @compiled
 def pass_messages(
-    before: Array, after: Array, messages: Array, bias: Array, inbox: Array, heard: Array
+    before: Array, after: Array, messages: Array, bias: Array, pairs: Array, heard: Array
 ) -> None:
     """One residual step along the suits and the builds. `bias` has one row."""
-    _fill_inbox(before, inbox)
     clear(heard)
-    add_product(heard, inbox, messages)
+    _add_messages(heard, before, messages, pairs)
     for at in range(0, heard.shape[1], STRIP):
         for card in range(DECK):
             news = plus(load(heard, card, at), load(bias, 0, at))
@@ -103,7 +117,7 @@ def pass_slopes(
     replies: Array,
     by_messages: Array,
     by_bias: Array,
-    inbox: Array,
+    pairs: Array,
     slopes: Array,
 ) -> None:
     """Take `slopes[0]` from `after` back to `before`, and add to the two gradients."""
@@ -116,10 +130,15 @@ def pass_slopes(
             store(by_heard, card, at, slope)
             total = plus(total, slope)
         store(by_bias, 0, at, total)
-    _fill_inbox(before, inbox)
-    add_product(by_messages, inbox.T, by_heard)
-    _fill_inbox(by_heard, inbox)
-    add_product(by_cards, inbox, replies)
+    sums, by_news, width = pairs[0], pairs[1], before.shape[1]
+    _sum_pairs(before, sums, 0)
+    _sum_pairs(by_heard, by_news, 1)
+    add_product(by_messages[_block(width, _BELOW)], before[:-SUITS].T, by_heard[SUITS:])
+    add_product(by_messages[_block(width, _ITSELF)], before.T, by_heard)
+    add_product(by_messages[_block(width, _ABOVE)], before[SUITS:].T, by_heard[:-SUITS])
+    add_product(by_messages[_block(width, _CHILDREN)], sums[:-_COLOURS].T, by_news[_COLOURS:])
+    add_product(by_messages[_block(width, _PARENTS)], sums[_COLOURS:].T, by_news[:-_COLOURS])
+    _add_messages(by_cards, by_heard, replies, pairs)
 
 
 def replies_to(messages: Array) -> Array:
@@ -128,8 +147,9 @@ def replies_to(messages: Array) -> Array:
     It is like `messages`, with its sources the other way round and each one's block transposed.
     """
     depth, _, width = messages.shape
-    blocks = messages.reshape(depth, SOURCES, width, width)[:, [2, 1, 0, 4, 3]]
-    return aligned_copy(blocks.swapaxes(2, 3).reshape(messages.shape))
+    blocks = messages.reshape(depth, SOURCES, width, width)
+    blocks = blocks[:, [_ABOVE, _ITSELF, _BELOW, _PARENTS, _CHILDREN]]
+    return aligned_copy(blocks.swapaxes(2, 3)).reshape(messages.shape)
 
 
 @kernel
@@ -148,7 +168,7 @@ def forward(
         add_product(cards[0], scratch.places, layers.embedding)
         for layer in range(len(layers.messages)):
             messages, bias = layers.messages[layer], layers.biases[layer]
-            pass_messages(cards[layer], cards[layer + 1], messages, bias, scratch.inbox, heard)
+            pass_messages(cards[layer], cards[layer + 1], messages, bias, scratch.pairs, heard)
         add_product(out[game], scratch.chosen.T, cards[len(cards) - 1])
 
 
@@ -175,7 +195,7 @@ def backward(
                 replies[layer],
                 gradients.messages[layer],
                 gradients.biases[layer],
-                scratch.inbox,
+                scratch.pairs,
                 scratch.slopes,
             )
         add_product(gradients.embedding, scratch.places.T, by_cards)

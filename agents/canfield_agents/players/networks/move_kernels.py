@@ -1,16 +1,21 @@
 """The cards' part of the network in `moves.py`, and its gradient, compiled and without torch.
 
-Every input of the talon's step and of the read-out is a sum over a set of cards. So a game is
-first described by those sets, and one loop then serves them all. The tests hold this to the plain
-form. Everything is float32.
+Every input of the read-out is a sum over a set of cards. So a game is first described by those
+sets, and one loop then serves them all. The tests hold this to the plain form. Everything is
+float32.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.networks.graph_kernels import SOURCES, pass_messages, pass_slopes
+from canfield_agents.players.networks.graph_kernels import (
+    PAIRS,
+    SOURCES,
+    pass_messages,
+    pass_slopes,
+)
 from canfield_agents.players.networks.matrices import (
     STRIP,
     add_product,
@@ -25,20 +30,26 @@ from canfield_agents.players.networks.matrices import (
     where_positive,
     zeros,
 )
-from canfield_agents.players.networks.move_sets import (
+from canfield_agents.players.networks.move_layout import (
+    ABOVE,
+    BENEATH,
     CARD_INPUTS,
+    EARLIER,
+    EARLIER_SCALE,
+    ITSELF,
     MOVE_FACTS,
     MOVE_SCALES,
     TABLE_FACTS,
     TABLE_SCALES,
-    TALON_SCALES,
-    Sets,
-    describe,
+    TALON_SOURCES,
 )
+from canfield_agents.players.networks.move_sets import NO_CARD, Sets, describe
 from canfield_env.constants import DECK
 from canfield_env.engine.core.bits import lowest
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.support import Array
+
+_EARLIER_SCALE = np.array([[EARLIER_SCALE]], np.float32)
 
 
 class Layers(NamedTuple):
@@ -54,8 +65,8 @@ class Layers(NamedTuple):
 class Scratch(NamedTuple):
     """The memory of one game."""
 
-    inbox: Array  # (DECK, SOURCES * width)
-    talon_inbox: Array  # (DECK, 4 * width), with a row for each seen card of the talon
+    pairs: Array  # (2, PAIRS, width)
+    inbox: Array  # (DECK, TALON_SOURCES * width), with a row for each seen card of the talon
     slopes: Array  # (2, DECK, width): of the cards, and of what they heard
 
 
@@ -78,7 +89,7 @@ def checked_layers(arrays: Mapping[str, Array]) -> Layers:
     hidden = np.size(arrays.get("score.weight", ()))
     shapes = {
         "embedding": (CARD_INPUTS, width),
-        "talon_weights": (depth, TALON_SCALES.size * width, width),
+        "talon_weights": (depth, TALON_SOURCES * width, width),
         "talon_biases": (depth, 1, width),
         "suit_weights": (depth, SOURCES * width, width),
         "suit_biases": (depth, 1, width),
@@ -98,7 +109,7 @@ def checked_layers(arrays: Mapping[str, Array]) -> Layers:
 
 def make_scratch(width: int) -> Scratch:
     return Scratch(
-        aligned(DECK, SOURCES * width), aligned(DECK, 4 * width), aligned(2, DECK, width)
+        aligned(2, PAIRS, width), aligned(DECK, TALON_SOURCES * width), aligned(2, DECK, width)
     )
 
 
@@ -140,9 +151,43 @@ def _scatter(by_cards: Array, sets: Array, scales: Array, slopes: Array) -> None
                 members = sets[row, index]
                 slope = plus_times(zeros(), load(slopes, row, index * width + at), scales, 0, index)
                 while members:
-                    card = lowest(members)
-                    store(by_cards, card, at, plus(load(by_cards, card, at), slope))
+                    _add_to(by_cards, lowest(members), at, slope)
                     members &= members - 1
+
+
+@compiled
+def _fill_inbox(cards: Array, talon: Array, inbox: Array) -> None:
+    width = cards.shape[1]
+    for at in range(0, width, STRIP):
+        earlier = zeros()
+        for row in range(len(talon)):
+            for source in range(EARLIER):
+                card = talon[row, source]
+                strip = zeros() if card == NO_CARD else load(cards, card, at)
+                store(inbox, row, source * width + at, strip)
+            store(inbox, row, EARLIER * width + at, earlier)
+            earlier = plus_times(earlier, load(cards, talon[row, ITSELF], at), _EARLIER_SCALE, 0, 0)
+
+
+@inline
+def _add_to(cards: Array, card: int, at: int, strip: Any) -> None:
+    if card != NO_CARD:
+        store(cards, card, at, plus(load(cards, card, at), strip))
+
+
+@compiled
+def _empty_inbox(by_cards: Array, talon: Array, by_inbox: Array) -> None:
+    """The gradient of `_fill_inbox`, added to `by_cards`."""
+    width = by_cards.shape[1]
+    for at in range(0, width, STRIP):
+        later = zeros()
+        for row in range(len(talon) - 1, -1, -1):
+            own = plus(load(by_inbox, row, ITSELF * width + at), later)
+            _add_to(by_cards, talon[row, ABOVE], at, load(by_inbox, row, ABOVE * width + at))
+            _add_to(by_cards, talon[row, ITSELF], at, own)
+            _add_to(by_cards, talon[row, BENEATH], at, load(by_inbox, row, BENEATH * width + at))
+            slope = load(by_inbox, row, EARLIER * width + at)
+            later = plus_times(later, slope, _EARLIER_SCALE, 0, 0)
 
 
 @inline
@@ -154,15 +199,15 @@ def _in_fours(rows: int) -> int:
 def _along_talon(
     before: Array, after: Array, talon: Array, weights: Array, bias: Array, scratch: Scratch
 ) -> None:
-    inbox, heard = scratch.talon_inbox, scratch.slopes[1, : _in_fours(len(talon))]
-    _gather(before, talon, TALON_SCALES, inbox)
+    inbox, heard = scratch.inbox, scratch.slopes[1, : _in_fours(len(talon))]
+    _fill_inbox(before, talon, inbox)
     clear(heard)
     add_product(heard, inbox, weights)
     for at in range(0, before.shape[1], STRIP):
         for card in range(DECK):
             store(after, card, at, load(before, card, at))
         for row in range(len(talon)):
-            card, news = lowest(talon[row, 1]), plus(load(heard, row, at), load(bias, 0, at))
+            card, news = talon[row, ITSELF], plus(load(heard, row, at), load(bias, 0, at))
             store(after, card, at, plus(load(before, card, at), where_positive(news, news)))
 
 
@@ -176,22 +221,22 @@ def _back_along_talon(
     by_bias: Array,
     scratch: Scratch,
 ) -> None:
-    by_cards, by_heard, inbox = scratch.slopes[0], scratch.slopes[1], scratch.talon_inbox
+    by_cards, by_heard, inbox = scratch.slopes[0], scratch.slopes[1], scratch.inbox
     for at in range(0, before.shape[1], STRIP):
         total = load(by_bias, 0, at)
         for row in range(len(talon)):
-            card = lowest(talon[row, 1])
+            card = talon[row, ITSELF]
             news = minus(load(after, card, at), load(before, card, at))
             slope = where_positive(news, load(by_cards, card, at))
             store(by_heard, row, at, slope)
             total = plus(total, slope)
         store(by_bias, 0, at, total)
-    _gather(before, talon, TALON_SCALES, inbox)
+    _fill_inbox(before, talon, inbox)
     add_product(by_weights, inbox[: len(talon)].T, by_heard)
     by_inbox = inbox[: _in_fours(len(talon))]
     clear(by_inbox)
     add_product(by_inbox, by_heard, transposed)
-    _scatter(by_cards, talon, TALON_SCALES, by_inbox)
+    _empty_inbox(by_cards, talon, by_inbox)
 
 
 @kernel
@@ -206,7 +251,7 @@ def forward(sets: Sets, layers: Layers, scratch: Scratch, kept: Array, out: Read
             weights, bias = layers.talon_weights[layer], layers.talon_biases[layer]
             _along_talon(before, between, talon, weights, bias, scratch)
             weights, bias = layers.suit_weights[layer], layers.suit_biases[layer]
-            pass_messages(between, after, weights, bias, scratch.inbox, scratch.slopes[1])
+            pass_messages(between, after, weights, bias, scratch.pairs, scratch.slopes[1])
         last, first, end = cards[len(cards) - 1], sets.first_moves[game], sets.first_moves[game + 1]
         _gather(last, sets.tables[game : game + 1], TABLE_SCALES, out.tables[game : game + 1])
         _gather(last, sets.moves[first:end], MOVE_SCALES, out.moves[first:end])
@@ -236,7 +281,7 @@ def backward(
             before, between, after = cards[2 * layer], cards[2 * layer + 1], cards[2 * layer + 2]
             by_weights, by_bias = gradients.suit_weights[layer], gradients.suit_biases[layer]
             pass_slopes(
-                between, after, replies[layer], by_weights, by_bias, scratch.inbox, scratch.slopes
+                between, after, replies[layer], by_weights, by_bias, scratch.pairs, scratch.slopes
             )
             by_weights, by_bias = gradients.talon_weights[layer], gradients.talon_biases[layer]
             _back_along_talon(

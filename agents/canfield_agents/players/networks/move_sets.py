@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from canfield_env.constants import COLUMNS, DECK, RANKS, TALON
+from canfield_agents.players.networks import move_layout as layout
+from canfield_agents.players.networks.move_layout import INTO_SPACE, ONTO_HIGHER, ONTO_LOWER, UP
+from canfield_env.constants import COLUMNS, DECK, RANKS, TALON, TARGETS
 from canfield_env.engine.core.bits import below, count, has, lowest, only
 from canfield_env.engine.core.jit import compiled, inline, kernel
 from canfield_env.engine.observe import card_rows as entry
@@ -22,18 +24,8 @@ from canfield_env.engine.rules.cards import (
 from canfield_env.engine.rules.legality import EVERY
 from canfield_env.support import Array
 
-UP, ONTO_LOWER, ONTO_HIGHER, INTO_SPACE = range(entry.MASK, entry.IN_REACH)
-IN_REACH = entry.IN_REACH
-CARD_INPUTS, TABLE_FACTS, MOVE_FACTS = 24, 16, 10
-# What the sum over each set is multiplied by.
-TALON_SCALES = np.array([[1, 1, 1, 1 / 8]], np.float32)
-TABLE_SCALES = np.array([[1, 1 / 2, 1 / 2, 1 / 4, 1 / 4, 1 / 4, 1 / 4, 1 / 8]], np.float32)
-MOVE_SCALES = np.array([[1, 1, 1, 1 / 2, 1 / 2, 1 / 2, 1 / 2]], np.float32)
-
+NO_CARD = -1
 _EVERY_THIRD = EVERY[3]
-_AFTER_COLUMNS = entry.COUNTERS - entry.IS_TOP  # entries that are inputs as they stand
-_MOVES = entry.IN_COLUMN + 1 + _AFTER_COLUMNS  # the first input that says how a card can move
-_FITS = _MOVES + 4
 _ENTRIES = entry.WIDTH_WITH_MOVES
 
 
@@ -41,7 +33,7 @@ class Sets(NamedTuple):
     """A batch of games. Each game's moves are its look, and then its other legal actions."""
 
     inputs: Array  # (n, DECK, CARD_INPUTS)
-    talon: Array  # (n, TALON, 4): for each seen card, beneath it, itself, above it, and earlier
+    talon: Array  # (n, TALON, 3): for each seen card, the one beneath it, itself, and the one above
     talon_sizes: Array
     tables: Array
     table_facts: Array
@@ -58,21 +50,21 @@ def describe(seen: Array) -> Sets:
     if seen.shape[1:] != (DECK, _ENTRIES):
         raise ValueError(f"observations must have shape (n, {DECK}, {_ENTRIES}), not {seen.shape}")
     inputs, having = (
-        np.empty((games, DECK, CARD_INPUTS), np.float32),
+        np.empty((games, DECK, layout.CARD_INPUTS), np.float32),
         np.empty((games, _ENTRIES), int),
     )
     moves = _read_cards(seen, inputs, having)
     sets = Sets(
         inputs=inputs,
-        talon=np.empty((games, TALON, TALON_SCALES.size), np.int64),
+        talon=np.empty((games, TALON, layout.EARLIER), np.int64),
         talon_sizes=np.empty(games, np.int64),
-        tables=np.empty((games, TABLE_SCALES.size), np.int64),
-        table_facts=np.zeros((games, TABLE_FACTS), np.float32),
+        tables=np.empty((games, layout.TABLE_SCALES.size), np.int64),
+        table_facts=np.zeros((games, layout.TABLE_FACTS), np.float32),
         first_moves=np.zeros(games + 1, np.int64),
         games=np.empty(moves, np.int64),
         actions=np.empty(moves, np.int64),
-        moves=np.zeros((moves, MOVE_SCALES.size), np.int64),
-        move_facts=np.zeros((moves, MOVE_FACTS), np.float32),
+        moves=np.zeros((moves, layout.MOVE_SCALES.size), np.int64),
+        move_facts=np.zeros((moves, layout.MOVE_FACTS), np.float32),
     )
     _fill_sets(seen, having, np.empty((2, TALON + 2), np.int64), sets)
     return sets
@@ -94,8 +86,9 @@ def _write_fits(having: Array, inputs: Array) -> None:
     takes = parents(reserve_top | having[entry.IS_BOTTOM])
     awaited = suit_cards(lowest(reserve_top)) & below(lowest(reserve_top)) & ~up
     for card in range(DECK):
-        inputs[card, _FITS], inputs[card, _FITS + 1] = has(goes_up, card), has(goes_on, card)
-        inputs[card, _FITS + 2], inputs[card, _FITS + 3] = has(takes, card), has(awaited, card)
+        out = inputs[card]
+        out[layout.FITS_UP], out[layout.FITS_ONTO] = has(goes_up, card), has(goes_on, card)
+        out[layout.TAKES], out[layout.IS_AWAITED] = has(takes, card), has(awaited, card)
 
 
 @kernel
@@ -110,17 +103,18 @@ def _read_cards(seen: Array, inputs: Array, having: Array) -> int:
             row, out = seen[game, card], inputs[game, card]
             for index in range(_ENTRIES):
                 sets[index] |= np.int64(row[index] != 0) << card
-            for index in range(entry.IN_COLUMN + 1):
+            for index in range(layout.AFTER_COLUMNS):
                 out[index] = row[index]
             for column in range(1, COLUMNS):
                 out[entry.IN_COLUMN] += row[entry.IN_COLUMN + column]
-            for index in range(_AFTER_COLUMNS):
-                out[entry.IN_COLUMN + 1 + index] = row[entry.IS_TOP + index]
-            out[_MOVES], out[_MOVES + 1] = row[UP], row[ONTO_LOWER] + row[ONTO_HIGHER]
-            out[_MOVES + 2], out[_MOVES + 3] = row[INTO_SPACE], row[IN_REACH]
+            for index in range(entry.COUNTERS - entry.IS_TOP):
+                out[layout.AFTER_COLUMNS + index] = row[entry.IS_TOP + index]
+            out[layout.MAY_GO_UP], out[layout.MAY_FILL_SPACE] = row[UP], row[INTO_SPACE]
+            out[layout.MAY_GO_ONTO] = row[ONTO_LOWER] + row[ONTO_HIGHER]
+            out[layout.IS_IN_REACH] = row[entry.IN_REACH]
         _write_fits(sets, inputs[game])
-        for kind in range(4):
-            moves += count(sets[UP + kind])
+        for target in range(UP, UP + TARGETS):
+            moves += count(sets[target])
     return moves
 
 
@@ -142,7 +136,7 @@ def _order_talon(seen: Array, having: Array, at: Array, earlier: Array) -> int:
 
     Gives the set of the places whose cards have not been seen.
     """
-    unseen, cards = below(_whole(seen[0, entry.COUNTERS + 1], TALON)), _talon_cards(having)
+    unseen, cards = below(_whole(seen[0, layout.TALON_SIZE], TALON)), _talon_cards(having)
     for place in range(len(at)):
         at[place] = 0
     while cards:
@@ -155,21 +149,29 @@ def _order_talon(seen: Array, having: Array, at: Array, earlier: Array) -> int:
     return unseen
 
 
+@inline
+def _unseen_in(unseen: int, third: int) -> float:
+    """The fact that counts those of these places that are `third` modulo 3."""
+    return count(unseen & _EVERY_THIRD << third) * layout.UNSEEN_SCALE
+
+
 @compiled
 def _describe_table(seen: Array, having: Array, unseen: int, sets: Array, facts: Array) -> None:
-    tops, in_columns = having[entry.IS_TOP], _column_cards(having)
-    sets[0], sets[1] = having[entry.IN_RESERVE] & tops, in_columns & tops
-    sets[2], sets[6], sets[7] = having[entry.IS_BOTTOM], having[IN_REACH], having[entry.IS_UNSEEN]
-    counters = seen[0, entry.COUNTERS :]
+    tops, row = having[entry.IS_TOP], seen[0]
+    sets[layout.RESERVE_TOP] = having[entry.IN_RESERVE] & tops
+    sets[layout.COLUMN_TOPS] = _column_cards(having) & tops
+    sets[layout.COLUMN_BOTTOMS] = having[entry.IS_BOTTOM]
+    sets[layout.REACHABLE], sets[layout.UNSEEN] = having[entry.IN_REACH], having[entry.IS_UNSEEN]
     for third in range(3):
-        sets[3 + third] = having[entry.PLACE_MOD_3 + third]
-        facts[third] = counters[third]
-        facts[7 + third] = count(unseen & _EVERY_THIRD << third) / 4
-    facts[3], facts[4] = counters[5], counters[6]
-    facts[5] = min(_whole(counters[4], 255), 4) / 4
-    facts[6] = count(having[entry.IN_FOUNDATION]) / DECK
-    facts[10 + _whole(counters[1], TALON) % 3] = 1
-    facts[13 + _whole(counters[2], TALON) % 3] = 1
+        sets[layout.TALON_THIRDS + third] = having[entry.PLACE_MOD_3 + third]
+        facts[layout.UNSEEN_THIRDS + third] = _unseen_in(unseen, third)
+    for index, counter in enumerate(layout.COUNTERS_AS_GIVEN):
+        facts[index] = row[counter]
+    passes = _whole(row[layout.PASSES], layout.MOST_PASSES)
+    facts[layout.PASSES_MADE] = min(passes / layout.PASSES_TOLD_APART, 1)
+    facts[layout.CARDS_UP] = count(having[entry.IN_FOUNDATION]) / DECK
+    facts[layout.TALON_SIZE_THIRDS + _whole(row[layout.TALON_SIZE], TALON) % 3] = 1
+    facts[layout.WASTE_SIZE_THIRDS + _whole(row[layout.WASTE_SIZE], TALON) % 3] = 1
 
 
 @compiled
@@ -193,23 +195,26 @@ def _beneath(seen: Array, having: Array, card: int, place: int) -> int:
 def _describe_move(
     seen: Array, having: Array, order: Array, unseen: int, action: int, sets: Array, facts: Array
 ) -> None:
-    card, kind = divmod(action - 1, 4)
-    sets[0] = only(card)
-    facts[1 + (kind + 1) // 2] = 1
-    if kind in (1, 2):
-        sets[1] = only(lower_parent(card) + kind - 1) & ALL_CARDS
+    card, target = (action - 1) // TARGETS, UP + (action - 1) % TARGETS
+    sets[layout.MOVER] = only(card)
+    facts[layout.IS_UP], facts[layout.IS_INTO_SPACE] = target == UP, target == INTO_SPACE
+    if ONTO_LOWER <= target <= ONTO_HIGHER:
+        facts[layout.IS_ONTO] = 1
+        sets[layout.PARENT] = only(lower_parent(card) + target - ONTO_LOWER) & ALL_CARDS
     if has(_talon_cards(having), card):
         place, at, earlier = _whole(seen[card, entry.PLACE], TALON - 1), order[0], order[1]
-        sets[2], sets[6] = at[place], earlier[place] & having[IN_REACH]
+        sets[layout.UNCOVERED] = at[place]
+        sets[layout.EARLIER_IN_REACH] = earlier[place] & having[entry.IN_REACH]
+        later, unseen_later = ~earlier[place + 1], unseen & ~below(place + 1)
         for third in range(3):
-            sets[3 + third] = having[entry.PLACE_MOD_3 + third] & ~earlier[place + 1]
-            facts[4 + third] = count(unseen & ~below(place + 1) & _EVERY_THIRD << third) / 4
-        facts[7] = count(unseen & below(place) & _EVERY_THIRD << 2) / 4
-        facts[9] = has(having[entry.IN_WASTE] & ~having[entry.IS_TOP], card)
+            sets[layout.LATER_THIRDS + third] = having[entry.PLACE_MOD_3 + third] & later
+            facts[layout.UNSEEN_LATER_THIRDS + third] = _unseen_in(unseen_later, third)
+        facts[layout.UNSEEN_EARLIER] = _unseen_in(unseen & below(place), 2)
+        facts[layout.TAKES_A_PASS] = has(having[entry.IN_WASTE] & ~having[entry.IS_TOP], card)
     else:
         place = _whole(seen[card, entry.PLACE], RANKS - 1)
-        sets[2] = _beneath(seen, having, card, place)
-    facts[8] = place > 0 and sets[2] == 0
+        sets[layout.UNCOVERED] = _beneath(seen, having, card, place)
+    facts[layout.UNCOVERS_UNSEEN] = place > 0 and sets[layout.UNCOVERED] == 0
 
 
 @kernel
@@ -219,19 +224,20 @@ def _fill_sets(all_seen: Array, all_having: Array, order: Array, sets: Sets) -> 
         seen, having, at, earlier = all_seen[game], all_having[game], order[0], order[1]
         unseen, size = _order_talon(seen, having, at, earlier), 0
         for place in range(TALON):
-            row = sets.talon[game, size]
-            row[0], row[1], row[2], row[3] = at[place], at[place + 1], at[place + 2], earlier[place]
-            size += at[place + 1] != 0
+            for source in range(layout.EARLIER):
+                card = at[place + source]
+                sets.talon[game, size, source] = lowest(card) if card else NO_CARD
+            size += at[place + layout.ITSELF] != 0
         sets.talon_sizes[game] = size
         _describe_table(seen, having, unseen, sets.tables[game], sets.table_facts[game])
-        sets.games[move], sets.actions[move], sets.move_facts[move, 0] = game, 0, 1
+        sets.games[move], sets.actions[move], sets.move_facts[move, layout.IS_LOOK] = game, 0, 1
         move += 1
         movers = having[UP] | having[ONTO_LOWER] | having[ONTO_HIGHER] | having[INTO_SPACE]
         while movers:
             card, movers = lowest(movers), movers & (movers - 1)
-            for kind in range(4):
-                if has(having[UP + kind], card):
-                    action = 1 + 4 * card + kind
+            for target in range(TARGETS):
+                if has(having[UP + target], card):
+                    action = 1 + TARGETS * card + target
                     sets.games[move], sets.actions[move] = game, action
                     _describe_move(
                         seen, having, order, unseen, action, sets.moves[move], sets.move_facts[move]
