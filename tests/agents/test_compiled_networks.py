@@ -7,15 +7,15 @@ import torch
 
 from canfield_agents import load
 from canfield_agents.players.networks.cards import CardsNetwork
-from canfield_agents.players.networks.compiled import CompiledCards, CompiledMoves
-from canfield_agents.players.networks.moves import MovesNetwork
+from canfield_agents.players.networks.compiled import CompiledCards
+from canfield_agents.players.networks.moves import PlainMoves
 from canfield_env import Games, Rules
-from canfield_train import save_policy
+from canfield_train import MovesNetwork, save_policy
 from tests.helpers import random_legal
 
 pytestmark = pytest.mark.processor
 
-FORMS = {"piles": (CompiledCards, CardsNetwork), "cards": (CompiledMoves, MovesNetwork)}
+FORMS = {"piles": (CompiledCards, CardsNetwork), "cards": (MovesNetwork, PlainMoves)}
 
 
 def twins(actions, **keywords):
@@ -70,9 +70,8 @@ def test_compiled_network_and_its_gradient_are_the_plain_ones(actions, rules, ke
 
 @pytest.mark.parametrize("width", [16, 5])
 def test_saved_network_for_card_actions_plays_its_favourite_legal_move(width, tmp_path):
-    _, plain = twins("cards", width=width)
-    keywords = {"actions": "cards", "policy_kwargs": {"width": width}}
-    save_policy(plain, tmp_path / "mine.npz", "cards", **keywords)
+    quick, plain = twins("cards", width=width)
+    save_policy(quick, tmp_path / "mine.npz")
     seen, masks = positions("cards")
     logits = np.where(masks, plain(seen)[0].detach(), -np.inf)
     played = load(tmp_path / "mine.npz").act(seen.numpy(), masks)

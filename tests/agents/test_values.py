@@ -8,10 +8,9 @@ import pytest
 import torch
 
 from canfield_agents import evaluate, load
-from canfield_agents.players.networks.moves import MovesNetwork
 from canfield_agents.players.weights import Weights
 from canfield_env import VALIDATION_DEALS, Games
-from canfield_train import save_policy
+from canfield_train import MovesNetwork, save_policy
 from tests.helpers import DATA, random_legal, run_python
 
 CARDS_RUN = DATA / "release-2.0/cards-run"

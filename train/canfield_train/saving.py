@@ -1,17 +1,18 @@
-"""`save_policy`: a network that was trained elsewhere, as a weights file."""
+"""From a torch module to a weights file, and back: `save_policy` and `load_network`."""
 
 import contextlib
 import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
-from canfield_agents.players.networks.cards import CardsNetwork
+from canfield_agents.players.networks.compiled import MovesNetwork
 from canfield_agents.players.networks.making import (
     BUILT_IN,
     arrays_of,
@@ -19,16 +20,54 @@ from canfield_agents.players.networks.making import (
     load_arrays,
     make_network,
 )
-from canfield_agents.players.networks.moves import MovesNetwork
-from canfield_agents.players.weights import MLP, Weights
+from canfield_agents.players.networks.moves_policy import MovesPolicy
+from canfield_agents.players.policy import shipped_policy
+from canfield_agents.players.weights import MLP, WEIGHTS_FILE, Weights
+from canfield_agents.provenance import Provenance
 from canfield_env import Games, Rules
 from canfield_env.actions import ACTION_KINDS
 from canfield_env.observations import observation_name
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import Array, checks
+from canfield_train.ppo.policies import NetworkPolicy
 from canfield_train.settings import check_value
 
 _TRIAL_GAMES = 32
+_ORIGIN = "_canfield_origin"  # of a loaded network: what went into it, which its weights keep
+
+
+def load_network(name: str | os.PathLike[str]) -> nn.Module:
+    """The torch module of trained weights, on the CPU and in evaluation mode.
+
+    It gives `(logits, values)`. The values are in the units of its training, which are the rewards
+    times `reward_scale`. A run with a privileged critic has not trained them.
+
+    Args:
+        name: `"ppo-cards"`, a run folder or a weights file. If the network is your own, import its
+            module first.
+
+    Raises:
+        ValueError: for an `mlp`, whose weights hold its actor alone.
+    """
+    if name == "ppo-cards":
+        weights = shipped_policy("ppo-cards")
+    elif isinstance(name, str | os.PathLike) and (path := Path(name)).exists():
+        weights = Weights.load(path / WEIGHTS_FILE if path.is_dir() else path)
+    else:
+        raise ValueError(
+            f"there is no network {checks.brief(name)}: give ppo-cards, a run folder or weights"
+        )
+    if weights.policy == MLP:
+        raise ValueError(
+            f"{name} is an mlp, whose weights hold its actor alone: give its run's model.zip to "
+            "MaskablePPO.load"
+        )
+    given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
+    with torch.random.fork_rng(devices=[]):
+        network = make_network(*given, weights.actions)
+    load_arrays(network.eval(), weights.arrays, str(name))
+    vars(network)[_ORIGIN] = Provenance.of(weights.training).record({})
+    return network
 
 
 def save_policy(
@@ -40,7 +79,7 @@ def save_policy(
     policy_kwargs: Mapping[str, Any] | None = None,
     memory: bool = True,
     auto_draw: bool = True,
-    actions: str = "piles",
+    actions: str | None = None,
     teacher: str | None = None,
     reward: str = "cards",
     reward_scale: float | None = None,
@@ -48,13 +87,15 @@ def save_policy(
 ) -> None:
     """Write a network as weights, which `evaluate` plays and `init_from` takes.
 
-    A class that is made as `Class(observation_space, action_space, **policy_kwargs)`, and gives
-    `(logits, values)`, is kept by its name. Any other module is kept as an `mlp`, if its logits
-    come from Linear layers with ReLU between them.
+    A `MovesNetwork` or a `MovesPolicy` needs only the path. Another class that is made as
+    `Class(observation_space, action_space, **policy_kwargs)`, and gives `(logits, values)`, is kept
+    by its name. Any other module is kept as an `mlp`, if its logits come from Linear layers with
+    ReLU between them.
 
     Args:
         module: it is given a float32 batch of observations. It is left as it is.
         observation, rules, memory, auto_draw, actions: those of the env that it was trained on.
+            Unless the network is ours, the defaults are those of `Canfield-v0`.
         teacher: who taught it, such as `"planner"` by `move_values`. The weights then say so.
         reward, reward_scale: what its critic learnt: the env's `reward`, times this factor, which
             is 1.0 for rewards as they came. Only with a factor does the agent give `state_values`,
@@ -66,6 +107,11 @@ def save_policy(
     if not overwrite:
         refuse_irreplaceable(path, own_kind="weights")
     module = getattr(module, "_orig_mod", module)  # of one that is compiled
+    if isinstance(module, MovesPolicy | NetworkPolicy):
+        module = module.network
+    if type(module) is MovesNetwork:
+        actions, policy_kwargs = actions or "cards", policy_kwargs or module.sizes
+    actions = actions or "piles"
     rules, keywords = as_rules(rules), check_value("policy_kwargs", policy_kwargs or {})
     played: dict[str, Any] = {
         "actions": checks.choice("actions", actions, ACTION_KINDS),
@@ -76,12 +122,13 @@ def save_policy(
     seen = _trial_observations(observation, rules, memory, actions).to(
         next(module.parameters(), torch.zeros(0))
     )
-    kind, training = type(module), {} if teacher is None else {"teacher": str(teacher)}
+    kind, training = type(module), dict(vars(module).get(_ORIGIN, {}))
+    if teacher is not None:
+        training["teacher"] = str(teacher)
     if reward_scale is not None:
         learnt = {"reward": reward, "reward_scale": reward_scale}
         training["critic"] = {key: check_value(key, value) for key, value in learnt.items()}
     names = {each: name for name, each in BUILT_IN.items()}
-    names |= {CardsNetwork: "cards", MovesNetwork: "moves"}  # their plain forms
     policy = names.get(kind, f"{kind.__module__}:{kind.__qualname__}")
     with contextlib.ExitStack() as stack, torch.no_grad(), torch.random.fork_rng(devices=[]):
         for part in module.modules():

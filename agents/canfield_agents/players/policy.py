@@ -247,14 +247,14 @@ def shipped_ppo(rules: RulesLike, deterministic: bool = True) -> PolicyAgent:
             f"ppo was trained under other rules, {preset}; it may play {rules} less well",
             stacklevel=2,
         )
-    return agent_of(_shipped(preset), "ppo", rules, deterministic)
+    return agent_of(shipped_policy(preset), "ppo", rules, deterministic)
 
 
 def shipped_ppo_cards(rules: RulesLike, deterministic: bool = True) -> PolicyAgent:
     """The shipped policy for actions that name a card. It plays any rules."""
-    return agent_of(_shipped("ppo-cards"), "ppo-cards", rules, deterministic)
+    return agent_of(shipped_policy("ppo-cards"), "ppo-cards", rules, deterministic)
 
 
-def _shipped(name: str) -> Weights:
+def shipped_policy(name: str) -> Weights:
     with resources.as_file(resources.files("canfield_agents") / "weights" / f"{name}.npz") as path:
         return Weights.load(path)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from canfield_agents.players.networks import graph_kernels, move_kernels
 from canfield_agents.players.networks.cards import CONDITIONS, CardsNetwork
 from canfield_agents.players.networks.matrices import STRIP, aligned, aligned_copy
-from canfield_agents.players.networks.moves import MovesNetwork
+from canfield_agents.players.networks.moves import PlainMoves, is_being_traced
 from canfield_env.constants import DECK
 from canfield_env.engine.observe import card_rows
 from canfield_env.support import Array
@@ -18,6 +19,7 @@ from canfield_env.support import Array
 def _kernels_fit(observations: Tensor, embedding: Tensor, width: int) -> bool:
     return (
         observations.is_cpu
+        and not is_being_traced()
         and not observations.requires_grad
         and embedding.dtype == torch.float32
         and width % STRIP == 0
@@ -58,6 +60,7 @@ class _ReadCards(torch.autograd.Function):
         return out
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
         seen, layers, scratch, kept = ctx.kept
         replies = graph_kernels.replies_to(layers.messages)
@@ -66,13 +69,26 @@ class _ReadCards(torch.autograd.Function):
         return None, None, *map(torch.from_numpy, gradients)
 
 
-class CompiledMoves(MovesNetwork):
-    """Compiled on the CPU, if `width` is a multiple of 16. Otherwise it is the plain form."""
+class MovesNetwork(PlainMoves):
+    """Our graph network for card actions, as a torch module for any trainer.
+
+    It takes a float32 batch of the observations of `CanfieldMoves-v0`, (n, 52, 32), as the env
+    gives them. It gives logits, (n, 209), to which you apply the mask, and values, (n, 1).
+
+    On the CPU it runs as compiled code, if `width` is a multiple of 16. That has first derivatives
+    only. Anywhere else, and in a trace or an export, it is plain torch. `torch.vmap` cannot run it.
+
+    Args:
+        observation_space, action_space: of a single env.
+        width: the numbers kept for each card.
+        layers: the rounds of messages, and so the longest chain of cards that it can follow.
+        hidden: the width of the layers that score a move and value the table.
+    """
 
     def read_out(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         if not _kernels_fit(seen, self.embedding, self.embedding.shape[1]):
             return super().read_out(seen)
-        weights = [self.get_parameter(name) for name in move_kernels.Layers._fields]
+        weights = [getattr(self, name) for name in move_kernels.Layers._fields]
         apply: Any = _ReadMoves.apply
         tables, moves, games, actions = apply(seen, torch.is_grad_enabled(), *weights)
         return tables, moves, games, actions
@@ -87,6 +103,7 @@ class _ReadMoves(torch.autograd.Function):
         return tuple(map(torch.from_numpy, (*out, sets.games, sets.actions)))
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
         sets, layers, kept = ctx.kept
         gradients = move_kernels.Layers(*(aligned(*each.shape) for each in layers))

@@ -17,7 +17,6 @@ from canfield_agents.players.networks.matrices import (
     plus,
     store,
     where_positive,
-    zeros,
 )
 from canfield_env.constants import DECK, SUITS
 from canfield_env.engine.core.jit import compiled, inline, kernel

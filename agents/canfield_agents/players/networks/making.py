@@ -13,7 +13,7 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from canfield_agents.players.networks.compiled import CompiledCards, CompiledMoves
+from canfield_agents.players.networks.compiled import CompiledCards, MovesNetwork
 from canfield_agents.players.networks.lstm import LstmNetwork
 from canfield_env import Games, Rules
 from canfield_env.envs.common import box_of
@@ -22,7 +22,7 @@ from canfield_env.support import Array, checks
 
 BUILT_IN: dict[str, type[nn.Module]] = {
     "cards": CompiledCards,
-    "moves": CompiledMoves,
+    "moves": MovesNetwork,
     "lstm": LstmNetwork,
 }
 _TRIAL_ROWS = 3

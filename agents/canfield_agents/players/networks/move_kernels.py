@@ -53,7 +53,7 @@ _EARLIER_SCALE = np.array([[EARLIER_SCALE]], np.float32)
 
 
 class Layers(NamedTuple):
-    """The weights, or their gradients, as `MovesNetwork` names them."""
+    """The weights, or their gradients, as `PlainMoves` names them."""
 
     embedding: Array
     talon_weights: Array
@@ -114,7 +114,7 @@ def make_scratch(width: int) -> Scratch:
 
 
 def read_out(seen: Array, layers: Layers, is_learning: bool) -> tuple[ReadOut, Sets, Array]:
-    """`MovesNetwork.read_out`, and the cards after each step, which `backward` needs."""
+    """`PlainMoves.read_out`, and the cards after each step, which `backward` needs."""
     depth, _, width = layers.suit_biases.shape
     sets = describe(seen)
     out = ReadOut(

@@ -5,34 +5,37 @@ first from the talon around it, and then from the cards that the rules tie it to
 moves are then scored, each from the rows of the cards that it concerns.
 """
 
+import importlib
 from typing import Any
 
 import torch
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from torch import Tensor, nn
 from torch.nn import functional
 
-from canfield_env.constants import CARD_ACTIONS, COLUMNS, DECK, PARENTS, RANKS, SUITS, TALON
+from canfield_agents.players.networks import move_layout as layout
+from canfield_agents.players.networks.move_layout import INTO_SPACE, ONTO_HIGHER, ONTO_LOWER, UP
+from canfield_env.constants import (
+    CARD_ACTIONS,
+    COLUMNS,
+    DECK,
+    PARENTS,
+    RANKS,
+    SUITS,
+    TALON,
+    TARGETS,
+)
 from canfield_env.engine.observe import card_rows as entry
 from canfield_env.support import checks
 
-UP, ONTO_LOWER, ONTO_HIGHER, INTO_SPACE = range(entry.MASK, entry.IN_REACH)
-IN_REACH = entry.IN_REACH
-CARD_INPUTS = 24
-TABLE_ROWS, TABLE_FACTS = 8, 16
-MOVE_ROWS, MOVE_FACTS = 7, 10
+_SHAPE = DECK, entry.WIDTH_WITH_MOVES
 _LOWER_PARENT = torch.tensor([min(parents, default=DECK) for parents in PARENTS])
+_TABLE_SCALES, _MOVE_SCALES = layout.TABLE_SCALES[0].tolist(), layout.MOVE_SCALES[0].tolist()
+_CHILDREN, _PARENTS = 3, 4  # among a card's relatives
 
 
-class MovesNetwork(nn.Module):
-    """Gives logits and values for `observation="cards", actions="cards"`.
-
-    Args:
-        width: the numbers kept for each card.
-        layers: the rounds of messages, and so the longest chain of cards that it can follow.
-        hidden: the width of the layers that score a move and value the table.
-    """
+class PlainMoves(nn.Module):
+    """`MovesNetwork`, which has the arguments, without its compiled code."""
 
     def __init__(
         self,
@@ -43,21 +46,22 @@ class MovesNetwork(nn.Module):
         hidden: int = 64,
     ) -> None:
         super().__init__()
-        if (
-            observation_space.shape != (DECK, entry.WIDTH_WITH_MOVES)
-            or action_space.n != CARD_ACTIONS
-        ):
-            raise ValueError('this network needs observation="cards" and actions="cards"')
-        for name, value in (("width", width), ("layers", layers), ("hidden", hidden)):
+        if observation_space.shape != _SHAPE or action_space.n != CARD_ACTIONS:
+            raise ValueError(
+                'this network needs the env CanfieldMoves-v0, or actions="cards", and of a vector '
+                "env its single_observation_space and single_action_space"
+            )
+        self.sizes = {"width": width, "layers": layers, "hidden": hidden}
+        for name, value in self.sizes.items():
             checks.integer(name, value, 1, 4096)
-        self.embedding = _weights(CARD_INPUTS, width, gain=2)
-        self.talon_weights = _weights(layers, 4 * width, width)
+        self.embedding = _weights(layout.CARD_INPUTS, width, gain=2)
+        self.talon_weights = _weights(layers, layout.TALON_SOURCES * width, width)
         self.talon_biases = nn.Parameter(torch.zeros(layers, 1, width))
         self.suit_weights = _weights(layers, 5 * width, width)
         self.suit_biases = nn.Parameter(torch.zeros(layers, 1, width))
-        self.table = nn.Linear(TABLE_ROWS * width + TABLE_FACTS, 2 * hidden)
+        self.table = nn.Linear(layout.TABLE_SCALES.size * width + layout.TABLE_FACTS, 2 * hidden)
         self.context = nn.Linear(2 * hidden, hidden)
-        self.move = nn.Linear(MOVE_ROWS * width + MOVE_FACTS, hidden)
+        self.move = nn.Linear(layout.MOVE_SCALES.size * width + layout.MOVE_FACTS, hidden)
         self.score = nn.Linear(hidden, 1, bias=False)
         self.critic = nn.Linear(2 * hidden, hidden)
         self.value = nn.Linear(hidden, 1)
@@ -68,13 +72,16 @@ class MovesNetwork(nn.Module):
         return [self.talon_weights, self.suit_weights, *(each.weight for each in heads)]
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """(n, DECK, 32) -> logits (n, CARD_ACTIONS), values (n, 1). A masked move's logit is 0."""
-        tables, moves, games, actions = self.read_out(observations)
+        """(..., 52, 32) -> logits (..., 209), values (..., 1). A masked move's logit is 0."""
+        if not is_being_traced():
+            _check(observations)
+        tables, moves, games, actions = self.read_out(observations.reshape(-1, *_SHAPE))
         tables = self.table(tables).relu()
         scores = self.score((self.move(moves) + self.context(tables).index_select(0, games)).relu())
-        logits = scores.new_zeros(len(tables) * CARD_ACTIONS)
+        logits = scores.new_zeros(tables.shape[0] * CARD_ACTIONS)
         logits = logits.scatter(0, games * CARD_ACTIONS + actions, scores[:, 0])
-        return logits.view(-1, CARD_ACTIONS), self.value(self.critic(tables).relu())
+        values, batch = self.value(self.critic(tables).relu()), observations.shape[:-2]
+        return logits.view(*batch, CARD_ACTIONS), values.view(*batch, 1)
 
     def read_out(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """What is known of each table, and of each move; and each move's game and action."""
@@ -82,10 +89,10 @@ class MovesNetwork(nn.Module):
         in_talon = seen[..., entry.IN_WASTE] + seen[..., entry.IN_STOCK]
         slots = functional.one_hot(places, TALON) * in_talon[..., None]  # (n, DECK, TALON)
         cards = _card_inputs(seen) @ self.embedding
-        for layer in range(len(self.talon_weights)):
-            talon = slots.mT @ cards
+        for layer in range(self.sizes["layers"]):
+            talon = slots.transpose(1, 2) @ cards
             padded = functional.pad(talon, (0, 0, 1, 1))
-            earlier = (talon.cumsum(1) - talon) / 8
+            earlier = (talon.cumsum(1) - talon) * layout.EARLIER_SCALE
             inbox = torch.cat([padded[:, :-2], talon, padded[:, 2:], earlier], -1)
             cards = (
                 cards
@@ -93,12 +100,31 @@ class MovesNetwork(nn.Module):
             )
             inbox = _relatives(cards)
             cards = cards + (inbox @ self.suit_weights[layer] + self.suit_biases[layer]).relu()
-        in_play = torch.arange(TALON, device=seen.device) < _counter(seen, 1, TALON)[:, None]
+        talon_size = _counter(seen, layout.TALON_SIZE, TALON)
+        in_play = torch.arange(TALON, device=seen.device) < talon_size[:, None]
         unseen = in_play.float() - slots.sum(1)
-        can_look = seen.new_ones(len(seen), 1)
-        games, actions = torch.cat([can_look, seen[..., UP:IN_REACH].flatten(1)], 1).nonzero().T
+        can_look, masks = seen.new_ones(seen.shape[0], 1), seen[..., UP : UP + TARGETS].flatten(1)
+        games, actions = torch.cat([can_look, masks], 1).nonzero().unbind(1)
         moves = _read_moves(seen[games], cards[games], places[games], unseen[games], actions)
         return _read_tables(seen, cards, unseen), moves, games, actions
+
+
+def is_being_traced() -> bool:
+    """By `torch.jit.trace`, `torch.export` or `torch.compile`, which see only torch's own sums."""
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()  # type: ignore[attr-defined, no-untyped-call]
+
+
+def _check(observations: Tensor) -> None:
+    """The first game is enough to show a wrapper that normalises."""
+    if observations.shape[-2:] != _SHAPE:
+        shape = tuple(observations.shape)
+        raise ValueError(f"observations must have the shape (n, {DECK}, {_SHAPE[1]}), not {shape}")
+    first = observations.detach().flatten(0, -2)[:DECK]
+    if not torch.equal(first, first.clamp(0, 1)):
+        raise ValueError(
+            "this network reads the cards and the legal moves from the env's own observations, "
+            "which lie from 0 to 1. Do not normalise them: give VecNormalize norm_obs=False"
+        )
 
 
 def _weights(*shape: int, gain: float = 1) -> nn.Parameter:
@@ -118,7 +144,7 @@ def _places(seen: Tensor) -> Tensor:
 
 
 def _counter(seen: Tensor, index: int, most: int) -> Tensor:
-    return (seen[:, 0, entry.COUNTERS + index] * most).round().long()
+    return (seen[:, 0, index] * most).round().long()
 
 
 def _by_thirds(talon: Tensor) -> Tensor:
@@ -133,7 +159,7 @@ def _card_inputs(seen: Tensor) -> Tensor:
         seen[..., : entry.IN_COLUMN],
         _in_columns(seen)[..., None],
         seen[..., entry.IS_TOP : entry.COUNTERS],
-        torch.stack([seen[..., UP], onto, seen[..., INTO_SPACE], seen[..., IN_REACH]], -1),
+        torch.stack([seen[..., UP], onto, seen[..., INTO_SPACE], seen[..., entry.IN_REACH]], -1),
         _fits(seen),
     ]
     return torch.cat(parts, -1)
@@ -145,8 +171,8 @@ def _fits(seen: Tensor) -> Tensor:
     reserve_top = seen[..., entry.IN_RESERVE] * seen[..., entry.IS_TOP]
     column_tops = _in_columns(seen) * seen[..., entry.IS_TOP]
     goes_up = functional.pad(up, (SUITS, -SUITS), value=1) * (1 - up)
-    goes_on = _relatives(column_tops[..., None])[..., 4]
-    takes = _relatives((reserve_top + seen[..., entry.IS_BOTTOM])[..., None])[..., 3]
+    goes_on = _relatives(column_tops[..., None])[..., _PARENTS]
+    takes = _relatives((reserve_top + seen[..., entry.IS_BOTTOM])[..., None])[..., _CHILDREN]
     ranks_above = reserve_top.view(-1, RANKS, SUITS).flip(1).cumsum(1).flip(1).flatten(1)
     awaited = (ranks_above - reserve_top) * (1 - up)
     return torch.stack([goes_up, goes_on, takes, awaited], -1).clamp(max=1)
@@ -154,32 +180,39 @@ def _fits(seen: Tensor) -> Tensor:
 
 def _relatives(cards: Tensor) -> Tensor:
     """Side by side: the card below in its suit, itself, the one above, children and parents."""
-    padded = functional.pad(cards.view(len(cards), RANKS, SUITS, -1), (0, 0, 0, 0, 1, 1))
+    padded = functional.pad(cards.view(cards.shape[0], RANKS, SUITS, -1), (0, 0, 0, 0, 1, 1))
     by_colour = padded[:, :, ::2] + padded[:, :, 1::2]
     others = by_colour.flip(2).repeat_interleave(2, 2)
     parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:], others[:, :-2], others[:, 2:]]
     return torch.cat(parts, -1).flatten(1, 2)
 
 
+def _sums(groups: list[Tensor], scales: list[float], cards: Tensor) -> Tensor:
+    """Side by side, the scaled sum of the cards in each group. A group is (n, DECK)."""
+    scaled = [group * scale for group, scale in zip(groups, scales, strict=True)]
+    return (torch.stack(scaled, 1) @ cards).flatten(1)
+
+
 def _read_tables(seen: Tensor, cards: Tensor, unseen: Tensor) -> Tensor:
     """Sums over groups of cards, and then the table's counters."""
     groups = [
         seen[..., entry.IN_RESERVE] * seen[..., entry.IS_TOP],
-        _in_columns(seen) * seen[..., entry.IS_TOP] / 2,
-        seen[..., entry.IS_BOTTOM] / 2,
-        *(seen[..., entry.PLACE_MOD_3 + third] / 4 for third in range(3)),
-        seen[..., IN_REACH] / 4,
-        seen[..., entry.IS_UNSEEN] / 8,
+        _in_columns(seen) * seen[..., entry.IS_TOP],
+        seen[..., entry.IS_BOTTOM],
+        *(seen[..., entry.PLACE_MOD_3 + third] for third in range(3)),
+        seen[..., entry.IN_REACH],
+        seen[..., entry.IS_UNSEEN],
     ]
-    counters = seen[:, 0, entry.COUNTERS : entry.WIDTH]
+    passes = _counter(seen, layout.PASSES, layout.MOST_PASSES)[:, None]
+    sizes = (_counter(seen, pile, TALON) for pile in (layout.TALON_SIZE, layout.WASTE_SIZE))
     facts = [
-        counters[:, [0, 1, 2, 5, 6]],  # the piles' sizes, and how near the game is to a stall
-        _counter(seen, 4, 255).clamp(max=4)[:, None] / 4,  # passes
+        seen[:, 0, list(layout.COUNTERS_AS_GIVEN)],
+        (passes / layout.PASSES_TOLD_APART).clamp(max=1),
         seen[..., entry.IN_FOUNDATION].sum(1, keepdim=True) / DECK,
-        _by_thirds(unseen) / 4,
-        *(functional.one_hot(_counter(seen, pile, TALON) % 3, 3) for pile in (1, 2)),
+        _by_thirds(unseen) * layout.UNSEEN_SCALE,
+        *(functional.one_hot(size % 3, 3) for size in sizes),
     ]
-    return torch.cat([(torch.stack(groups, 1) @ cards).flatten(1), *facts], 1)
+    return torch.cat([_sums(groups, _TABLE_SCALES, cards), *facts], 1)
 
 
 def _read_moves(
@@ -191,11 +224,12 @@ def _read_moves(
     So those are summed by their place modulo 3.
     """
     deck, slots = (torch.arange(size, device=seen.device) for size in (DECK, TALON))
-    card, kind = (actions[:, None] - 1) // 4, (actions[:, None] - 1) % 4
+    is_look, numbers = actions[:, None] == 0, actions[:, None] - 1
+    card, target = numbers // TARGETS, UP + numbers % TARGETS
     is_card = deck == card  # nowhere for a look
     own, place = (is_card[..., None] * seen).sum(1), (is_card * places).sum(1, keepdim=True)
-    is_onto = (actions[:, None] > 0) & ((kind == 1) | (kind == 2))
-    is_parent = is_onto & (deck == _LOWER_PARENT.to(seen.device)[card] + kind - 1)
+    is_onto = ~is_look & ((target == ONTO_LOWER) | (target == ONTO_HIGHER))
+    is_parent = is_onto & (deck == _LOWER_PARENT.to(seen.device)[card] + target - ONTO_LOWER)
 
     from_talon = own[:, [entry.IN_WASTE]] + own[:, [entry.IN_STOCK]]
     in_talon = from_talon * (seen[..., entry.IN_WASTE] + seen[..., entry.IN_STOCK])
@@ -208,59 +242,24 @@ def _read_moves(
         is_card.float(),
         is_parent.float(),
         uncovered,
-        *(later * (places % 3 == third) / 2 for third in range(3)),
-        earlier * seen[..., IN_REACH] / 2,
+        *(later * (places % 3 == third) for third in range(3)),
+        earlier * seen[..., entry.IN_REACH],
     ]
     facts = [
-        (actions == 0)[:, None],
-        (actions[:, None] > 0) & (kind == 0),
+        is_look,
+        ~is_look & (target == UP),
         is_onto,
-        (actions[:, None] > 0) & (kind == 3),
-        _by_thirds(from_talon * unseen * (slots > place)) / 4,
-        _by_thirds(from_talon * unseen * (slots < place))[:, 2:] / 4,
+        ~is_look & (target == INTO_SPACE),
+        _by_thirds(from_talon * unseen * (slots > place)) * layout.UNSEEN_SCALE,
+        _by_thirds(from_talon * unseen * (slots < place))[:, 2:] * layout.UNSEEN_SCALE,
         (place > 0) & (uncovered.sum(1, keepdim=True) == 0),  # it uncovers an unseen card
         own[:, [entry.IN_WASTE]] * (1 - own[:, [entry.IS_TOP]]),  # it takes another pass
     ]
-    return torch.cat([(torch.stack(groups, 1) @ cards).flatten(1), *facts], 1)
+    return torch.cat([_sums(groups, _MOVE_SCALES, cards), *facts], 1)
 
 
-class MovesPolicy(MaskableActorCriticPolicy):
-    """Our network for `actions="cards"`, in plain torch, as a policy for stock MaskablePPO.
-
-    Use it as `MaskablePPO(MovesPolicy, env)`. `policy_kwargs` may hold `width`, `layers` and
-    `hidden`.
-    """
-
-    def __init__(
-        self, *arguments: Any, width: int = 16, layers: int = 2, hidden: int = 64, **keywords: Any
-    ) -> None:
-        self._sizes: dict[str, Any] = {"width": width, "layers": layers, "hidden": hidden}
-        super().__init__(*arguments, **keywords)
-
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | self._sizes
-
-    def _build(self, lr_schedule: Any) -> None:
-        given: Any = self.observation_space, self.action_space
-        self.network = MovesNetwork(*given, **self._sizes)
-        heads: Any = _Heads(self.network), nn.Identity(), nn.Identity()
-        self.mlp_extractor, self.action_net, self.value_net = heads
-        settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class(self.parameters(), **settings)
-
-
-class _Heads(nn.Module):
-    """Stands where Stable-Baselines3 expects an MLP, which is given flat observations."""
-
-    def __init__(self, network: MovesNetwork) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, flat: Tensor) -> Any:
-        return self.network(flat.unflatten(1, (DECK, -1)))  # type: ignore[no-untyped-call]
-
-    def forward_actor(self, flat: Tensor) -> Any:
-        return self(flat)[0]
-
-    def forward_critic(self, flat: Tensor) -> Any:
-        return self(flat)[1]
+def __getattr__(name: str) -> Any:
+    """The zips of release 2.0 look for their policy here."""
+    if name != "MovesPolicy":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}_policy").StoredMovesPolicy
