@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from canfield_agents import TRACKS, evaluate, load
+from canfield_agents import TRACKS, evaluate
 from canfield_train import Settings, plot_curves, resume, train
+from canfield_train.runs.config import read_settings
 from tests.helpers import DATA
-from tests.train.tiny import TINY, TINY_TOML, curve_of, skip_plots, stop_at
+from tests.train.tiny import TINY, TINY_TOML, curve_of, skip_plots, stop_at, tensorboard_events
 
 STORED = DATA / "release-1.2"
 ROLLOUT = 4096
-SIZES = {"num_envs": 512, "batch_size": ROLLOUT, "validation_deals": 300}
+SIZES = {"num_envs": 512, "batch_size": ROLLOUT, "validation_deals": 100}
 LONGER = Settings(**TINY | SIZES | {"validation_steps": 40 * ROLLOUT}, steps=60 * ROLLOUT)
 
 
@@ -45,32 +46,28 @@ def test_any_run_of_nine_updates_has_ten_points(tmp_path, updates):
     assert len(curve_of(train(settings, tmp_path / "run"))) >= 10
 
 
-def test_only_the_points_of_the_interval_and_the_last_play_every_deal(longer):
-    curve = curve_of(longer)
-    assert [p["steps"] / ROLLOUT for p in curve if p["deals"] == 300] == [40, 60]
-    assert {point["deals"] for point in curve} == {50, 61, 300}
-    last = evaluate(longer, deals=LONGER.validation).summary
+def test_points_come_at_the_interval_too_and_the_last_scores_the_weights(longer):
+    curve, last = curve_of(longer), evaluate(longer, deals=LONGER.validation).summary
+    assert LONGER.validation_steps in [point["steps"] for point in curve]
     assert (curve[-1]["win_rate"], curve[-1]["mean_cards"]) == (
         last["win_rate"],
         last["mean_cards"],
     )
 
 
-def test_short_points_take_turns_at_the_deals_and_a_lucky_one_is_not_the_best(tmp_path):
-    keys = TINY | {"validation_deals": 150, "learning_rate": 1e-9}  # so the policy stays as it is
-    folder = train(Settings(**keys, steps=384), tmp_path / "run", stop_at(256))
-    assert load(folder / "best.npz").training["steps"] == 256
-    resume(folder)
-    *short, full = ((point["win_rate"], point["mean_cards"]) for point in curve_of(folder))
-    assert np.mean(short, axis=0) == pytest.approx(full)
-    assert max(short) > full
-    assert load(folder / "best.npz").training["steps"] == 384
+def test_curve_of_a_policy_that_does_not_change_is_level(tmp_path):
+    keys = TINY | {"validation_deals": 150, "learning_rate": 1e-9, "bfloat16": False}
+    curve = curve_of(train(Settings(**keys, steps=640), tmp_path / "run"))
+    assert len(curve) == 6
+    assert len({(point["deals"], point["mean_cards"]) for point in curve}) == 1
 
 
-def test_weights_that_a_run_starts_from_are_scored_on_every_deal(longer, tmp_path):
-    settings = LONGER.changed({"init_from": longer, "steps": 1})
-    first, before = curve_of(train(settings, tmp_path / "run"))[0], curve_of(longer)[-1]
-    assert (first["deals"], first["mean_cards"]) == (300, before["mean_cards"])
+def test_rewritten_tensorboard_points_lie_as_far_apart_as_in_training(tmp_path):
+    folder = resume(train(Settings(**TINY, steps=640), tmp_path / "run", stop_at(384)))
+    times = np.array([event.wall_time for event in tensorboard_events(folder)])[:4]
+    seconds = [point["seconds"] for point in curve_of(folder)[:4]]
+    assert seconds[-1] > 0
+    assert times - times[0] == pytest.approx(seconds, abs=1e-4)
 
 
 def test_run_of_1_2_goes_on_with_its_old_points_and_the_new_columns(tmp_path):
@@ -99,7 +96,7 @@ def test_plot_has_each_run_beside_random_and_greedy_on_the_same_deals(longer):
         assert [line.get_ydata()[0] for line in levels] == [
             evaluate(name, deals=LONGER.validation).summary[score] for name in ("random", "greedy")
         ]
-    assert figure.get_suptitle() == "classic: 50 to 300 validation deals a point"
+    assert figure.get_suptitle() == "classic: 100 validation deals a point"
 
 
 def test_plot_has_the_mean_and_the_range_of_the_seeds_of_a_sweep_and_an_entry(canfield):
@@ -131,6 +128,23 @@ def test_each_set_of_rules_gets_its_own_lines_for_random_and_greedy(canfield):
     assert {"cla (classic)", "cas (casino)", "random (classic)"} < lines.keys()
 
 
+def test_random_play_under_a_curve_has_the_same_kind_of_actions(longer):
+    by_card = DATA / "release-2.0" / "cards-run"
+    alone, both = plot_curves(by_card), plot_curves([by_card, longer])
+    deals = read_settings(by_card).validation
+    expected = evaluate("random:actions=cards", read_settings(by_card).game, deals).summary
+    assert lines_of(alone.axes[1], alone)["random"].get_ydata()[0] == expected["mean_cards"]
+    names = [name.partition(" (")[0] for name in lines_of(both.axes[1], both)]
+    assert {"random card actions", "random pile actions"} < set(names)
+
+
+def test_plot_takes_labels_and_can_be_against_time(longer):
+    figure = plot_curves([longer], labels=["$mine$"], x="time")
+    minutes = lines_of(figure.axes[0], figure)["$mine$"].get_xdata()
+    assert minutes.tolist() == [point["seconds"] / 60 for point in curve_of(longer)]
+    assert figure.axes[0].get_xlabel() == "minutes of training"
+
+
 def test_command_writes_the_plot(canfield, longer):
     assert canfield("plot", longer, STORED / "runs" / "planner", "--out", "a.svg") == (0, "", "")
     assert "<svg" in Path("a.svg").read_text()
@@ -141,6 +155,8 @@ def test_command_writes_the_plot(canfield, longer):
     [
         ([".", "--out", "a.png"], ". is not the folder of a run, a sweep or an entry"),
         (["run", "--out", "run/weights.npz"], "must end in .png"),
+        (["run", "run", "--label", "a", "--out", "a.png"], "give 2 different labels"),
+        ([TRACKS["moves"].shipped / "ppo", "--x", "time", "--out", "a.png"], "has no times"),
         (["cut", "--out", "a.png"], "the curve of cut lacks its steps"),
     ],
 )

@@ -76,12 +76,19 @@ def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield
         ("--policy my_networks:NotNumbers", "logits or values that are not numbers"),
         ("--observation cards --policy cards --policy-kwargs width=4096,layers=4096", "memory"),
         ("--policy cards", "--observation cards"),
-        ("--policy moves --observation cards", "moves is the network for --actions cards"),
+        (
+            "--policy moves --actions piles --observation cards",
+            "moves is the network for --actions cards",
+        ),
         ("--actions cards --policy cards", "moves is the network for --actions cards"),
         ("--actions cards --observation lookahead", "lookahead"),
         ("--actions cards --no-memory", "memory"),
+        ("--actions cards --policy-layers 32", "policy_layers would be ignored"),
+        ("--policy lstm --value-layers 32", "value_layers would be ignored"),
+        ("--policy mlp --muon-rate 0.1", "only the policy moves uses Muon"),
+        ("--actions cards --no-auto-draw", "the env makes every draw"),
         ("--policy lstm --batch-size 8", "n_steps must divide"),
-        ("--policy-kwargs width=3", "set policy_layers"),
+        ("--policy mlp --policy-kwargs width=3", "set policy_layers"),
         ("--device mps", "mps is not available"),
         ("--init-from absent", "absent: No such file"),
         ("--callback my_networks", "module:factory"),
@@ -172,7 +179,7 @@ def test_init_from_starts_at_those_weights_and_keeps_a_copy(name):
     settings = SMALL.changed(POLICIES[name])
     first = Weights.load(train(settings, "first") / "weights.npz")
     with pytest.raises(ValueError, match="init_from"):
-        train(Settings(init_from="first"), "other")
+        train(Settings(init_from="first", policy="lstm"), "other")
     create_run(Path("second"), settings.changed({"init_from": "first", "seed": 5}))
     shutil.rmtree("first")
     advance_run(Path("second"), {}, lambda status: False)
@@ -213,12 +220,6 @@ def test_training_leaves_the_users_generators_alone(monkeypatch):
     monkeypatch.setattr(torch.cuda, "manual_seed_all", seeded.append)
     train(SMALL.changed(POLICIES["module"] | {"steps": 128}), "run")
     assert (seeded, torch.equal(torch.get_rng_state(), state)) == ([], True)
-
-
-def test_card_actions_bring_their_own_defaults_and_given_keys_win():
-    settings = Settings(actions="cards", gamma=0.999)
-    assert (settings.observation, settings.policy, settings.gamma) == ("cards", "moves", 0.999)
-    assert (Settings().observation, Settings().policy) == ("lookahead", "mlp")
 
 
 def test_policy_for_card_actions_plays_every_preset_and_goes_on_under_another():

@@ -52,7 +52,9 @@ def halfway(stopped, tmp_path):
 
 @pytest.mark.slow
 def test_training_learns(tmp_path):
-    settings = Settings(steps=150_000, num_envs=256, batch_size=256, validation_deals=500)
+    settings = Settings(
+        actions="piles", steps=150_000, num_envs=256, batch_size=256, validation_deals=200
+    )
     curve = curve_of(train(settings, tmp_path / "run"))
     assert curve[-1]["win_rate"] > 0.08
     assert curve[-1]["mean_cards"] > curve[0]["mean_cards"] + 4

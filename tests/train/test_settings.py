@@ -63,8 +63,8 @@ def test_rules_table_varies_a_preset(read):
         ("policy_layers = []", "policy_layers"),
         # A last batch of one gives NaNs.
         ("num_envs = 1025\nn_steps = 1", "batch_size .* must divide"),
-        ("n_steps = 2048", "limit of 4 GiB"),
-        ("format_version = 2", "newer"),
+        ("n_steps = 4096", "limit of 4 GiB"),
+        ("format_version = 3", "newer"),
         ("steps = ", "line 1|end of document"),
     ],
 )

@@ -73,7 +73,9 @@ def test_targets_are_the_softmax_of_the_values_and_twins_get_the_same():
 
 @pytest.mark.slow
 def test_teacher_teaches_faster_than_rewards_do():
-    settings = Settings(steps=32_768, num_envs=128, batch_size=128, validation_deals=1)
+    settings = Settings(
+        actions="piles", steps=32_768, num_envs=128, batch_size=128, validation_deals=1
+    )
     runs = [train(settings.changed({"teacher": each}), str(each)) for each in ("planner", None)]
     taught, pure = (evaluate(run, deals=range(2**31, 2**31 + 1000)) for run in runs)
     assert taught.difference(pure)["mean_cards_ci"][0] > 1

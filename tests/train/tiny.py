@@ -48,8 +48,12 @@ def skip_plots(monkeypatch):
     monkeypatch.setattr("canfield_train.runs.loop.plot_curve", lambda *arguments: None)
 
 
-def tensorboard_steps(folder):
+def tensorboard_events(folder):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     events = EventAccumulator(str(folder / "tensorboard"), purge_orphaned_data=False).Reload()
-    return [event.step for event in events.Scalars("validation/win_rate")]
+    return events.Scalars("validation/win_rate")
+
+
+def tensorboard_steps(folder):
+    return [event.step for event in tensorboard_events(folder)]

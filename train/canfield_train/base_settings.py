@@ -59,6 +59,11 @@ class BaseSettings:
             check_key(key, cls.__dataclass_fields__)
         return cls(**keys)
 
+    @classmethod
+    def from_format_1(cls, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """Keys that mean today what these meant up to release 2.0."""
+        return dict(keys)
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with these keys changed. A new length replaces the old, in whichever unit."""
         keys = {key: getattr(self, key) for key in self.__dataclass_fields__}

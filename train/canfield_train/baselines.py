@@ -14,7 +14,10 @@ _TUNED = {"n_epochs": 2, "ent_coef": 0.04, "gae_lambda": 0.8}  # for both networ
 def fit(task: Task, **keys: Any) -> Agent:
     """Spend the task's budget on PPO, in float32 as on any processor, with these settings."""
     keys = {"num_envs": 256, "bfloat16": False, **keys, **task.track.keywords}
+    keys = {"actions": "piles"} | keys  # as in an env
     settings = Settings(steps=task.steps_left, seed=task.seed, **keys)
+    if settings.workers != 1:
+        raise ValueError("a track counts the steps of one process: use threads, and not workers")
     envs = task.make_vec(settings.num_envs, autoreset_mode="same-step", threads=settings.threads)
     learner = PpoLearner(settings, env=CanfieldVecEnv(envs))
     updates = task.steps_left // settings.rollout

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from canfield_agents import Agent
+from canfield_agents import Agent, evaluate
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import Array
 
@@ -17,6 +17,7 @@ class Learner(abc.ABC):
     """It learns in updates, and what follows one depends only on its `state`."""
 
     wants_stop = False
+    _settings: Any
 
     @abc.abstractmethod
     def __init__(
@@ -52,6 +53,13 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def agent(self, weights: Any) -> Agent: ...
+
+    def final_cards(self, arrays: Arrays, deals: range) -> list[int]:
+        """The foundation cards that these weights reach on the deals, in any order."""
+        # Without a record, since a run from before release 2.0 may have trained on these deals.
+        agent = self.agent(self.weights(arrays, {}))
+        cards: list[int] = evaluate(agent, self._settings.game, deals).foundation_cards.tolist()
+        return cards
 
     @abc.abstractmethod
     def start_from(self, path: Path) -> None:

@@ -71,17 +71,20 @@ def plot_results(all_results: Sequence[Results], winnable: Sequence[float] | Non
 
 
 def plot_learning(
-    title: str, curves: Mapping[str, Sequence[Curve]], levels: Mapping[str, Mapping[str, Any]]
+    title: str,
+    curves: Mapping[str, Sequence[Curve]],
+    levels: Mapping[str, Mapping[str, Any]],
+    by_time: bool = False,
 ) -> Plot:
-    """Wins and cards by training steps.
+    """Wins and cards by training steps, or by the points' `seconds`.
 
     Args:
         curves: for each method, the curve of each of its seeds.
         levels: the summaries of agents that do not learn, which are drawn as dashed lines.
     """
     figure, (wins, cards) = two_panels(title)
-    handles = draw_curves(wins, "win_rate", curves, levels)
-    draw_curves(cards, "mean_cards", curves, levels)
+    handles = draw_curves(wins, "win_rate", curves, levels, by_time)
+    draw_curves(cards, "mean_cards", curves, levels, by_time)
     wins.set_title("Games won")
     cards.set_title("Foundation cards per game")
     names = [_shortened(printable(name)) for name in (*curves, *levels)]
@@ -96,33 +99,37 @@ def draw_curves(
     key: str,
     curves: Mapping[str, Sequence[Curve]],
     levels: Mapping[str, Mapping[str, Any]],
+    by_time: bool = False,
 ) -> list[Any]:
     """Each method's mean and the range of its seeds, and then the levels. Gives their lines."""
     lines = []
     for index, seeds in enumerate(curves.values()):
-        steps, scores = _on_common_steps([curve for curve in seeds if curve], key)
+        places, scores = _on_one_axis([curve for curve in seeds if curve], key, by_time)
         colour = f"C{index % 10}"
-        lines += panel.plot(steps, np.nanmean(scores, axis=0), marker=".", color=colour)
+        lines += panel.plot(places, np.nanmean(scores, axis=0), marker=".", color=colour)
         low, high = np.nanmin(scores, axis=0), np.nanmax(scores, axis=0)
-        panel.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
+        panel.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
     for summary, dashes in zip(levels.values(), cycle((":", "--", "-."))):
         lines.append(panel.axhline(summary[key], color="0.35", linestyle=dashes, linewidth=1.2))
-    panel.set(xlabel="training steps", xlim=(0, None), ylim=(0, None))
-    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    label = "minutes of training" if by_time else "training steps"
+    panel.set(xlabel=label, xlim=(0, None), ylim=(0, None))
+    if not by_time:
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     if key == "win_rate":
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.grid(axis="y", alpha=0.3)
     return lines
 
 
-def _on_common_steps(seeds: Sequence[Curve], key: str) -> tuple[list[float], Array]:
-    """The scores as (seeds, steps). Before its first point and after its last, a seed has NaN."""
-    steps = sorted({point["steps"] for curve in seeds for point in curve})
-    scores = np.zeros((max(len(seeds), 1), len(steps)))
+def _on_one_axis(seeds: Sequence[Curve], key: str, by_time: bool) -> tuple[list[float], Array]:
+    """The scores as (seeds, places). Before its first point and after its last, a seed has NaN."""
+    own = [[p["seconds"] / 60 if by_time else p["steps"] for p in curve] for curve in seeds]
+    places = sorted({place for each in own for place in each})
+    scores = np.zeros((max(len(seeds), 1), len(places)))
     for row, curve in enumerate(seeds):
-        own_steps, own_scores = zip(*((point["steps"], point[key]) for point in curve), strict=True)
-        scores[row] = np.interp(steps, own_steps, own_scores, left=np.nan, right=np.nan)
-    return steps, scores
+        own_scores = [point[key] for point in curve]
+        scores[row] = np.interp(places, own[row], own_scores, left=np.nan, right=np.nan)
+    return places, scores
 
 
 def _shortened(name: str) -> str:

@@ -1,32 +1,26 @@
-"""sb3-contrib's MaskablePPO, one update at a time, with a teacher and with threads."""
+"""PPO's rollout and update, in a subclass of MaskablePPO, where callbacks look for them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import CallbackList
-from stable_baselines3.common.utils import explained_variance, obs_as_tensor
+from stable_baselines3.common.utils import explained_variance, obs_as_tensor, update_learning_rate
 from torch import Tensor
-from torch.nn import functional
 
 from canfield_env import Games, split_piles
 from canfield_env.support import Array
 from canfield_train.ppo.buffer import Inputs, QuickBuffer
+from canfield_train.ppo.loss import Coefficients, Figures, ppo_loss
 from canfield_train.ppo.policies import QuickPolicy, pick
+from canfield_train.ppo.team import Team
 from canfield_train.vec_env import CanfieldVecEnv
 
-_LOGGED = (
-    "loss",
-    "policy_gradient_loss",
-    "value_loss",
-    "entropy_loss",
-    "approx_kl",
-    "clip_fraction",
-    "teacher_loss",
-)
+_LOGGED = (*Figures._fields, "teacher_loss")
 
 
 class Rollout(NamedTuple):
@@ -51,6 +45,19 @@ class Lesson(NamedTuple):
     targets: Tensor
 
 
+@dataclass(frozen=True)
+class Plan:
+    """How an update goes. A callback may have changed any of it, in the first worker's model."""
+
+    learning_rate: float
+    coefficients: Coefficients
+    epochs: int
+    batch_size: int
+    normalizes_advantages: bool
+    max_grad_norm: float
+    target_kl: float | None
+
+
 class RunPPO(MaskablePPO):
     """The learner calls `begin` once, and then `roll_out` and `update` in turn.
 
@@ -61,6 +68,7 @@ class RunPPO(MaskablePPO):
         generator: the only source of randomness for actions and minibatches.
         recurrent_state: of a recurrent network, for the games in play.
         scheduled_rate: the learning rate, unless a callback sets `lr_schedule`.
+        team: the workers whose gradients are averaged, if there are several.
     """
 
     policy: QuickPolicy
@@ -71,12 +79,14 @@ class RunPPO(MaskablePPO):
     recurrent_state: Tensor | None
     reward_scale: float
     scheduled_rate = 0.0
+    team: Team | None = None
 
     def _setup_lr_schedule(self) -> None:
         self.lr_schedule = lambda _: self.scheduled_rate
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "generator", "recurrent_state", "lr_schedule"]
+        ours = "generator", "recurrent_state", "lr_schedule", "team"
+        return [*super()._excluded_save_params(), *ours]
 
     def begin(self, callbacks: CallbackList, steps: int | None) -> None:
         """Start what callbacks see as one call of `learn`, for a run of so many steps in all."""
@@ -116,7 +126,7 @@ class RunPPO(MaskablePPO):
                 new_obs, rewards, dones = env.step_without_infos(actions)
             lengths = np.where(starts, 0, lengths) + 1
             ended.append([(paid + rewards)[dones] / self.reward_scale, lengths[dones]])
-            self.num_timesteps += env.num_envs
+            self.num_timesteps += env.num_envs * (self.team.size if self.team else 1)
             callbacks.update_locals(locals())
             wants_stop |= not callbacks.on_step()
             rollout_buffer.add(
@@ -151,82 +161,100 @@ class RunPPO(MaskablePPO):
 
     def update(self, lesson: Lesson | None) -> None:
         """Learn from the rollout."""
-        policy, figures = self.policy, list[Tensor]()
-        policy.set_training_mode(True)
-        self._update_learning_rate(policy.optimizer)
-        clips: list[Any] = [
-            schedule and schedule(self._current_progress_remaining)  # type: ignore[operator]
-            for schedule in (self.clip_range, self.clip_range_vf)
-        ]
-        for _ in range(self.n_epochs):
-            self._n_updates += 1
-            if not self._epoch(clips, lesson, figures):
-                break
-        policy.set_training_mode(False)
-        self._log(figures, clips[0])
-
-    def _epoch(self, clips: list[Any], lesson: Lesson | None, figures: list[Tensor]) -> bool:
-        """One pass over the rollout. False means that `target_kl` cut it short."""
-        policy, buffer = self.policy, self.rollout_buffer
+        policy, figures = self.policy, list[Array]()
+        plan = self.team.from_first(self._plan()) if self.team else self._plan()
         parameters = [each for each in policy.parameters() if each.requires_grad]
-        for rows in buffer.minibatches(self.batch_size or buffer.values.size, self.generator):
-            advantages = buffer.column(buffer.advantages, rows)
-            if self.normalize_advantage:
+        update_learning_rate(policy.optimizer, plan.learning_rate)
+        policy.set_training_mode(True)
+        for rows in self._minibatches(plan):
+            advantages = self.rollout_buffer.column(self.rollout_buffer.advantages, rows)
+            if plan.normalizes_advantages:
                 advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-            work = functools.partial(self._gradients, rows, advantages, clips, lesson, parameters)
-            pieces = policy.in_pieces(work, len(rows))
-            figures.append(functools.reduce(Tensor.add, (each for each, _ in pieces)))
-            if self.target_kl and figures[-1][_LOGGED.index("approx_kl")] > 1.5 * self.target_kl:
-                return False
-            for parameter, *gradients in zip(parameters, *(g for _, g in pieces), strict=True):
-                is_used = gradients[0] is not None
-                parameter.grad = functools.reduce(Tensor.add_, gradients) if is_used else None
-            torch.nn.utils.clip_grad_norm_(parameters, self.max_grad_norm)
+            work = functools.partial(self._gradient, rows, advantages, plan, lesson, parameters)
+            gradient = functools.reduce(Tensor.add_, policy.in_pieces(work, len(rows)))
+            if self.team:
+                gradient = self.team.total(gradient).div_(self.team.size)
+            figures.append(_unpack(gradient, parameters))
+            if plan.target_kl and figures[-1][_LOGGED.index("approx_kl")] > 1.5 * plan.target_kl:
+                break
+            torch.nn.utils.clip_grad_norm_(parameters, plan.max_grad_norm)
             policy.optimizer.step()
-        return True
+        policy.set_training_mode(False)
+        self._log(figures, plan)
 
-    def _gradients(
+    def _plan(self) -> Plan:
+        schedules: Any = self.lr_schedule, self.clip_range, self.clip_range_vf
+        rate, epsilon, value_epsilon = (
+            each and each(self._current_progress_remaining) for each in schedules
+        )
+        return Plan(
+            learning_rate=rate,
+            coefficients=Coefficients(epsilon, self.vf_coef, self.ent_coef, value_epsilon),
+            epochs=self.n_epochs,
+            batch_size=self.batch_size or self.rollout_buffer.values.size,
+            normalizes_advantages=self.normalize_advantage,
+            max_grad_norm=self.max_grad_norm,
+            target_kl=self.target_kl,
+        )
+
+    def _minibatches(self, plan: Plan) -> Iterator[Tensor]:
+        for _ in range(plan.epochs):
+            self._n_updates += 1
+            yield from self.rollout_buffer.minibatches(plan.batch_size, self.generator)
+
+    def _gradient(
         self,
         rows: Tensor,
         advantages: Tensor,
-        clips: list[Any],
+        plan: Plan,
         lesson: Lesson | None,
         parameters: list[Any],
         piece: slice,
-    ) -> tuple[Tensor, list[Any]]:
-        """A piece's part of a minibatch's figures, and of each parameter's gradient."""
-        part, rows, advantages = len(rows[piece]) / len(rows), rows[piece], advantages[piece]
-        data, (clip, value_clip) = self.rollout_buffer.take(rows), clips
-        values, taken, entropy, log_probs = self.policy.evaluate_all(
-            data.observations, data.actions.long().flatten(), data.action_masks
+    ) -> Tensor:
+        """A piece's part of a minibatch's gradient and figures, packed so that parts add up."""
+        part, rows = len(rows[piece]) / len(rows), rows[piece]
+        old = self.rollout_buffer.take(rows)._replace(advantages=advantages[piece])
+        values, log_probs, entropy, all_log_probs = self.policy.evaluate_all(
+            old.observations, old.actions.long().flatten(), old.action_masks
         )
-        log_ratio, values = taken - data.old_log_prob, values.flatten()
-        ratio = log_ratio.exp()
-        gain = torch.min(advantages * ratio, advantages * ratio.clamp(1 - clip, 1 + clip))
-        if value_clip is not None:
-            values = data.old_values + (values - data.old_values).clamp(-value_clip, value_clip)
-        losses = [-gain.mean(), functional.mse_loss(data.returns, values), -entropy.mean()]
-        loss = losses[0] + self.ent_coef * losses[2] + self.vf_coef * losses[1]
-        with torch.no_grad():
-            losses += [(ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()]
+        loss, *figures = ppo_loss(log_probs, values.flatten(), entropy, old, plan.coefficients)
         if lesson:
-            losses.append(-(lesson.targets[rows] * log_probs).sum(1).mean())
-            loss = loss + lesson.weight * losses[-1]
+            figures.append(-(lesson.targets[rows] * all_log_probs).sum(1).mean())
+            loss = loss + lesson.weight * figures[-1]
         gradients = torch.autograd.grad(part * loss, parameters, allow_unused=True)
-        # A gradient may be a view of another, or lie in another order than its parameter.
-        own = [
-            None if gradient is None else torch.empty_like(parameter).copy_(gradient)
-            for parameter, gradient in zip(parameters, gradients, strict=True)
-        ]
-        return part * torch.stack([loss, *losses]).detach(), own
+        return _pack(gradients, parameters, part * torch.stack([loss, *figures]).detach())
 
-    def _log(self, figures: list[Any], clip: float) -> None:
-        buffer, means = self.rollout_buffer, torch.stack(figures).double().mean(0).tolist()
-        logged = dict(zip(_LOGGED, means, strict=False))
-        explained = explained_variance(np.ravel(buffer.values), np.ravel(buffer.returns))
-        for name, value in (logged | {"explained_variance": explained, "clip_range": clip}).items():
+    def _log(self, figures: list[Array], plan: Plan) -> None:
+        buffer, means = self.rollout_buffer, np.mean(figures, axis=0, dtype=np.float64).tolist()
+        logged = dict(zip(_LOGGED, means, strict=False)) | {
+            "explained_variance": explained_variance(buffer.values.ravel(), buffer.returns.ravel()),
+            "clip_range": plan.coefficients.epsilon,
+            "learning_rate": plan.learning_rate,
+        }
+        for name, value in logged.items():
             self.logger.record(f"train/{name}", value)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+
+
+def _pack(gradients: Sequence[Tensor | None], parameters: list[Tensor], figures: Tensor) -> Tensor:
+    """One vector: each parameter's gradient, whether each had one, and the figures."""
+    parts = [
+        parameter.new_zeros(parameter.numel()) if gradient is None else gradient.flatten()
+        for parameter, gradient in zip(parameters, gradients, strict=True)
+    ]
+    are_used = figures.new_tensor([gradient is not None for gradient in gradients])
+    return torch.cat([*parts, are_used, figures])
+
+
+def _unpack(packed: Tensor, parameters: list[Tensor]) -> Array:
+    """Give each parameter that the loss depends on its gradient, and return the figures."""
+    sizes = [each.numel() for each in parameters]
+    *parts, rest = torch.split(packed, [*sizes, len(packed) - sum(sizes)])
+    are_used, figures = np.split(rest.cpu().numpy().copy(), [len(parameters)])
+    for parameter, part, is_used in zip(parameters, parts, are_used, strict=True):
+        gradient = torch.empty_like(parameter)  # a parameter's memory may lie in any order
+        parameter.grad = gradient.copy_(part.view_as(parameter)) if is_used else None
+    return figures
 
 
 def hidden_features(env: CanfieldVecEnv) -> Tensor:

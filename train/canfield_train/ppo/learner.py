@@ -8,14 +8,16 @@ from typing import IO, Any
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 from torch import Tensor
 
 from canfield_agents import Agent, move_values
 from canfield_agents.players.networks.making import arrays_of, check_size, load_arrays
+from canfield_agents.players.networks.moves_policy import MovesPolicy
 from canfield_agents.players.policy import agent_of
-from canfield_agents.players.weights import MLP, Weights
+from canfield_agents.players.weights import MLP, MOVES, Weights
 from canfield_env import Games
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import Array
@@ -24,10 +26,12 @@ from canfield_env.support.threads import share
 from canfield_train.learner import Learner, Point, under
 from canfield_train.ppo.algorithm import Lesson
 from canfield_train.ppo.model import model_arguments, quick_model, seeded
+from canfield_train.ppo.team import FIRST, Team
 from canfield_train.settings import DEFAULT_MINUTES, Settings
 from canfield_train.vec_env import CanfieldVecEnv, make_sb3_env
 
 MODEL_FILE = "model.zip"
+_RATE_WITHOUT_MUON = 3e-3  # the most that suits `moves` under Adam alone
 LOSSES = (
     "learning_rate",
     "policy_gradient_loss",
@@ -39,23 +43,41 @@ LOSSES = (
 
 
 class PpoLearner(Learner):
+    _settings: Settings
+
     def __init__(
         self,
         settings: Settings,
         deals: DealList | None = None,
         callbacks: Sequence[BaseCallback] = (),
         env: CanfieldVecEnv | None = None,
+        team: Team | None = None,
     ) -> None:
         torch.set_num_threads(1)
         self._settings = settings
         self._env = env or self._make_env(settings.num_envs, deals)
         self.model = quick_model(settings, self._env)
-        self._env.seed(settings.seed)
-        self._env.reset()
-        self._env.go_on_from(self._env.snapshot())
+        self.model.team, self._rank = team, team.rank if team else FIRST
+        self.deal_anew()
         self.model.set_logger(Logger(None, []))
         self._policy = self.model.policy
         self._callbacks, self._has_begun = CallbackList(list(callbacks)), False
+
+    def deal_anew(self) -> None:
+        """Seed this worker's games and actions, as no other worker's and none of another time."""
+        seed = (
+            self._settings.seed if self._rank == FIRST else int(self._seeds(2).view(np.uint64)[0])
+        )
+        self.model.generator.manual_seed(seed)
+        self._env.seed(seed)
+        self._env.reset()
+        self._env.go_on_from(self._env.snapshot())
+
+    def _seeds(self, count: int) -> Array:
+        """Words of 32 bits, for this worker at this step of this run."""
+        entropy = self._settings.seed, self.model.num_timesteps
+        branch = () if self._rank == FIRST else (self._rank,)
+        return np.random.SeedSequence(entropy, spawn_key=branch).generate_state(count)
 
     @classmethod
     def check(cls, settings: Settings, initial: Path | None) -> None:
@@ -63,12 +85,12 @@ class PpoLearner(Learner):
             warnings.warn(
                 "with auto_draw, most cards are buried without being in any observation, so no "
                 "agent can remember them. To test memory, add --no-auto-draw.",
-                stacklevel=5,
+                stacklevel=7,
             )
         if settings.policy != MLP:
             check_size(settings.policy, settings.policy_kwargs, settings.encoder)
         if (settings.policy, settings.device, initial) != (MLP, "cpu", None):
-            learner = cls(settings.changed({"num_envs": 2, "n_steps": 1, "batch_size": 2}))
+            learner = cls(settings.smallest())
             if initial:
                 learner.start_from(initial)
 
@@ -92,9 +114,7 @@ class PpoLearner(Learner):
         model.scheduled_rate = learning_rate
         model.set_clock(share)
         # So that a user's dropout repeats after a resume, whatever a callback has drawn meanwhile.
-        seed = int(
-            np.random.SeedSequence([settings.seed, model.num_timesteps]).generate_state(1)[0]
-        )
+        seed = int(self._seeds(1)[0])
         weight = _teacher_weight(settings, share)
         with seeded(seed, model.device.type):
             if not self._has_begun:
@@ -149,19 +169,27 @@ class PpoLearner(Learner):
         self._policy.start_from(weights.arrays, "init_from")
 
     def state(self) -> dict[str, Array]:
-        """The weights, the optimiser, the generator, the games in play and what is kept of them."""
-        policy = self._policy
-        state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
+        """The weights and the optimiser, which all workers share, and this one's own state."""
+        policy, state = self._policy, self.own_state()
         state |= {f"network/{key}": array for key, array in arrays_of(policy).items()}
-        state["generator"] = self.model.generator.get_state().numpy()
-        if self.model.recurrent_state is not None:
-            state["recurrent"] = self.model.recurrent_state.cpu().numpy()
         for name, parameter in policy.named_parameters():
             for moment, value in policy.optimizer.state.get(parameter, {}).items():
                 state[f"adam/{name}/{moment}"] = value.cpu().numpy()
         return state
 
+    def own_state(self) -> dict[str, Array]:
+        """The generator, the games in play and what is kept of them."""
+        state = {f"games/{key}": array for key, array in self._env.snapshot().items()}
+        state["generator"] = self.model.generator.get_state().numpy()
+        if self.model.recurrent_state is not None:
+            state["recurrent"] = self.model.recurrent_state.cpu().numpy()
+        return state
+
     def restore(self, state: dict[str, Array], steps: int) -> None:
+        self.restore_shared(state, steps)
+        self.restore_own(state)
+
+    def restore_shared(self, state: dict[str, Array], steps: int) -> None:
         policy, device = self._policy, self.model.device
         load_arrays(policy, under("network/", state), "the checkpoint")
         for name, parameter in policy.named_parameters():
@@ -169,14 +197,16 @@ class PpoLearner(Learner):
             policy.optimizer.state[parameter] = {
                 k: torch.tensor(m, device=device) for k, m in moments
             }
-        self.model.generator.set_state(torch.tensor(state["generator"]))
-        if "recurrent" in state:
-            self.model.recurrent_state = torch.tensor(state["recurrent"], device=device)
-        self._env.go_on_from(under("games/", state))
         self.model.num_timesteps = steps
 
+    def restore_own(self, state: dict[str, Array]) -> None:
+        self.model.generator.set_state(torch.tensor(state["generator"]))
+        if "recurrent" in state:
+            self.model.recurrent_state = torch.tensor(state["recurrent"], device=self.model.device)
+        self._env.go_on_from(under("games/", state))
+
     def finish(self, folder: Path) -> None:
-        if self._settings.policy == MLP and not self._settings.privileged:
+        if self._settings.policy in (MLP, MOVES) and not self._settings.privileged:
             with atomic(folder / MODEL_FILE) as file:
                 self._save_stock_model(file)
         if self._has_begun:
@@ -184,14 +214,22 @@ class PpoLearner(Learner):
             self._callbacks.on_training_end()
 
     def _save_stock_model(self, file: IO[bytes]) -> None:
-        """Write a zip that `MaskablePPO.load` opens without any class of ours."""
-        arguments = model_arguments(self._settings)
+        """Write a zip for `MaskablePPO.load`. That of an MLP needs no class of ours."""
+        settings, ours = self._settings, self._policy
+        arguments, kind = model_arguments(settings), MaskableActorCriticPolicy
+        if settings.policy == MOVES:
+            rate = min(settings.learning_rate, _RATE_WITHOUT_MUON)
+            arguments.update(policy_kwargs=dict(settings.policy_kwargs), learning_rate=rate)
+            kind = MovesPolicy
         with torch.random.fork_rng(devices=[]):
-            stock = MaskablePPO("MlpPolicy", self._make_env(self._settings.num_envs), **arguments)
-        stock.policy.load_state_dict(self.model.policy.state_dict())
-        optimiser = stock.policy.optimizer.state_dict()
-        optimiser["state"] = self.model.policy.optimizer.state_dict()["state"]
-        stock.policy.optimizer.load_state_dict(optimiser)
+            stock = MaskablePPO(kind, self._make_env(settings.num_envs), **arguments)
+        if isinstance(stock.policy, MovesPolicy):  # its optimiser begins anew, since it lacks Muon
+            load_arrays(stock.policy.network, ours.export(), "the run's weights")
+        else:
+            stock.policy.load_state_dict(ours.state_dict())
+            optimiser = stock.policy.optimizer.state_dict()
+            optimiser["state"] = ours.optimizer.state_dict()["state"]
+            stock.policy.optimizer.load_state_dict(optimiser)
         stock.num_timesteps = self.model.num_timesteps
         stock.save(file)  # type: ignore[arg-type]
 

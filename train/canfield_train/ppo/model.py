@@ -57,10 +57,11 @@ def quick_model(settings: Settings, env: Any) -> RunPPO:
         keywords["make"] = functools.partial(making.make_network, *network, settings.actions)
     if settings.policy == MOVES:
         keywords["muon_ratio"] = settings.muon_rate / settings.learning_rate
+        keywords["is_muon_scaled"] = settings.muon_scaled
     with seeded(settings.seed):
         model = RunPPO(QuickPolicy if settings.policy == MLP else NetworkPolicy, env, **arguments)
     policy = model.policy
-    model.generator = torch.Generator().manual_seed(settings.seed)
+    model.generator = torch.Generator()
     model.recurrent_state = policy.blank_state(env.num_envs)
     model.reward_scale = settings.reward_scale
     env.batch.scale_rewards(settings.reward_scale)

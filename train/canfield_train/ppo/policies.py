@@ -60,11 +60,15 @@ class QuickPolicy(MaskableActorCriticPolicy):
         **keywords: Any,
     ) -> None:
         super().__init__(*arguments, **keywords)
+        self._critic_sizes = {"hidden_size": hidden_size, "critic_layers": critic_layers}
         self.privileged_critic = None
         if hidden_size:
             inputs = math.prod(self.observation_space.shape or ()) + hidden_size
             self.privileged_critic = relu_layers([inputs, *critic_layers, 1])
             self.optimizer.add_param_group({"params": self.privileged_critic.parameters()})
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | self._critic_sizes
 
     def in_pieces(self, work: Callable[[slice], R], rows: int) -> list[R]:
         """Share a batch's rows among the threads. The pieces depend only on the settings."""
@@ -205,13 +209,23 @@ class NetworkPolicy(QuickPolicy):
 
     Args:
         muon_ratio: Muon's rate for the network's `hidden_matrices`, as a multiple of Adam's; or 0.
+        is_muon_scaled: as in `AdamWithMuon`.
     """
 
     def __init__(
-        self, *arguments: Any, make: Callable[[], nn.Module], muon_ratio: float = 0, **keywords: Any
+        self,
+        *arguments: Any,
+        make: Callable[[], nn.Module],
+        muon_ratio: float = 0,
+        is_muon_scaled: bool = False,
+        **keywords: Any,
     ) -> None:
-        self._make, self._muon_ratio = make, muon_ratio
+        self._make, self._muon_ratio, self._is_muon_scaled = make, muon_ratio, is_muon_scaled
         super().__init__(*arguments, **keywords)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        muon = {"muon_ratio": self._muon_ratio, "is_muon_scaled": self._is_muon_scaled}
+        return super()._get_constructor_parameters() | {"make": self._make, **muon}
 
     def _build(self, lr_schedule: Any) -> None:
         network: Any = self._make()
@@ -219,8 +233,8 @@ class NetworkPolicy(QuickPolicy):
         settings = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         parameters = network.parameters()
         if self._muon_ratio:
-            matrices = network.hidden_matrices()
-            self.optimizer = AdamWithMuon(parameters, matrices, self._muon_ratio, **settings)
+            muon = network.hidden_matrices(), self._muon_ratio, self._is_muon_scaled
+            self.optimizer = AdamWithMuon(parameters, *muon, **settings)
         else:
             self.optimizer = self.optimizer_class(parameters, **settings)
 

@@ -33,7 +33,7 @@ from canfield_train.learner import Learner
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in format 1, keys that are left out have the defaults of release 2.0
 MAX_BYTES = 2**20
 
 _SPACES = str.maketrans("\u00a0\u2009\u202f\u3000", "    ")
@@ -48,7 +48,6 @@ class Kind:
     Attributes:
         learner_name: as `module:Class`, since it needs torch and so is imported only to train.
         unit: what the run's length is counted in.
-        units_a_deal: so much training pays for one deal at each short point of the curve.
     """
 
     settings_file: str
@@ -56,7 +55,6 @@ class Kind:
     weights: type[Weights] | type[PlannerWeights]
     learner_name: str
     unit: str
-    units_a_deal: int
 
     @property
     def learner(self) -> type[Learner]:
@@ -72,7 +70,6 @@ KINDS: dict[type[BaseSettings], Kind] = {
         weights=Weights,
         learner_name="canfield_train.ppo.learner:PpoLearner",
         unit="steps",
-        units_a_deal=4000,
     ),
     PlannerSettings: Kind(
         settings_file="planner.toml",
@@ -80,7 +77,6 @@ KINDS: dict[type[BaseSettings], Kind] = {
         weights=PlannerWeights,
         learner_name="canfield_train.planner.learner:PlannerLearner",
         unit="games",
-        units_a_deal=250,
     ),
 }
 
@@ -94,12 +90,16 @@ class Config:
     """The keys that a file gives, and its `[sweep]` table, which only a sweep reads.
 
     Some defaults depend on other keys, so settings are made once, from all the keys that are given.
+
+    Attributes:
+        version: of its format, if it states one.
     """
 
     path: str | os.PathLike[str] | None
     kind: type[BaseSettings]
     keys: dict[str, Any]
     sweep: dict[str, Any]
+    version: int | None = None
 
     @staticmethod
     def read(path: str | os.PathLike[str] | None, kind: type[BaseSettings] = Settings) -> "Config":
@@ -109,7 +109,8 @@ class Config:
         text, fields = read_text(path, MAX_BYTES), kind.__dataclass_fields__
         with checks.located(path):
             table = _parse(text)
-            checks.format_version(table.pop("format_version", 1), FORMAT_VERSION)
+            if (version := table.pop("format_version", None)) is not None:
+                checks.format_version(version, FORMAT_VERSION)
             for key in table:
                 if key in RULE_KEYS:
                     raise ValueError(f"{key} is a rule: put it in a [rules] table")
@@ -120,7 +121,7 @@ class Config:
             keys = {key: checked(fields[key], value) for key, value in table.items()}
         for key, name in _files_among(kind, keys).items():
             keys[key] = os.path.join(os.path.dirname(path), name)
-        return Config(path, kind, keys, sweep)
+        return Config(path, kind, keys, sweep, version)
 
     @property
     def rules(self) -> Rules:
@@ -133,6 +134,8 @@ class Config:
             return self.kind.from_keys(keys)
         others = ", with what is given beside it" if keys != self.keys else ""
         with checks.located(f"{self.path}{others}"):
+            if self.version == 1:
+                keys = on_top(self.kind.from_format_1(keys), changes or {})
             return self.kind.from_keys(keys)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -84,8 +85,10 @@ class CurveWriter:
 
             remove_events(self._folder)
             self._board = SummaryWriter(self._folder / TENSORBOARD, filename_suffix=_OURS)
+        began = time.time() - points[-1]["seconds"]  # had the run never paused
         for point in points:
+            step, when = int(point["steps"]), began + point["seconds"]
             for name in point.keys() - {"steps"}:
                 group = "validation" if name in (*SCORES, "deals") else "train"
-                self._board.add_scalar(f"{group}/{name}", point[name], int(point["steps"]))
+                self._board.add_scalar(f"{group}/{name}", point[name], step, when)
         self._board.flush()

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,26 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from canfield_agents import evaluate
+from canfield_agents.players.weights import BEST_FILE
 from canfield_agents.provenance import Provenance
+from canfield_env.constants import DECK
+from canfield_env.deals.deal_list import DealList
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support.archive import DamagedFileError, read_archive, write_archive
 from canfield_env.support.files import atomic, replace
 from canfield_train.base_settings import BaseSettings
-from canfield_train.learner import Arrays, Point, under
-from canfield_train.runs.config import initial_weights, kind_of, own_deals
+from canfield_train.learner import Arrays, Learner, Point, under
+from canfield_train.runs.config import initial_weights, kind_of
 from canfield_train.runs.curves import SCORES, CurveWriter, only_warning
 from canfield_train.runs.plots import plot_curve
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which may hold the games of several workers
 LATEST = "checkpoint.npz"
 PREVIOUS = "checkpoint-previous.npz"
-BEST_FILE = "best.npz"
 PLOT_FILE = "curve.png"
 
-# The curve has a short point at each of these shares of the run, on as many of the validation deals
-# as the run's length pays for. Full points come at the settings' own interval, and at the end.
-_SHORT_POINTS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_FEWEST_DEALS = 50
+# The curve has a point at each of these shares of the run, besides those of the settings' interval.
+_POINTS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 
 log = logging.getLogger(__name__)
 
@@ -124,12 +123,11 @@ class Loop:
         folder: Path,
         settings: BaseSettings,
         start: Checkpoint | None,
-        callbacks: Sequence[Any],
+        learner: Learner,
+        deals: DealList | None,
     ) -> None:
         self._folder, self._settings, self._kind = folder, settings, kind_of(settings)
-        deals = own_deals(settings, folder)
-        self._learner = self._kind.learner(settings, deals, callbacks)
-        self._writer = CurveWriter(folder)
+        self._learner, self._writer = learner, CurveWriter(folder)
         self._origin = self._find_origin(start).trained_on(deals)
         self._seconds = start.seconds if start else 0.0
         self._curve = start.curve if start else []
@@ -165,8 +163,8 @@ class Loop:
                 rate = settings.learning_rate * (1 - status.share)
                 figures = learner.learn(rate, status.share)
                 self._seconds = time.monotonic() - clock_start
-                if deals := self._deals_due(count, status.share):
-                    self._validate(deals, {"learning_rate": rate, **figures})
+                if self._is_point_due(count, status.share):
+                    self._validate({"learning_rate": rate, **figures})
                 next_end = 2 * self._seconds - began
                 if next_end - saved >= settings.checkpoint_seconds:
                     self._save()
@@ -189,49 +187,39 @@ class Loop:
     def _count(self) -> int:
         return self._learner.counts[self._kind.unit]
 
-    def _deals_due(self, count_before: int, share_before: float) -> int:
-        """How many validation deals to play after the update that began there. It may be none."""
-        count, share = self._count, self._learner.share(self._seconds)
-        interval = getattr(self._settings, f"validation_{self._kind.unit}")
-        if share >= 1 or count // interval > count_before // interval:
-            return self._settings.validation_deals
-        if bisect.bisect(_SHORT_POINTS, share) == bisect.bisect(_SHORT_POINTS, share_before):
-            return 0
-        affordable = round(count / share / self._kind.units_a_deal)
-        return min(max(affordable, _FEWEST_DEALS), self._settings.validation_deals)
+    def _is_point_due(self, count_before: int, share_before: float) -> bool:
+        """After the update that began there."""
+        interval: int = getattr(self._settings, f"validation_{self._kind.unit}")
+        share = self._learner.share(self._seconds)
+        has_passed_a_share = bisect.bisect(_POINTS, share) > bisect.bisect(_POINTS, share_before)
+        return has_passed_a_share or self._count // interval > count_before // interval
 
     def _find_first_best(self) -> None:
-        full = self._settings.validation_deals
         if self._curve and self._curve[-1]["steps"] == self._learner.counts["steps"]:
             self._best, self._first_contender = self._learner.export(), len(self._curve) - 1
-        elif self._curve or self._settings.init_from:  # trained weights may prove the best
-            self._validate(full, {})
         else:
-            self._validate(min(_FEWEST_DEALS, full), {})
+            self._validate({})
 
     def _now(self) -> Point:
         return {**self._learner.counts, "seconds": round(self._seconds, 2)}
 
-    def _validate(self, deals: int, figures: Point) -> None:
-        arrays, settings = self._learner.export(), self._settings
-        # Without its record, since a run from before release 2.0 may have trained on these deals.
-        agent = self._learner.agent(self._learner.weights(arrays, {}))
-        # Short points take turns, or the luck of the first few deals would lift the whole curve.
-        turn = len(self._curve) % (settings.validation_deals // deals)
-        played = settings.validation[turn * deals :][:deals]
-        summary = evaluate(agent, settings.game, played).summary
-        point = self._now() | {key: summary[key] for key in SCORES} | {"deals": deals} | figures
+    def _validate(self, figures: Point) -> None:
+        """Every point plays the same deals, so that the curve moves only as the policy does."""
+        arrays = self._learner.export()
+        cards = np.array(self._learner.final_cards(arrays, self._settings.validation))
+        scores = {"win_rate": float(np.mean(cards == DECK)), "mean_cards": float(cards.mean())}
+        point = self._now() | scores | {"deals": len(cards)} | figures
         self._curve.append(point)
         if self._best_point() is point:
             self._best = arrays
         self._learner.validated(point)
 
     def _deals_of(self, point: Point) -> float:
-        """Before release 2.0, every point was a full one."""
+        """Release 2.0 played only some of them for most points, and earlier ones did not say."""
         return point.get("deals", self._settings.validation_deals)
 
     def _best_point(self) -> Point:
-        """The best full point. A short one may be lucky, so until there is one, the latest."""
+        """The best of those on all the deals, or if there is none, the latest."""
         contenders, deals = self._curve[self._first_contender :], self._settings.validation_deals
         full = [point for point in contenders if self._deals_of(point) == deals]
         return max(full or contenders[-1:], key=lambda point: [point[key] for key in SCORES])

@@ -1,5 +1,6 @@
 """Run folders: starting one, and going on with one."""
 
+import contextlib
 import json
 import os
 import platform
@@ -8,18 +9,21 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from canfield_agents.players.weights import BEST_FILE
 from canfield_agents.provenance import DEALS_FILE
 from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_agents.user_code import import_named
+from canfield_env.deals.deal_list import DealList
 from canfield_env.deals.files import as_deals
 from canfield_env.rules import ENV_VERSION
 from canfield_env.support import checks
 from canfield_env.support.files import atomic, fresh_name, locked, new_folder
 from canfield_train.base_settings import LENGTHS, BaseSettings
+from canfield_train.learner import Learner
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import (
     KINDS,
@@ -33,13 +37,18 @@ from canfield_train.runs.config import (
     write_config,
 )
 from canfield_train.runs.curves import CSV_FILE, read_curve
-from canfield_train.runs.loop import BEST_FILE, Checkpoint, Loop, Status, load_checkpoint
+from canfield_train.runs.loop import Checkpoint, Loop, Status, load_checkpoint
 from canfield_train.settings import Settings
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from canfield_train.ppo.team import Team
+
+FORMAT_VERSION = 2
 RECORD_FILE = "run.json"
 
 _PACKAGES = "canfield-env gymnasium numpy numba torch stable-baselines3 sb3-contrib"
+
+T = TypeVar("T")
 
 
 def train(
@@ -49,11 +58,15 @@ def train(
 ) -> Path:
     """Train a policy into a new run folder, by default under `runs/`, and give that folder.
 
+    Under `torchrun`, every process calls this, and they are the run's workers. Only the first one's
+    arguments count, and only it writes the folder.
+
     Args:
-        settings: by default, three minutes on `classic`. If its `policy` is `module:Class`, that
-            module is imported.
+        settings: by default, three minutes of card actions on `classic`. If its `policy` is
+            `module:Class`, that module is imported.
         out: a folder that does not exist yet, or is empty.
         callbacks: Stable-Baselines3's. One that returns False stops the run after that update.
+            They see the first worker's games.
 
     Raises:
         ValueError: before a folder is made, if the settings cannot be trained, or their `deal_file`
@@ -65,8 +78,13 @@ def train(
     listed = checked_callbacks(callbacks)
     import_policy(settings.policy)
     folder = fresh_name("runs") if out is None else Path(out)
-    create_run(folder, settings)
-    return resume(folder, callbacks=listed)
+
+    def lead(team: "Team | None") -> None:
+        create_run(folder, settings)
+        advance_run(folder, {}, callbacks=listed, team=team)
+
+    as_launched(lead)
+    return folder
 
 
 def train_planner(
@@ -94,19 +112,41 @@ def resume(
     device: str | None = None,
     callbacks: Sequence[Any] = (),
     games: int | None = None,
+    workers: int | None = None,
 ) -> Path:
     """Continue a run from its last checkpoint, and give its folder.
 
     Args:
         folder: of a run of PPO or of the planner.
         steps, minutes: a new total length; for a run of the planner, `games`.
-        device: where torch trains from now on.
+        device, workers: where torch trains from now on, and on how many processes.
         callbacks: as in `train`. A run does not store them.
     """
-    given = {"steps": steps, "minutes": minutes, "device": device, "games": games}
+    given = {
+        "steps": steps,
+        "minutes": minutes,
+        "device": device,
+        "games": games,
+        "workers": workers,
+    }
     changes = {key: value for key, value in given.items() if value is not None}
-    advance_run(Path(folder), changes, callbacks=checked_callbacks(callbacks))
+    listed = checked_callbacks(callbacks)
+    as_launched(lambda team: advance_run(Path(folder), changes, callbacks=listed, team=team))
     return Path(folder)
+
+
+def as_launched(lead: Callable[["Team | None"], T]) -> T | None:
+    """Call `lead`; but under torchrun only in the first process, which the others follow."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return lead(None)
+    checks.require_extra("train", "training")
+    from canfield_train.ppo.workers import follow, torchrun_team
+
+    with torchrun_team() as team:
+        if team.is_first:
+            return lead(team)
+        follow(team)
+    return None
 
 
 def checked_callbacks(callbacks: Any) -> list[Any]:
@@ -158,15 +198,19 @@ def advance_run(
     changes: dict[str, Any],
     go_on: Callable[[Status], bool] = lambda status: True,
     callbacks: Sequence[Any] = (),
+    team: "Team | None" = None,
 ) -> Status:
     """Train in a run folder to its end, or until `go_on` says no.
 
-    `changes` may hold a new length and a device.
+    `changes` may hold a new length, a device and a number of workers, which torchrun's `team` sets.
     """
     checks.require_extra("train", "training")
-    settings = read_settings(folder).changed(changes)
-    if callbacks and not isinstance(settings, Settings):
-        raise ValueError(f"{folder} is a run of the planner, which takes no callbacks")
+    settings = read_settings(folder)
+    if team:
+        changes = changes | {"workers": team.size}
+    if (callbacks or "workers" in changes) and not isinstance(settings, Settings):
+        raise ValueError(f"{folder} is a run of the planner, which takes no callbacks or workers")
+    settings = settings.changed(changes)
     with locked(folder):
         checkpoint = load_checkpoint(folder)
         if checkpoint is not None:
@@ -175,10 +219,22 @@ def advance_run(
             _check_untrained(folder)
         if getattr(settings, "deal_file", None):
             _check_deals(folder, checkpoint)
-        loop = Loop(folder, settings, checkpoint, callbacks)
-        if changes:
-            write_config(folder / kind_of(settings).settings_file, settings)
-        return loop.run(go_on)
+        deals = own_deals(settings, folder)
+        with _learner(settings, deals, callbacks, team) as learner:
+            loop = Loop(folder, settings, checkpoint, learner, deals)
+            if changes:
+                write_config(folder / kind_of(settings).settings_file, settings)
+            return loop.run(go_on)
+
+
+def _learner(
+    settings: Any, deals: DealList | None, callbacks: Sequence[Any], team: "Team | None"
+) -> contextlib.AbstractContextManager[Learner]:
+    if team is None and getattr(settings, "workers", 1) == 1:
+        return contextlib.nullcontext(kind_of(settings).learner(settings, deals, callbacks))
+    from canfield_train.ppo.workers import first_worker
+
+    return first_worker(settings, deals, callbacks, team)
 
 
 def _check_untrained(folder: Path) -> None:
@@ -220,8 +276,8 @@ def changed_keys(was: BaseSettings, now: BaseSettings) -> list[str]:
 def _check_fit(
     folder: Path, settings: Any, checkpoint: Checkpoint, changes: dict[str, Any]
 ) -> None:
-    was = with_kept_inputs(type(settings).from_keys(checkpoint.settings))
-    if fixed := [key for key in changed_keys(was, settings) if key not in LENGTHS]:
+    was = with_kept_inputs(settings.from_keys(settings.from_format_1(checkpoint.settings)))
+    if fixed := [key for key in changed_keys(was, settings) if key not in (*LENGTHS, "workers")]:
         raise ValueError(
             f"{folder / kind_of(settings).settings_file}: {fixed[0]} was {getattr(was, fixed[0])} "
             "when the run began, and cannot change"
@@ -229,7 +285,7 @@ def _check_fit(
     done = {"steps": checkpoint.steps, "minutes": checkpoint.seconds / 60}
     done["games"] = int(checkpoint.arrays.get("games", 0))
     for unit in changes.keys() & LENGTHS:
-        rounding = settings.rollout - 1 if unit == "steps" else 0
+        rounding = was.rollout * was.workers - 1 if unit == "steps" else 0
         if changes[unit] + rounding < done[unit]:
             raise ValueError(
                 f"{folder} has trained for {round(done[unit], 2):,} {unit} already: give the new "

@@ -1,5 +1,6 @@
 """A sweep's folder, from its plan to its summary."""
 
+import contextlib
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +25,7 @@ from canfield_train.runs.config import (
     write_config,
 )
 from canfield_train.runs.run import check_trainable
-from canfield_train.settings import KEYS, Settings, check_value
+from canfield_train.settings import KEYS, Settings, check_value, defaults_for, ignored_keys
 from canfield_train.sweeps.trials import STAGES, Job, note_failure, note_result, run_jobs, train_to
 
 MAX_SEEDS = 1000
@@ -113,19 +114,45 @@ def sweep(
         rules: in place of the file's.
         workers, ray: as in `evaluate`.
     """
-    file = Config.read(config)
-    settings = file.settings({} if rules in (None, file.rules) else {"rules": rules})
-    with checks.located(config):
-        plan = Plan.parse(settings, file.sweep)
+    file, folder = Config.read(config), folder_of(config, out)
+    plan = _plan_begun_in_format_1(file, rules, folder) or _plan_of(file, rules)
     checks.require_extra("train", "a sweep")
     if plan.space:
         checks.require_extra("sweep", "a search for settings")
     if not plan.space.keys() & _DECIDE_THE_NETWORK:
         check_trainable(plan.settings, elsewhere=ray is not None)
-    folder, devices = folder_of(config, out), plan.space.get("device", [plan.settings.device])
+    devices = plan.space.get("device", [plan.settings.device])
     with open_pool(workers, ray, "cuda" if "cuda" in devices else min(devices)) as pool:
         _run(folder, plan, pool)
     return folder
+
+
+def _plan_of(file: Config, rules: RulesLike | None) -> Plan:
+    changes = {} if rules in (None, file.rules) else {"rules": rules}
+    searched = file.sweep.get("search")
+    if file.version != 1 and isinstance(searched, dict):
+        # What is searched tells the actions too, as if it were given.
+        named = dict.fromkeys(searched.keys() - {"actions"}) | file.keys
+        if (actions := defaults_for(named)["actions"]) != defaults_for(file.keys)["actions"]:
+            changes["actions"] = actions
+    settings = file.settings(changes)
+    with checks.located(file.path):
+        plan = Plan.parse(settings, file.sweep)
+        if file.version != 1 and not plan.space.keys() & {"policy", "privileged"}:
+            for key, why in ignored_keys(vars(settings)).items():
+                if key in plan.space:
+                    raise ValueError(f"{key} cannot be searched: {why}")
+    return plan
+
+
+def _plan_begun_in_format_1(file: Config, rules: RulesLike | None, folder: Path) -> Plan | None:
+    """A file that states no version keeps the meaning that it had when the folder's sweep began."""
+    if file.version is None and (folder / PLAN_FILE).is_file():
+        with contextlib.suppress(ValueError):
+            plan = _plan_of(replace(file, version=1), rules)
+            if _identity(plan) == _identity(Plan.parse(*read_config(folder / PLAN_FILE))):
+                return plan
+    return None
 
 
 def folder_of(config: str | os.PathLike[str], out: str | os.PathLike[str] | None) -> Path:

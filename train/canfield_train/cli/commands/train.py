@@ -1,11 +1,12 @@
 """`canfield train` and `canfield train-planner`."""
 
 import dataclasses
+import functools
 import json
 import shlex
-from collections.abc import Mapping
+import signal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,8 +20,17 @@ from canfield_train.cli import options, terminal
 from canfield_train.planner.settings import PlannerSettings
 from canfield_train.runs.config import Config, read_settings
 from canfield_train.runs.loop import Status
-from canfield_train.runs.run import advance_run, checked_callbacks, create_run, import_policy
-from canfield_train.settings import FOR_CARD_ACTIONS, Settings
+from canfield_train.runs.run import (
+    advance_run,
+    as_launched,
+    checked_callbacks,
+    create_run,
+    import_policy,
+)
+from canfield_train.settings import FOR_OWN_NETWORK, FOR_PILE_ACTIONS, Settings
+
+if TYPE_CHECKING:
+    from canfield_train.ppo.team import Team
 
 
 def _widths(text: str) -> list[int]:
@@ -38,13 +48,14 @@ def _callback(text: str) -> Any:
     return import_named(module, name)()
 
 
-def _help(field: dataclasses.Field[Any], with_cards: Mapping[str, Any]) -> str:
+def _help(field: dataclasses.Field[Any], kind: type[BaseSettings]) -> str:
     default = field.default
     if default in (None, dataclasses.MISSING):
         return str(field.metadata["help"])
     shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
-    if field.name in with_cards:
-        shown += f"; with --actions cards, {with_cards[field.name]}"
+    for case, defaults in ("your own network", FOR_OWN_NETWORK), ("piles", FOR_PILE_ACTIONS):
+        if kind is Settings and field.name in defaults.keys() - {"actions"}:
+            shown += f"; for {case}, {defaults[field.name]}"
     return f"{field.metadata['help']}  [default: {shown}]"
 
 
@@ -70,7 +81,6 @@ def _flag(field: dataclasses.Field[Any], about: str) -> Any:
 
 
 def _run_flags(kind: type[BaseSettings]) -> Any:
-    with_cards = FOR_CARD_ACTIONS if kind is Settings else {}
     fields = [each for each in dataclasses.fields(kind) if each.name != "rules"]
     return options.together(
         click.option(
@@ -81,7 +91,7 @@ def _run_flags(kind: type[BaseSettings]) -> Any:
         ),
         click.option("--resume", type=options.PathText(), help="Continue the run in this folder."),
         options.rule_flags,
-        *(_flag(each, _help(each, with_cards)) for each in fields),
+        *(_flag(each, _help(each, kind)) for each in fields),
         terminal.notices(),
     )
 
@@ -91,12 +101,12 @@ def _run_flags(kind: type[BaseSettings]) -> Any:
 @options.import_flag
 @_run_flags(Settings)  # type: ignore[untyped-decorator]
 def command(callback: tuple[str, ...], **flags: Any) -> int:
-    """Train MaskablePPO into a run folder, and print that folder's path.
+    """Train a policy with PPO into a run folder, and print that folder's path.
 
     Ctrl-C saves and stops. With --resume, --steps or --minutes gives the run's new total length,
-    and --device moves it.
+    and --workers and --device may change. Under torchrun, its processes are the workers.
     """
-    return _train("train", Settings, checked_callbacks([*map(_callback, callback)]), **flags)
+    return as_launched(functools.partial(_train, "train", Settings, callback, **flags)) or 0
 
 
 @click.command("train-planner")
@@ -106,12 +116,20 @@ def planner(**flags: Any) -> int:
 
     Ctrl-C saves and stops. With --resume, --games gives the run's new total length.
     """
-    return _train("train-planner", PlannerSettings, [], **flags)
+    return _train("train-planner", PlannerSettings, (), None, **flags)
 
 
 def _train(
-    name: str, kind: type[BaseSettings], callbacks: list[Any], resume: str | None, **flags: Any
+    name: str,
+    kind: type[BaseSettings],
+    factories: tuple[str, ...],
+    team: "Team | None",
+    resume: str | None,
+    **flags: Any,
 ) -> int:
+    callbacks = checked_callbacks([*map(_callback, factories)])
+    if team and flags["workers"] not in (None, team.size):
+        raise ValueError(f"torchrun has started {team.size} workers, so leave out --workers")
     with stops_handled_by(stop := terminal.StopRequest()):
         if resume is None:
             out, length = flags.pop("out"), {}
@@ -119,7 +137,7 @@ def _train(
             create_run(folder, _new_settings(kind, flags))
         else:
             folder, length = Path(resume), _new_length(flags)
-        terminal.say(f"Training on {read_settings(folder, kind).game} in {folder}")
+        _announce(read_settings(folder, kind), folder)
         again = f"To continue: canfield {name} --resume {shlex.quote(str(folder))}"
         with terminal.progress_bar("Training", 1) as show:
 
@@ -128,19 +146,26 @@ def _train(
                 return not stop.status
 
             try:
-                status = advance_run(folder, length, go_on, callbacks)
+                status = advance_run(folder, length, go_on, callbacks, team)
             except OSError as error:
-                if error.errno is not None:
+                if error.errno is not None or isinstance(error, ChildProcessError):
                     error.add_note(f"(The last checkpoint is safe. {again})")
                 raise
     if status.share < 1:
         terminal.say(f"Stopped and saved at {status.done}. {again}")
-        if stop.status:  # and not a callback's wish
-            return stop.status
+        if stop.status or not callbacks:  # a signal, to this worker or to another
+            return stop.status or 128 + signal.SIGTERM
     else:
         terminal.say(f"Finished: {status.done}, {status.score}")
     print(f"./{folder}" if str(folder) in BUILT_IN else folder)
     return 0
+
+
+def _announce(settings: BaseSettings, folder: Path) -> None:
+    terminal.say(f"Training on {settings.game} in {folder}")
+    if isinstance(settings, Settings) and ":" in settings.policy:
+        rates = ", ".join(f"{key} {getattr(settings, key):g}" for key in FOR_OWN_NETWORK)
+        terminal.say(f"{settings.policy} learns with {rates}")
 
 
 def _new_settings(kind: type[BaseSettings], flags: options.Flags) -> BaseSettings:
@@ -157,7 +182,7 @@ def _new_settings(kind: type[BaseSettings], flags: options.Flags) -> BaseSetting
 
 def _new_length(flags: options.Flags) -> options.Flags:
     for name in _given(flags):
-        if name not in (*LENGTHS, "device"):
+        if name not in (*LENGTHS, "device", "workers"):
             flag = name.replace("_", "-")
             raise ValueError(f"--resume keeps the run's own settings, so it takes no --{flag}")
     return _given(flags)
