@@ -60,4 +60,6 @@ def joined(*parts: Iterable[tuple[int, int]]) -> Spans:
 def within(numbers: Numbers, spans: Spans) -> Numbers:
     """Those of the numbers that lie in a span."""
     firsts, lasts = np.sort(np.array(spans, np.int64).reshape(-1, 2), axis=0).T
-    return numbers[firsts.searchsorted(numbers, "right") > lasts.searchsorted(numbers, "left")]
+    begun, ended = firsts.searchsorted(numbers, "right"), lasts.searchsorted(numbers, "left")
+    inside: Numbers = numbers[begun > ended]
+    return inside
