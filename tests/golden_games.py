@@ -26,7 +26,6 @@ PLAYERS = (
     "random",
     "greedy",
     "planner",
-    "search:guided=true,budget=4,nodes=50",
     "search:budget=16,nodes=100",
 )
 

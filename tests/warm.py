@@ -8,7 +8,7 @@ from tests.helpers import ROOT
 HALVES = (
     """
 import gymnasium, numpy as np
-from canfield_agents import evaluate, load, play_games
+from canfield_agents import evaluate, play_games
 from canfield_env import Game, Games, solve
 for name in ("piles", "features", "lookahead", "cards"):
     Games([0]).observe(name, memory=False)
@@ -28,7 +28,6 @@ except ValueError:
     pass
 list(play_games("random", deals=[0]))
 evaluate("search:budget=1,nodes=1", deals=[0])
-load("search:budget=1,nodes=1").values(Game(0).observe())
 """,
     """
 from canfield_agents import evaluate, move_values

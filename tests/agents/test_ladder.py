@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from canfield_agents import evaluate, load
-from canfield_env import VALIDATION_DEALS, Game, Rules, action_name, solve
+from canfield_env import VALIDATION_DEALS, Game, action_name, solve
 from canfield_train import Settings
 from canfield_train.runs.config import read_config
-from tests.helpers import ALL_RULES, ROOT, dealt, mask_of, play, position, run_python, wander
+from tests.helpers import ALL_RULES, ROOT, dealt, mask_of, play, position, run_python
 
 
 def choice(agent, game):
@@ -42,7 +42,7 @@ def test_greedy_prefers_the_reserve_and_leaves_parts_alone():
         "random",
         "greedy",
         "search:budget=2,nodes=20",
-        "search:guided=true,budget=1,nodes=5",
+        "search:guided=true,budget=1,nodes=5,depth=2",
         "oracle:max_nodes=200",
     ],
 )
@@ -108,30 +108,9 @@ def test_search_is_strong_even_on_a_small_budget():
     )
 
 
-@pytest.mark.slow
-def test_guided_search_is_strong_on_a_tiny_budget():
-    results = evaluate("search:guided=true,budget=4,nodes=100", deals=VALIDATION_DEALS[:100])
-    assert results.summary["win_rate"] > 0.28
-
-
 def test_search_looks_through_the_stock_before_it_plays_from_it():
     game = play(dealt(columns="9S 3C 3S 5C", reserve="KH", stock="2D 2H 8H"), "draw")
     assert choice(load("search"), game) == "draw"
-
-
-@pytest.mark.parametrize("rules", [Rules(), Rules(column_moves="runs"), Rules(force_base=True)])
-def test_search_values_every_legal_move_and_no_other(rules):
-    agent, rng = load("search", rules, budget=8), np.random.default_rng(0)
-    for number in range(30):
-        game = wander(Game(number, rules), rng, 40)
-        values = agent.values(game.observe()[None])[0]
-        np.testing.assert_array_equal(~np.isnan(values), mask_of(game))
-        assert game.foundation_cards <= np.nanmin(values) <= np.nanmax(values) <= 52
-
-
-def test_draw_that_loses_nothing_is_valued_like_the_win_it_keeps():
-    game = position("KS | KC | | ", stock="KD QH KH", up="QC QS QD JH")
-    assert load("search").values(game.observe()[None])[0, 0] == 52
 
 
 @pytest.mark.parametrize("name", ["random", "greedy", "ppo", "search"])

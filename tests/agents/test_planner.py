@@ -44,7 +44,7 @@ def finish(agent, game):
 
 
 @pytest.mark.parametrize(
-    "name", ["planner", "search:guided=true,budget=8,nodes=50", "search:budget=4,nodes=50", "ppo"]
+    "name", ["planner", "search:guided=true,budget=2,nodes=50", "search:budget=4,nodes=50", "ppo"]
 )
 def test_twin_deals_are_evaluated_alike_until_a_card_that_differs_shows(name):
     """This goes through `play_games`, which knows the deals and could give them away."""

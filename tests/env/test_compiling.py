@@ -48,9 +48,9 @@ def test_cache_notices_an_edit_to_what_is_compiled_and_to_nothing_else(tmp_path)
 
 def test_players_kernels_go_stale_with_the_folders_that_they_call_and_no_others():
     from canfield_agents.players.planner.plans import choose
-    from canfield_agents.players.search.guided_search import make_plan
+    from canfield_agents.players.search import plain_search
 
-    for kernel, folders in ((choose, {"planner"}), (make_plan, {"planner", "search"})):
+    for kernel, folders in ((choose, {"planner"}), (plain_search.choose, {"planner", "search"})):
         assert {folder.name for folder in cache._folders(kernel.py_func)} == folders
 
 

@@ -42,13 +42,32 @@ class Model(Protocol):
 AgentLike: TypeAlias = Agent | Model | Player | str | os.PathLike[str]
 Name: TypeAlias = str | os.PathLike[str]
 
+
+def _search(
+    rules: Rules,
+    budget: int = 128,
+    nodes: int = 1000,
+    guided: "bool | AgentLike" = False,
+    depth: int | None = None,
+) -> SearchAgent:
+    """`guided` is true for `ppo-cards`, or else the network in any form that an agent may have."""
+    if not isinstance(guided, str | os.PathLike) and not hasattr(guided, "act"):
+        if not checks.flag("guided, unless it is a network or its path,", guided):
+            return SearchAgent(rules, budget, nodes, depth=depth)
+        guided = "ppo-cards"
+    guide = read_agent(guided).make(rules)
+    agent = SearchAgent(rules, budget, nodes, guide.agent, depth)
+    agent.files = guide.files
+    return agent
+
+
 BUILT_IN: dict[str, Callable[..., Any]] = {
     "random": RandomAgent,
     "greedy": GreedyAgent,
     "ppo": shipped_ppo,
     "ppo-cards": shipped_ppo_cards,
     "planner": shipped_planner,
-    "search": SearchAgent,
+    "search": _search,
     "oracle": OracleAgent,
     "chat": ChatAgent,
 }

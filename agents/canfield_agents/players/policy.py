@@ -18,7 +18,7 @@ from canfield_env.actions import action_count
 from canfield_env.batch import returns_by_cards
 from canfield_env.engine.observe import card_rows
 from canfield_env.engine.observe.piles import AT_OUTCOME
-from canfield_env.rules import PRESETS, RulesLike, as_rules, is_same_game
+from canfield_env.rules import PRESETS, Rules, RulesLike, as_rules, is_same_game
 from canfield_env.support import Array, checks
 
 
@@ -46,11 +46,12 @@ class Critic:
 
     Attributes:
         returns: (DECK + 1,), the sum of a game's rewards by its foundation cards.
-        reward, reward_scale, gamma: as in the settings of training.
+        rules, reward, reward_scale, gamma: as in the settings of training.
     """
 
-    reward: str
     returns: Array
+    rules: Rules
+    reward: str
     reward_scale: float
     gamma: float
 
@@ -176,8 +177,13 @@ def _critic_of(weights: Weights) -> Critic | str:
             "with save_policy(..., reward_scale=1.0), or with the factor that scaled the rewards"
         )
     reward = stated.get("reward", "cards")
-    returns = returns_by_cards(weights.rules, reward)
-    return Critic(reward, returns, float(stated["reward_scale"]), float(stated.get("gamma", 1.0)))
+    return Critic(
+        returns=returns_by_cards(weights.rules, reward),
+        rules=weights.rules,
+        reward=reward,
+        reward_scale=float(stated["reward_scale"]),
+        gamma=float(stated.get("gamma", 1.0)),
+    )
 
 
 def _shows_end(observation: str, seen: Array) -> Any:

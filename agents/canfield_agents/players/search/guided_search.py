@@ -1,121 +1,101 @@
-"""Guided search: the planner proposes lines, and they race on shuffles of the unseen cards."""
+"""Guided search: `rollout_search` with a trained network, for a player who moves the piles.
 
-from typing import NamedTuple
+The search chooses a card action. That becomes the row's plan, which is followed draw by draw.
+"""
 
 import numpy as np
 
-from canfield_agents.players.planner.blanks import has_turned_blank, play_on
 from canfield_agents.players.planner.plans import (
     NO_STEP,
     add_step,
-    fingerprint,
     first_action,
-    ready_macro,
-    write_plan,
+    planned_macro,
 )
-from canfield_agents.players.planner.tree import ROOT, Tree, grow, is_settled, make_tree
-from canfield_agents.players.planner.value_network import Network
-from canfield_agents.players.search.race import Race, Terms, make_race, race_by
-from canfield_env.engine.core.jit import compiled, inline, kernel
-from canfield_env.engine.core.lanes import local_copy
-from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.looks import look_macro, unseen_ahead
-from canfield_env.engine.rules.state import Array, Record
-from canfield_env.engine.solve.brief import Scratch, make_scratch, search_briefly
+from canfield_agents.players.policy import PolicyAgent
+from canfield_agents.players.search.network_model import NetworkModel
+from canfield_agents.players.search.rollout_search import Settings, search
+from canfield_agents.players.search.steps import is_idle, list_steps
+from canfield_env import Rules
+from canfield_env.constants import CARD_ACTIONS, DRAW
+from canfield_env.engine.core.jit import kernel
+from canfield_env.engine.rules.card_actions import NO_MACRO, card_macro, own_macro
+from canfield_env.engine.rules.macros import NO_PLACE, make_macro
+from canfield_env.engine.solve.search import MAX_DEPTH
+from canfield_env.games import games_of
+from canfield_env.rules import COLUMN_MOVES
+from canfield_env.support import Array
 
-_TREE_NODES = 1500  # positions of the search that finds the candidates
-_NEXT_NODES = 80  # of the search that follows a candidate on one shuffle
-_CANDIDATES = 8
-# A candidate is a line, by its last node. Its worth mixes its prior, the best value that the
-# network sees at or below that node, the value of the next search, and the solver's score. The
-# weights follow a regression, on validation deals, of the cards that the planner went on to get.
-_TERMS = Terms(round=4, prior_weight=0.15, prior_shuffles=4, errors=1.5, doubt=5.0, negligible=0.08)
-_NEXT_WEIGHT, _SOLVER_WEIGHT = 0.45, 0.27
-# These two are in foundation cards.
-_CARDS_A_RESERVE_CARD = 2  # a line that digs deep into the reserve came close to a win
-_MARGIN = 3.5  # no candidate's prior is further behind the best
+_DEEPEST_BY_DEFAULT = 16
+_SHUFFLES_A_BLOCK = 4096
+_FEWEST_GAMES, _MOST_GAMES = 32, 256  # of a block; fewer make the network's batches too small
 
 
-class Workspace(NamedTuple):
-    """The memory of one search."""
+class GuidedSearch:
+    """It is given games whose unseen cards are blanks."""
 
-    tree: Tree  # of the lines over the seen cards
-    next_tree: Tree  # of those that follow one of them, on one shuffle
-    scratch: Scratch
-    is_quiet: Array  # for each node of `tree`: whether its line shows no new card
-    race: Race
+    def __init__(self, guide: PolicyAgent, rules: Rules, budget: int, depth: int | None) -> None:
+        self.model, self.rules = NetworkModel(guide), rules
+        if _allows_less(rules, guide.critic().rules):
+            self.settings = Settings(budget, depth or MAX_DEPTH, td_lambda=1.0)
+        else:
+            self.settings = Settings(budget, depth or min(4 + budget // 2, _DEEPEST_BY_DEFAULT))
+        self.games_at_once = min(max(_SHUFFLES_A_BLOCK // budget, _FEWEST_GAMES), _MOST_GAMES)
+
+    def choose(self, games: Array, plans: Array, seeds: Array) -> Array:
+        """An action for each game, which must be running. It keeps their plans."""
+        actions = np.empty(len(games), np.int64)
+        _follow_plans(games, plans, np.empty(CARD_ACTIONS, np.int64), actions)
+        rows = np.flatnonzero(actions == NO_STEP)
+        if len(rows):
+            roots = games_of(games[rows], self.rules, "cards")
+            chosen = search(self.model, roots, seeds[rows], self.settings)
+            made = plans[rows]
+            actions[rows] = begin_steps(games[rows], made, chosen)
+            plans[rows] = made
+        return actions
 
 
-def make_workspace(network: Network, shuffles: int) -> Workspace:
-    tree = make_tree(network, _TREE_NODES)
-    return Workspace(
-        tree,
-        make_tree(network, _NEXT_NODES),
-        make_scratch(),
-        np.zeros(len(tree.nodes), np.bool_),
-        make_race(_TERMS, _CANDIDATES + 1, shuffles),
+def _allows_less(rules: Rules, trained: Rules) -> bool:
+    """Whether a critic would count on moves that these rules forbid.
+
+    Its values then mislead, as under `casino`, where they are twice the truth. So the rollouts go
+    on to the game's end.
+    """
+    return (
+        COLUMN_MOVES.index(rules.column_moves) < COLUMN_MOVES.index(trained.column_moves)
+        or (rules.passes or np.inf) < (trained.passes or np.inf)
+        or rules.draw > trained.draw
     )
 
 
-@inline
-def _insert(candidates: Array, size: int, node: int, prior: float) -> int:
-    """Keep the candidates sorted from the best prior down. Gives their new number."""
-    at = size
-    while at > 0 and candidates[at - 1].prior < prior:
-        candidates[at] = candidates[at - 1]
-        at -= 1
-    candidates[at].line, candidates[at].prior = node, prior
-    return min(size + 1, _CANDIDATES)
-
-
-@compiled
-def _list_candidates(space: Workspace, nodes: int) -> int:
-    """The best lines that end where a new card first shows, or where the search stopped."""
-    tree, size = space.tree, 0
-    least = tree.nodes[tree.nodes[ROOT].best].value - _MARGIN
-    for index in range(nodes):
-        node, game = tree.nodes[index], tree.games[index]
-        follows_quiet = index == ROOT or space.is_quiet[node.parent]
-        space.is_quiet[index] = follows_quiet and not has_turned_blank(game)
-        prior = node.value if space.is_quiet[index] else tree.nodes[node.best].value
-        if follows_quiet and prior > least and not is_settled(tree, index):
-            size = _insert(space.race.candidates, size, index, prior)
-    return size
-
-
-@compiled
-def _score(space: Workspace, node: int, shuffled: Record, nodes: int) -> float:
-    """The solver sees far but knows too much; the next search is fair but sees one step."""
-    game = local_copy(space.tree.games[node])
-    play_on(game, shuffled)
-    up, reserve = search_briefly(space.scratch, game, nodes)
-    best = space.next_tree.nodes[grow(space.next_tree, game, _NEXT_NODES)[1]]
-    return float(
-        _NEXT_WEIGHT * best.value + _SOLVER_WEIGHT * (up - _CARDS_A_RESERVE_CARD * reserve)
-    )
-
-
-_race = race_by(_score)
+def begin_steps(games: Array, plans: Array, steps: Array) -> Array:
+    """Make each game's step its plan, and give the first actions."""
+    actions = np.empty(len(games), np.int64)
+    _make_plans(games, plans, steps, actions)
+    return actions
 
 
 @kernel
-def follow_plans(games: Array, plans: Array, actions: Array) -> None:
+def _make_plans(games: Array, plans: Array, steps: Array, actions: Array) -> None:
+    for row in range(len(games)):
+        game, macro = games[row], card_macro(games[row], steps[row])
+        plans[row].size = 0
+        add_step(plans[row], game, macro)
+        actions[row] = first_action(game, macro)
+
+
+@kernel
+def _follow_plans(games: Array, plans: Array, steps: Array, actions: Array) -> None:
     """Fill `actions` with each game's action, or with NO_STEP where that takes a search."""
     for row in range(len(games)):
-        macro = ready_macro(plans[row], games[row])
-        actions[row] = NO_STEP if macro == NO_STEP else first_action(games[row], macro)
-
-
-@kernel
-def make_plan(space: Workspace, games: Array, plans: Array, row: int, seed: int, nodes: int) -> int:
-    """Search for one game's plan, and give its first action."""
-    tree, game, plan = space.tree, games[row], plans[row]
-    size, leaf = grow(tree, game, _TREE_NODES)
-    if not is_settled(tree, leaf):
-        state = scramble(seed) ^ fingerprint(game)
-        _race(space, game, _list_candidates(space, size), state, nodes)
-        leaf = space.race.candidates[0].line
-    write_plan(plan, tree, leaf)
-    if leaf != ROOT and not has_turned_blank(tree.games[leaf]) and unseen_ahead(tree.games[leaf]):
-        add_step(plan, tree.games[leaf], look_macro(tree.games[leaf]))
-    return first_action(game, plan.macros[0])
+        game = games[row]
+        macro = own_macro(game)
+        if macro == NO_MACRO or is_idle(game, macro):
+            macro = planned_macro(plans[row], game)
+        if macro == NO_STEP:
+            size = list_steps(game, steps)
+            if size == 0:  # the game is lost, and drawing ends it
+                macro = make_macro(NO_PLACE, DRAW)
+            elif size == 1:
+                macro = card_macro(game, steps[0])
+        actions[row] = NO_STEP if macro == NO_STEP else first_action(game, macro)

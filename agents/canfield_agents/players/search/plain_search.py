@@ -1,49 +1,66 @@
-"""The compiled part of the search agent. It is given games whose unseen cards are blanks."""
+"""Plain search: the solver scores each move on shuffles whose cards it all knows.
+
+This is perfect-information Monte Carlo (PIMC).
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from canfield_agents.players.search.race import Race, Terms, make_race, race_by
-from canfield_env.constants import ALL_ACTIONS, COLUMNS, DRAW, PLAYING
-from canfield_env.engine.core.jit import compiled, inline, kernel
+from canfield_agents.players.planner.plans import (
+    NO_STEP,
+    add_step,
+    fingerprint,
+    first_action,
+    ready_macro,
+)
+from canfield_agents.players.search.race import ROUND, Race, drop_beaten, make_race
+from canfield_env.constants import DECK, DRAW
+from canfield_env.engine.core.bits import count
+from canfield_env.engine.core.jit import compiled, kernel
 from canfield_env.engine.core.lanes import local_copy
 from canfield_env.engine.core.random_numbers import scramble
-from canfield_env.engine.rules.legality import (
-    first_legal,
-    has_choice,
-    is_legal,
-    legal_actions,
-)
-from canfield_env.engine.rules.looks import look_macro, looking_is_free, unseen_ahead
+from canfield_env.engine.rules.looks import look_macro, unseen_ahead
 from canfield_env.engine.rules.macros import (
     MAX_MACROS,
     NO_PLACE,
     PRIORITY,
     draw_to,
-    follow_up,
     list_macros,
     macro_action,
     macro_place,
     make_macro,
-    obvious_macro,
     play_macro,
     reachable_places,
 )
-from canfield_env.engine.rules.moves import draw, move_cards
 from canfield_env.engine.rules.state import Array, Record
-from canfield_env.engine.rules.unseen import blank_unseen, reveal_all, seen_cards
+from canfield_env.engine.rules.unseen import blank_unseen, determinize, reveal_all, seen_cards
 from canfield_env.engine.solve.brief import Scratch, make_scratch, search_briefly
 from canfield_env.engine.solve.ordering import order_macros
 
-# A candidate is a macro. Its prior settles close calls, by the rules of thumb that order the
-# solver's moves. These numbers were chosen on validation deals.
-_TERMS = Terms(
-    round=16, prior_weight=0.05, prior_shuffles=0, errors=2.0, doubt=20.0, negligible=0.1
-)
+# A candidate's prior settles close calls, by the rules of thumb that order the solver's moves.
+# These numbers were chosen on validation deals.
 _CARDS_A_RESERVE_CARD = 5  # a line that digs deep into the reserve came close to a win
 _LOOKING = 60  # the priority of drawing on to an unseen card
-_CANDIDATES = MAX_MACROS + ALL_ACTIONS
+_CANDIDATES = MAX_MACROS + 1
+
+
+class PlainSearch:
+    """It is given games whose unseen cards are blanks."""
+
+    games_at_once = 4
+
+    def __init__(self, budget: int, nodes: int) -> None:
+        self._budget, self._nodes = budget, nodes
+
+    def choose(self, games: Array, plans: Array, seeds: Array) -> list[int]:
+        """An action for each game. It keeps their plans."""
+        race, macros = make_race(_CANDIDATES, self._budget), np.zeros(_CANDIDATES, np.int64)
+        space = Workspace(race, macros, make_scratch())
+        return [
+            choose(space, games, plans, row, seed, self._nodes)
+            for row, seed in enumerate(seeds.tolist())
+        ]
 
 
 class Workspace(NamedTuple):
@@ -52,14 +69,6 @@ class Workspace(NamedTuple):
     race: Race
     macros: Array
     scratch: Scratch
-    penalty: int  # for each card that never leaves the reserve
-
-
-def make_workspace(shuffles: int, for_values: bool = False) -> Workspace:
-    """`for_values`, every candidate is tried on every shuffle, and a score is just cards up."""
-    race = make_race(_TERMS._replace(round=0) if for_values else _TERMS, _CANDIDATES, shuffles)
-    penalty = 0 if for_values else _CARDS_A_RESERVE_CARD
-    return Workspace(race, np.zeros(_CANDIDATES, np.int64), make_scratch(), penalty)
 
 
 @compiled
@@ -69,15 +78,28 @@ def _score(space: Workspace, macro: int, shuffled: Record, nodes: int) -> float:
     reveal_all(game)
     if macro_action(macro) != DRAW:
         play_macro(game, macro)
-    elif macro_place(macro) != NO_PLACE:
+    else:
         draw_to(game, macro_place(macro))
-    elif game.outcome == PLAYING:
-        draw(game)
     up, reserve = search_briefly(space.scratch, game, nodes)
-    return float(up - space.penalty * reserve)
+    return float(up - _CARDS_A_RESERVE_CARD * reserve)
 
 
-_race = race_by(_score)
+@compiled
+def _race(space: Workspace, game: Record, size: int, state: int, nodes: int) -> None:
+    """Race the first `size` candidates, so that the winner comes first."""
+    race, done, shuffles = space.race, 0, space.race.scores.shape[1]
+    if count(seen_cards(game)) >= DECK - 1:  # every shuffle would be the same
+        shuffles, nodes = 1, nodes * shuffles
+    while done < shuffles and size > 1:
+        shuffled = local_copy(game)
+        state = determinize(shuffled, state)
+        for index in range(size):
+            candidate = race.candidates[index]
+            race.scores[index, done] = _score(space, candidate.macro, shuffled, nodes)
+            candidate.total += race.scores[index, done]
+        done += 1
+        if done % ROUND == 0 or done == shuffles:
+            size = drop_beaten(race, size, done)
 
 
 @compiled
@@ -91,61 +113,22 @@ def _list_candidates(game: Record, macros: Array) -> int:
     return size + (unseen != 0)
 
 
-@inline
-def _fingerprint(game: Record) -> int:
-    """A hash of all that the player knows, but for where the drawing stands."""
-    mixed = scramble(seen_cards(game)) ^ game.foundations
-    for index in range(COLUMNS):
-        mixed = scramble(mixed + game.columns[index])
-    return int(mixed)
-
-
-@inline
-def _first_action(game: Record, macro: int) -> int:
-    return macro_action(macro) if macro_place(macro) in (NO_PLACE, game.waste_size - 1) else DRAW
-
-
 @kernel
-def choose(space: Workspace, games: Array, row: int, seed: int, nodes: int, intent: Array) -> int:
-    """`intent` keeps the last macro and the position that it is for, to save searching again."""
-    game, candidates = local_copy(games[row]), space.race.candidates
-    blank_unseen(game)
-    moves, splits = legal_actions(game)
-    if not has_choice(moves, splits):
-        return first_legal(moves, splits)
-    macro, position = obvious_macro(game), _fingerprint(game)
-    if macro:
-        return _first_action(game, macro)
-    if looking_is_free(game):  # hindsight sets no value on learning, so no shuffle would show this
-        return DRAW
-    size = _list_candidates(game, space.macros)
-    if size == 0:
-        return first_legal(moves, splits)
-    for index in range(size):
-        macro = space.macros[index]
-        candidates[index].line, candidates[index].prior = macro, macro // PRIORITY
-        if position == intent[0] and macro % PRIORITY == intent[1]:
-            candidates[0].line, size = macro, 1
-            break
-    _race(space, games[row], size, scramble(seed) ^ position, nodes)
-    action = _first_action(game, candidates[0].line)
-    intent[0], intent[1] = position, candidates[0].line % PRIORITY
-    if follow_up(game, action):
-        intent[1] = make_macro(NO_PLACE, follow_up(game, action))
-        move_cards(game, action)
-        intent[0] = _fingerprint(game)
-    return action
-
-
-@kernel
-def estimate(space: Workspace, games: Array, row: int, seed: int, nodes: int, out: Array) -> None:
-    """Set each legal action's entry of `out` to its mean score."""
-    game, candidates, size = games[row], space.race.candidates, 0
-    moves, splits = legal_actions(game)
-    for action in range(len(out)):
-        if is_legal(moves, splits, action):
-            candidates[size].line = make_macro(NO_PLACE, action)
-            size += 1
-    shuffles = _race(space, game, size, scramble(seed) ^ _fingerprint(game), nodes)
-    for index in range(size):
-        out[macro_action(candidates[index].line)] = candidates[index].total / shuffles
+def choose(space: Workspace, games: Array, plans: Array, row: int, seed: int, nodes: int) -> int:
+    """One game's action. The macro that it begins is kept as the game's plan."""
+    game, plan, candidates = games[row], plans[row], space.race.candidates
+    # Hindsight sets no value on learning, so no shuffle would show that a free look is good.
+    macro = ready_macro(plan, game)
+    if macro == NO_STEP:
+        blanked = local_copy(game)
+        blank_unseen(blanked)
+        size = _list_candidates(blanked, space.macros)
+        for index in range(size):
+            candidate = candidates[index]
+            candidate.prior, candidate.macro = divmod(space.macros[index], PRIORITY)
+            candidate.total = 0
+        _race(space, game, size, scramble(seed) ^ fingerprint(game), nodes)
+        macro = candidates[0].macro if size else make_macro(NO_PLACE, DRAW)
+        plan.size = 0
+        add_step(plan, game, macro)
+    return first_action(game, macro)
