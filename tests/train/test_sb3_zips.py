@@ -39,7 +39,7 @@ from tests.train.sb3_helpers import (
 )
 
 RUN = DATA / "release-1.2" / "runs" / "mlp"
-pytestmark = pytest.mark.filterwarnings("ignore:A masked action", "ignore:.*illegal actions in")
+pytestmark = pytest.mark.filterwarnings("ignore:A masked action")
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def make_page(
     if is_cut_short:
         notes.insert(0, "The review was cut short. These are the games that it had finished.")
     overview = {
-        "heading": f"{summaries.heading(reviews)} Each cost is from {shuffles:,} shuffles.",
+        "heading": f"{summaries.heading(reviews)} Estimates are from {shuffles:,} shuffles.",
         "notes": list(dict.fromkeys(filter(None, notes))),
         "total": len(summaries.distinct_games(reviews)),
         "wanted": len(wanted),
