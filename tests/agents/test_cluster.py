@@ -10,24 +10,7 @@ import sys
 import pytest
 
 from canfield_agents import evaluate
-from tests.helpers import ROOT
-
-ISOLATED = (
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "--pid",
-    "--fork",
-    "--kill-child",
-    "--mount-proc",
-)
-WITH_LOOPBACK = (
-    *ISOLATED,
-    "sh",
-    "-c",
-    'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && "$@"',
-    "-",
-)
+from tests.helpers import ROOT, only_loopback
 
 
 def test_address_that_does_not_answer_is_refused(monkeypatch):
@@ -48,12 +31,8 @@ def test_text_that_is_no_address_is_refused(address):
 def report_from_a_cluster(tmp_path, *arguments):
     if importlib.util.find_spec("ray") is None:
         pytest.skip("ray is not installed")
-    try:
-        subprocess.run([*WITH_LOOPBACK, "true"], check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        pytest.skip(f"cannot make a network namespace: {getattr(error, 'stderr', error)}")
     done = subprocess.run(
-        [*WITH_LOOPBACK, sys.executable, "-m", "tests.agents.on_cluster", *arguments],
+        [*only_loopback(), sys.executable, "-m", "tests.agents.on_cluster", *arguments],
         env={
             **os.environ,
             "HOME": str(tmp_path),

@@ -13,12 +13,13 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from canfield_agents.errors import call_agent
+from canfield_agents.players.networks.moves_policy import MovesPolicy
 from canfield_agents.players.sb3.env_copy import EnvCopy
 from canfield_agents.players.sb3.playing import SB3Agent, takes_masks
 from canfield_agents.players.sb3.statistics import require_statistics, with_statistics
 from canfield_agents.players.sb3.trained import Trained, policy_of, read_zip
 from canfield_agents.players.sb3.wrapped import WrappedSB3Agent
-from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.players.weights import MOVES, WEIGHTS_FILE, Weights
 from canfield_agents.user_code import import_named
 from canfield_env import CanfieldEnv, Rules
 from canfield_env.deals.held_out import joined
@@ -32,12 +33,14 @@ def agent_of_run(path: Path, rules: Rules | None) -> SB3Agent:
     names = "rules", "observation", "memory", "auto_draw", "actions"
     env = CanfieldEnv(**{name: getattr(weights, name) for name in names})
     try:
-        stored = data["policy_kwargs"]
-        if not stored["activation_fn"].endswith(".ReLU'>"):
+        stored, spaces = data["policy_kwargs"], (env.observation_space, env.action_space)
+        if weights.policy == MOVES:
+            policy = policy_of(MovesPolicy, spaces, weights.policy_kwargs, state)
+        elif stored["activation_fn"].endswith(".ReLU'>"):
+            keywords = {"net_arch": stored["net_arch"], "activation_fn": torch.nn.ReLU}
+            policy = policy_of(MaskableActorCriticPolicy, spaces, keywords, state)
+        else:
             raise ValueError("a run's network has ReLU between its layers")
-        keywords = {"net_arch": stored["net_arch"], "activation_fn": torch.nn.ReLU}
-        spaces = env.observation_space, env.action_space
-        policy = policy_of(MaskableActorCriticPolicy, spaces, keywords, state)
     except Exception as error:
         raise ValueError(
             f"{path} is not this run's own model ({checks.brief(error)}). For "
