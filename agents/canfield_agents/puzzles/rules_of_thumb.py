@@ -24,7 +24,8 @@ def leads(puzzle: Puzzle) -> Array:
         for best in (values.max(), values.min()):
             tied = wins[values == best]
             scores += [tied[0], tied[-1], tied.mean()]
-    return np.array(scores, float) - float(wins.mean())
+    differences: Array = np.array(scores, float) - wins.mean()
+    return differences
 
 
 def _traits(puzzle: Puzzle, legal: list[int]) -> dict[str, Array]:
