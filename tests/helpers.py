@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from canfield_env import Game, Rules, action_name
 
@@ -135,17 +134,6 @@ def wait_until(is_done, process):
             process.kill()
             raise TimeoutError("the process hangs")
         time.sleep(0.01)
-
-
-def only_loopback():
-    """The start of a command that runs the rest where there is no other network. It may skip."""
-    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    command = *isolated, "sh", "-c", 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && "$@"', "-"
-    try:
-        subprocess.run([*command, "true"], check=True, capture_output=True, text=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        pytest.skip(f"cannot make a network namespace: {getattr(error, 'stderr', error)}")
-    return command
 
 
 def hearing_ctrl_c():

@@ -15,13 +15,17 @@ def steps_wanted(default: int) -> int:
 
 
 def report(steps: int, logits: Callable[[torch.Tensor], torch.Tensor], observation: str) -> None:
-    """Play test deals with the legal action of the highest logit."""
+    """Play test deals with the legal action of the highest logit.
+
+    The recipes that observe `cards` have card actions, and the others pile actions.
+    """
 
     class Trained:
         auto_draw = True
 
         def __init__(self) -> None:
             self.observation = observation
+            self.actions = "cards" if observation == "cards" else "piles"
 
         @torch.no_grad()
         def act(self, observations: Any, masks: Any) -> Any:

@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from canfield_agents import evaluate
-from tests.helpers import ROOT, only_loopback
+from tests.helpers import ROOT
+from tests.isolation import only_loopback
 
 
 def test_address_that_does_not_answer_is_refused(monkeypatch):
