@@ -200,7 +200,7 @@ def _require_bare(rows: vec_env.SubprocVecEnv) -> None:
     """No call fetches an env from another process, so it must be one that its keywords can make."""
     if rows.closed:
         raise ValueError("it is closed, and its processes are gone")
-    invisible = {kind.__name__: kind for kind in _INVISIBLE}
+    invisible: dict[str, Any] = {kind.__name__: kind for kind in _INVISIBLE}
     for row, text in enumerate(rows.env_method("__str__")):  # as in <Monitor<CanfieldEnv instance>>
         outer, found, _ = text.replace("<CanfieldEnv<", "<CanfieldEnv ").partition("<CanfieldEnv ")
         if not found or not all(
