@@ -2,7 +2,10 @@
 
 import ast
 import contextlib
+import functools
+import inspect
 import json
+from collections.abc import Callable
 from typing import Any
 
 _JSON_WORDS = {"true": True, "false": False, "null": None}
@@ -62,3 +65,16 @@ def _literal(text: str) -> Any:
         return ast.literal_eval(_WithJsonWords().visit(ast.parse(text, mode="eval")))
     except (SyntaxError, TypeError) as error:
         raise ValueError(error) from None
+
+
+def with_options(
+    function: Callable[..., Any], options: dict[str, Any], purpose: str
+) -> Callable[[Any], Any]:
+    """The function of its first argument alone. An error lists the options that it has."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(None, **options)
+    except TypeError as error:
+        known = ", ".join(list(signature.parameters)[1:]) or "none"
+        raise ValueError(f"cannot {purpose} ({error}); its options: {known}") from None
+    return functools.partial(function, **options)

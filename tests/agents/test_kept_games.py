@@ -177,6 +177,18 @@ def test_weights_are_known_by_their_digest_and_built_ins_by_their_release(caplog
     assert replays_all(caplog, "random")
 
 
+def test_search_is_known_by_the_weights_that_guide_it(caplog):
+    shutil.copytree(DATA / "release-2.0" / "cards-run", "run")
+    name = "search:guided=run,budget=1,nodes=1,depth=1"
+    assert [replays_all(caplog, name, games="games") for _ in range(2)] == [False, False]
+    with pytest.raises(FileExistsError, match="the games of 'search:guided=run"):
+        evaluate("greedy", deals=[1], games="games")
+    weights = Weights.load("run/weights.npz")
+    weights.arrays["score.weight"][...] *= 1.0001
+    weights.save("run/weights.npz")
+    assert replays_all(caplog, name)
+
+
 SCRIPT = """
 import abc, dataclasses, enum, functools, logging, threading, warnings
 from canfield_agents import evaluate

@@ -1,7 +1,6 @@
 """Reading an agent, be it a name, a file, a model or an object, before its rules are settled."""
 
 import functools
-import inspect
 import os
 import re
 import warnings
@@ -13,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 from canfield_agents import sweep_folder
 from canfield_agents.agent import Agent, BuiltIn, Player, as_player, name_of
 from canfield_agents.errors import call_agent
-from canfield_agents.options import parse_options
+from canfield_agents.options import parse_options, with_options
 from canfield_agents.players.baselines import GreedyAgent, OracleAgent, RandomAgent
 from canfield_agents.players.chat import ChatAgent
 from canfield_agents.players.planner import (
@@ -22,6 +21,7 @@ from canfield_agents.players.planner import (
     is_planner_file,
     shipped_planner,
 )
+from canfield_agents.players.planner.agent import DEFAULT_NODES
 from canfield_agents.players.planner.weights import PlannerWeights
 from canfield_agents.players.policy import agent_of, shipped_ppo, shipped_ppo_cards
 from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
@@ -138,7 +138,7 @@ def _read_built_in(text: str, options: dict[str, Any]) -> Maker:
             f"{head} is a built-in agent, whose options are written name=value, not {tail!r}. "
             "If you mean a module of yours, rename it"
         )
-    make_agent = _with_options(BUILT_IN[head], head, parse_options(tail) | options)
+    make_agent = _with_rules(BUILT_IN[head], head, parse_options(tail) | options)
 
     def make(rules: Rules) -> Player:
         agent = make_agent(rules)
@@ -149,7 +149,7 @@ def _read_built_in(text: str, options: dict[str, Any]) -> Maker:
 
 def _read_factory(text: str, module: str, function: str, options: dict[str, Any]) -> Maker:
     factory = import_named(module, function, functools.partial(call_agent, text))
-    make_agent = _with_options(factory, text, options)
+    make_agent = _with_rules(factory, text, options)
 
     def make(rules: Rules) -> Player:
         agent = call_agent(text, make_agent, rules)
@@ -165,16 +165,15 @@ def _read_file(path: Path, options: dict[str, Any]) -> Maker:
     modules: tuple[str, ...] = ()
     make_agent: Callable[[Rules], BuiltIn]
     if file.suffix.lower() == ".zip":  # by its name alone, since a zip may hold code to be run
-        model = _with_options(functools.partial(load_sb3_zip, file), name, options)(None)
+        model = _with_rules(functools.partial(load_sb3_zip, file), name, options)(None)
         make_agent, trained_rules = model.under, model.trained_rules
     elif is_planner_file(file):
         planner = PlannerWeights.load(file)
-        _with_options(shipped_planner, name, options)  # it takes the same options
-        make_agent = functools.partial(PlannerAgent, planner, name=name, **options)
+        make_agent = _with_rules(functools.partial(_planner, planner, name), name, options)
         trained_rules = planner.rules
     else:
         weights = _read_weights(file)
-        make_agent = _with_options(functools.partial(agent_of, weights, name), name, options)
+        make_agent = _with_rules(functools.partial(agent_of, weights, name), name, options)
         trained_rules = weights.rules
         modules = (weights.policy.partition(":")[0],) if ":" in weights.policy else ()
 
@@ -185,6 +184,12 @@ def _read_file(path: Path, options: dict[str, Any]) -> Maker:
         return replace(player, files=(path, *player.files), modules=modules)
 
     return Maker(make, trained_rules, name)
+
+
+def _planner(
+    weights: PlannerWeights, name: str, rules: Rules, nodes: int = DEFAULT_NODES
+) -> PlannerAgent:
+    return PlannerAgent(weights, rules, name, nodes)
 
 
 def _read_weights(file: Path) -> Weights:
@@ -231,16 +236,8 @@ def is_records(path: str | os.PathLike[str]) -> bool:
     return first.startswith(b"{") and b'"actions"' in first and b'"format_version"' in first
 
 
-def _with_options(
+def _with_rules(
     factory: Callable[..., Any], name: str, options: dict[str, Any]
 ) -> Callable[[Rules | None], Any]:
-    """The factory as a function of the rules alone, if it takes those and these options."""
-    signature = inspect.signature(factory)
-    try:
-        signature.bind("the rules", **options)
-    except TypeError as error:
-        known = ", ".join(list(signature.parameters)[1:]) or "none"
-        raise ValueError(
-            f"cannot make {name} from the rules and options ({error}); its options: {known}"
-        ) from None
-    return functools.partial(factory, **options)
+    """The factory as a function of the rules alone."""
+    return with_options(factory, options, f"make {name} from the rules and options")

@@ -1,7 +1,6 @@
 """The seeds of a method: getting each one's agent, and playing it."""
 
 import functools
-import inspect
 import io
 import itertools
 import platform
@@ -21,7 +20,7 @@ from canfield_agents.errors import call_agent
 from canfield_agents.evaluation.blocks import Evaluation
 from canfield_agents.evaluation.results import Results
 from canfield_agents.loading import AgentLike, load_method, load_player
-from canfield_agents.options import parse_options
+from canfield_agents.options import parse_options, with_options
 from canfield_agents.provenance import Provenance
 from canfield_agents.sweep_folder import FREE_SETTINGS
 from canfield_agents.tracks.entry import AboutSeed
@@ -91,15 +90,7 @@ def _imported(path: str) -> Learn:
     module, _, rest = path.partition(":")
     name, _, written_options = rest.partition(":")
     function = import_named(module, name, functools.partial(call_agent, path))
-    options, signature = parse_options(written_options), inspect.signature(function)
-    try:
-        signature.bind("the task", **options)
-    except TypeError as error:
-        known = ", ".join(list(signature.parameters)[1:]) or "none"
-        raise ValueError(
-            f"cannot call {path} with a task ({error}); its options: {known}"
-        ) from None
-    return functools.partial(function, **options)
+    return with_options(function, parse_options(written_options), f"call {path} with a task")
 
 
 def _path_of(learn: object) -> str | None:
