@@ -8,22 +8,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from canfield_env.actions import action_count
+from canfield_env.actions import ACTION_KINDS
 from canfield_env.batch import MAX_ENVS, returns_by_cards
-from canfield_env.constants import DECK, DRAW, PLAYING
+from canfield_env.constants import DECK, DRAW, FORFEIT, PLAYING
 from canfield_env.deals.files import Deals, as_deals
+from canfield_env.jax import card_actions
 from canfield_env.jax import rules as game
-from canfield_env.jax.observations import OBSERVATIONS
+from canfield_env.jax.few_rows import made_if
+from canfield_env.jax.observations import OBSERVATIONS, with_moves
 from canfield_env.jax.rules import Table, either
 from canfield_env.observations import Encoder
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
 
-_ROWS_PER_SHUFFLE = 128  # of so many rows, about one ends its game in a step
+# A shuffle costs eight steps, so only finished games get one. Of so many rows, about one is.
+_ROWS_PER_DEAL = {"piles": 128, "cards": 16}
 
 
 @contextlib.contextmanager
@@ -37,8 +39,9 @@ class State(NamedTuple):
     """One game after a step.
 
     Attributes:
-        observation: uint8 (109,) for `piles`, and float32 (52, 27) for `cards`.
-        legal_action_mask: bool (actions,). A finished game has the draw alone.
+        observation: uint8 (109,) for `piles`, and float32 (52, 27) for `cards`, or (52, 32) with
+            card actions.
+        legal_action_mask: bool (actions,). A game that the rules have ended has action 0 alone.
         reward: float32, of the last step.
         terminated: bool.
         foundation_cards: int32.
@@ -62,7 +65,8 @@ class State(NamedTuple):
 class Canfield:
     """`CanfieldEnv` as pure functions of one game, to `vmap` and to `jit`.
 
-    The keywords are that env's, and so are the games.
+    The keywords are that env's, and so are the games. Unless it is given, the observation is
+    `cards` for `actions="cards"`, and otherwise `piles`.
 
     Attributes:
         num_actions, observation_shape: as in Pgx.
@@ -71,10 +75,11 @@ class Canfield:
     def __init__(
         self,
         rules: RulesLike = "classic",
-        observation: str = "piles",
+        observation: str | None = None,
         memory: bool = True,
         reward: str = "cards",
         auto_draw: bool = False,
+        actions: str = "piles",
     ) -> None:
         if observation in ("features", "lookahead"):
             raise ValueError(
@@ -82,11 +87,16 @@ class Canfield:
                 "Gymnasium env, or give piles to canfield_env.encode on the host."
             )
         self.rules, self.memory = as_rules(rules), checks.flag("memory", memory)
-        self.observation = checks.choice("observation", observation, OBSERVATIONS)
+        self.actions = checks.choice("actions", actions, ACTION_KINDS)
+        named = self.actions if observation is None else observation
+        self.observation = checks.choice("observation", named, OBSERVATIONS)
         self.auto_draw = checks.flag("auto_draw", auto_draw)
-        self.num_actions = action_count(self.rules)
-        self.observation_shape = Encoder(observation, self.rules).shape
+        self.num_actions, self.observation_shape = self._encoder.action_count, self._encoder.shape
         self._returns = returns_by_cards(self.rules, reward).astype(np.float32)
+
+    @property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.observation, self.rules, self.memory, actions=self.actions)
 
     def init(self, key: Array) -> State:
         """A game of a random deal."""
@@ -97,14 +107,14 @@ class Canfield:
         """A game of one row of `decks`."""
         if jnp.shape(deck) != (DECK,):
             raise ValueError(f"a deck has the shape (52,), not {jnp.shape(deck)}: vmap over many")
-        table = game.lay_out(self.rules, jnp.asarray(deck).astype(jnp.int8))
-        return self._taken_up(table, paid=jnp.float32(0))
+        return self._taken_up(self._laid_out(jnp.asarray(deck)), paid=jnp.float32(0))
 
     @_usual_promotion()
     def step(self, state: State, action: ArrayLike) -> State:
         """The game after a move. A finished game rests.
 
-        An action that is not legal plays the lowest legal one, and sets `illegal_action`.
+        An action that is not legal sets `illegal_action`. If it is a card action it forfeits the
+        game, and otherwise the lowest legal one is played.
         """
         if jnp.shape(action) or state.reward.shape:
             raise ValueError("step takes one game and one action: vmap it over many")
@@ -113,15 +123,21 @@ class Canfield:
         mask, table = state.legal_action_mask, state.table
         is_playing = table.outcome == PLAYING
         is_legal = (mask & (jnp.arange(self.num_actions) == action)).any()
+        is_illegal = is_playing & ~is_legal
         action = jnp.where(is_legal, jnp.asarray(action).astype(jnp.int32), mask.argmax())
-        after = either(action == DRAW, game.draw(self.rules, table), game.move(table, action))
-        table, mask = game.settle(self.rules, either(is_playing, after, table))
-        table, mask = self._drawn_on(table, mask)
-        paid = jnp.asarray(self._returns)[table.foundations.sum()]
-        return self._state(table, mask, paid)._replace(
+        if self.actions == "cards":
+            table = card_actions.play(self.rules, table, action, is_playing & is_legal)
+            table = table._replace(outcome=jnp.where(is_illegal, FORFEIT, table.outcome))
+            new = self._at_choice(table)
+        else:
+            after = either(action == DRAW, game.draw(self.rules, table), game.move(table, action))
+            new = self._drawn_on(*game.settle(self.rules, either(is_playing, after, table)))
+        paid = jnp.asarray(self._returns)[new.foundation_cards]
+        return new._replace(
             reward=paid - state.paid,
-            terminated=table.outcome != PLAYING,
-            illegal_action=is_playing & ~is_legal,
+            terminated=new.outcome != PLAYING,
+            illegal_action=is_illegal,
+            paid=paid,
         )
 
     @_usual_promotion()
@@ -137,7 +153,11 @@ class Canfield:
     @_usual_promotion()
     def _restarted(self, state: State, key: Array) -> State:
         """In place of a finished game, that of `init(key)`, with the results of the last step."""
-        fresh = game.lay_out(self.rules, _shuffled_if(state.terminated, key))
+        needed = state.terminated, key, _ROWS_PER_DEAL[self.actions]
+        if self.actions == "cards":  # the env's own moves are as dear as the shuffle
+            fresh = made_if(lambda key: self._laid_out(_shuffled(key)), *needed)
+        else:
+            fresh = self._laid_out(made_if(_shuffled, *needed))
         table, paid = either(state.terminated, (fresh, 0), (state.table, state.paid))
         new = self._taken_up(table, paid)
         return state._replace(
@@ -147,23 +167,42 @@ class Canfield:
             paid=new.paid,
         )
 
+    @_usual_promotion()
+    def _laid_out(self, deck: Array) -> Table:
+        table = game.lay_out(self.rules, deck.astype(jnp.int8))
+        return card_actions.play_to_choice(self.rules, table) if self.actions == "cards" else table
+
     def _taken_up(self, table: Table, paid: Array) -> State:
         """The state of a new game, or of one that goes on."""
-        table, mask = self._drawn_on(table, game.legal_actions(self.rules, table))
-        return self._state(table, mask, paid)
+        if self.actions == "cards":
+            return self._at_choice(table)._replace(paid=paid)
+        return self._drawn_on(table, game.legal_actions(self.rules, table))._replace(paid=paid)
 
-    def _drawn_on(self, table: Table, mask: Array) -> tuple[Table, Array]:
-        if not self.auto_draw:
-            return table, mask
-        return jax.lax.while_loop(
-            lambda now: (now[0].outcome == PLAYING) & ~now[1][DRAW + 1 :].any(),
-            lambda now: game.settle(self.rules, game.draw(self.rules, now[0])),
-            (table, mask),
-        )
+    def _drawn_on(self, table: Table, mask: Array) -> State:
+        """The state under pile actions, after the draws of `auto_draw`."""
+        if self.auto_draw:
+            table, mask = jax.lax.while_loop(
+                lambda now: (now[0].outcome == PLAYING) & ~now[1][DRAW + 1 :].any(),
+                lambda now: game.settle(self.rules, game.draw(self.rules, now[0])),
+                (table, mask),
+            )
+        return self._state(table, self._observe(table), mask)
 
-    def _state(self, table: Table, mask: Array, paid: Array) -> State:
+    def _at_choice(self, table: Table) -> State:
+        """The state under card actions. A forfeit game is shown as it stands."""
+        shown = table._replace(outcome=jnp.where(table.outcome == FORFEIT, PLAYING, table.outcome))
+        mask, in_reach = card_actions.legal_actions(self.rules, shown)
+        observation = self._observe(shown)
+        if self.observation == "cards":
+            observation = with_moves(observation, mask, in_reach)
+        return self._state(table, observation, mask)
+
+    def _observe(self, table: Table) -> Array:
+        return OBSERVATIONS[self.observation](self.rules, self.memory, table)
+
+    def _state(self, table: Table, observation: Array, mask: Array) -> State:
         return State(
-            observation=OBSERVATIONS[self.observation](self.rules, self.memory, table),
+            observation=observation,
             legal_action_mask=mask,
             reward=jnp.float32(0),
             terminated=jnp.bool_(False),
@@ -171,7 +210,7 @@ class Canfield:
             outcome=table.outcome.astype(jnp.int32),
             illegal_action=jnp.bool_(False),
             table=table,
-            paid=paid,
+            paid=jnp.float32(0),
         )
 
 
@@ -265,38 +304,9 @@ class Gymnax:
         """gymnax's own `Box`."""
         from gymnax.environments import spaces
 
-        encoder = Encoder(self.env.observation, self.env.rules)
+        encoder = self.env._encoder
         return spaces.Box(encoder.dtype.type(0), encoder.high.max(), encoder.shape, encoder.dtype)
 
 
 def _shuffled(key: Array) -> Array:
     return jnp.argsort(jax.random.bits(key, (DECK,), jnp.uint32)).astype(jnp.int8)
-
-
-@custom_vmap
-def _shuffled_if(is_needed: Array, key: Array) -> Array:
-    """The key's deck if it is needed, and otherwise anything."""
-    return _shuffled(key)
-
-
-@_shuffled_if.def_vmap
-def _shuffled_where(
-    size: int, is_batched: tuple[bool, ...], is_needed: Array, keys: Array
-) -> tuple[Array, bool]:
-    """A shuffle costs eight steps, and `vmap` would make one for every row, even in a `cond`.
-
-    So this shuffles for the rows that need it, a few at a time.
-    """
-    if not is_batched[1]:
-        return _shuffled(keys), False
-    is_needed = jnp.broadcast_to(is_needed, (size,))
-    few = size // _ROWS_PER_SHUFFLE + 1
-
-    def shuffle_a_few(now: tuple[Array, Array]) -> tuple[Array, Array]:
-        is_left, decks = now
-        rows = jnp.flatnonzero(is_left, size=few, fill_value=is_left.argmax())
-        return is_left.at[rows].set(False), decks.at[rows].set(jax.vmap(_shuffled)(keys[rows]))
-
-    blank = jnp.zeros_like(is_needed, jnp.int8, (size, DECK))
-    _, decks = jax.lax.while_loop(lambda now: now[0].any(), shuffle_a_few, (is_needed, blank))
-    return decks, True

@@ -71,4 +71,10 @@ def cards(rules: Rules, memory: bool, table: Table) -> Array:
     return jnp.hstack([jnp.stack(flags, 1, dtype=jnp.float32), jnp.tile(same, (DECK, 1))])
 
 
+def with_moves(rows: Array, mask: Array, in_reach: Array) -> Array:
+    """float32 (52, 32): `cards` for the actions that name a card."""
+    added = jnp.hstack([mask[c.LOOK + 1 :].reshape(DECK, c.TARGETS), in_reach[:, None]])
+    return jnp.hstack([rows, added.astype(jnp.float32)])
+
+
 OBSERVATIONS = {"piles": piles, "cards": cards}

@@ -92,14 +92,14 @@ def reshuffle(rules: Rules, table: Table, key: Array) -> Table:
     return table._replace(reserve=reserve, talon=talon)
 
 
-def _top(pile: Array, size: Array) -> Array:
+def top_of(pile: Array, size: Array) -> Array:
     return jnp.where(size > 0, pile[size - 1], EMPTY)
 
 
 def _tops(table: Table) -> Array:
     """The top card of each column, of the waste and of the reserve."""
-    others = _top(table.talon, table.waste_size), _top(table.reserve, table.reserve_size)
-    return jnp.append(jax.vmap(_top)(table.columns, table.sizes), jnp.stack(others))
+    others = top_of(table.talon, table.waste_size), top_of(table.reserve, table.reserve_size)
+    return jnp.append(jax.vmap(top_of)(table.columns, table.sizes), jnp.stack(others))
 
 
 def _rank(cards: Array) -> Array:
@@ -111,14 +111,14 @@ def _ladder(cards: Array) -> Array:
     return (cards >> 2 ^ cards >> 1) & 1
 
 
-def _any(flags: Iterable[Array]) -> Array:
+def any_of(flags: Iterable[Array]) -> Array:
     """Unrolled, since XLA does not vectorise `any` over a short axis: it doubled a step's time."""
     return functools.reduce(operator.or_, flags)
 
 
-def _goes_up(table: Table, cards: Array) -> Array:
+def goes_up(table: Table, cards: Array) -> Array:
     wanted = SUITS * table.foundations + jnp.arange(SUITS, dtype=jnp.int8)
-    return (cards < EMPTY) & _any(cards == each for each in wanted)
+    return (cards < EMPTY) & any_of(cards == each for each in wanted)
 
 
 def _goes_on(cards: Array, top: Array) -> Array:
@@ -129,6 +129,17 @@ def _goes_on(cards: Array, top: Array) -> Array:
 
 def _may_turn_over(rules: Rules, table: Table) -> Array:
     return table.passes < min((rules.passes or 256) - 1, 255)
+
+
+def tops_of_passes(rules: Rules, table: Table) -> tuple[Array, Array]:
+    """The talon's places that are the waste's top in the rest of this pass, and in the next."""
+    sizes, every = SLOTS + 1, rules.draw  # the waste's, with each place on top
+    is_inner, is_last = sizes < table.talon_size, sizes == table.talon_size
+    now = (sizes >= table.waste_size) & (
+        sizes % every == jax.lax.rem(table.waste_size, np.int8(every))
+    )
+    later = (sizes % every == 0) & is_inner | is_last
+    return now & is_inner | is_last, later & _may_turn_over(rules, table)
 
 
 def _between_columns(table: Table, tops: Array, parts: Array) -> tuple[Array, Array]:
@@ -145,7 +156,7 @@ def legal_actions(rules: Rules, table: Table) -> Array:
     tops, is_runs = _tops(table), rules.column_moves == "runs"
     movers, columns = jnp.roll(tops, 2), tops[:COLUMNS]  # in the order of the actions
     has_stock, has_waste = table.waste_size < table.talon_size, table.waste_size > 0
-    draws, up = has_stock | has_waste & _may_turn_over(rules, table), _goes_up(table, movers)
+    draws, up = has_stock | has_waste & _may_turn_over(rules, table), goes_up(table, movers)
     parts = is_runs & (table.part_moves < c.MAX_PART_MOVES)
     across, splits = _between_columns(table, columns, parts)
     moves = [draws[None], up, _goes_on(movers[:2, None], columns).ravel()]
@@ -177,7 +188,11 @@ def draw(rules: Rules, table: Table) -> Table:
 
 def move(table: Table, action: Array) -> Table:
     """Any legal action but the draw."""
-    (source, target, count), tops = jnp.asarray(_ACTIONS)[action], _tops(table)
+    return move_cards(table, _tops(table), *jnp.asarray(_ACTIONS)[action])
+
+
+def move_cards(table: Table, tops: Array, source: Array, target: Array, count: Array) -> Table:
+    """Between columns, `count` cards move; or if that is 0, as many as the ranks ask for."""
     target = jnp.where(target == SPACE, table.sizes.argmin().astype(jnp.int8), target)
     is_source, is_target = source == DEPTHS[:COLUMNS], target == DEPTHS[:COLUMNS]
     card, is_across = tops[source], (source < COLUMNS) & (target != UP)
@@ -213,14 +228,10 @@ def move(table: Table, action: Array) -> Table:
 
 def settle(rules: Rules, table: Table) -> tuple[Table, Array]:
     """End the game if it is over, and give its mask: then the draw alone."""
-    legal, tops, places = legal_actions(rules, table), _tops(table)[:COLUMNS], SLOTS + 1
-    this_pass = (places >= table.waste_size) & (
-        places % rules.draw == table.waste_size % rules.draw
-    )
-    next_pass = (places % rules.draw == 0) & _may_turn_over(rules, table)
-    in_reach = (this_pass | next_pass) & (places < table.talon_size) | (places == table.talon_size)
-    fits = _any(_goes_on(table.talon, top) for top in tops)
-    hopeful = in_reach & (~table.seen | _goes_up(table, table.talon) | fits)
+    legal, tops = legal_actions(rules, table), _tops(table)[:COLUMNS]
+    in_reach = any_of(tops_of_passes(rules, table))
+    fits = any_of(_goes_on(table.talon, top) for top in tops)
+    hopeful = in_reach & (~table.seen | goes_up(table, table.talon) | fits)
     hopeful = hopeful[:32] | hopeful[-32:]  # XLA vectorises over 32 slots, but not over 34
     is_dead = ~legal[c.DRAW + 1 :].any() & ~hopeful.any()
     is_limited = jnp.concatenate(_between_columns(table, tops, jnp.bool_(True))).any()

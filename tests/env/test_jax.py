@@ -1,6 +1,5 @@
 """The JAX twin, stepped beside the engine."""
 
-import contextlib
 import importlib.metadata
 import itertools
 
@@ -14,6 +13,7 @@ from tests.helpers import ROOT, random_legal, run_python
 jax = pytest.importorskip("jax")
 
 from canfield_env.jax import Batch, Canfield, Gymnax, decks  # noqa: E402
+from tests.jax_helpers import are_equal, setting  # noqa: E402
 
 # Any two values of any two of these meet in some row.
 FIELDS = "column_moves draw passes visibility force_base observation memory auto_draw"
@@ -51,20 +51,6 @@ def quick_compiling(request):
     is_main = request.node.name.endswith(("games[0]", "games[9]"))
     with setting("jax_disable_most_optimizations", not is_main):
         yield
-
-
-def are_equal(one, other):
-    return jax.tree.all(jax.tree.map(np.array_equal, one, other))
-
-
-@contextlib.contextmanager
-def setting(name, value):
-    before = jax.config.values[name]
-    jax.config.update(name, value)
-    try:
-        yield
-    finally:
-        jax.config.update(name, before)
 
 
 def winning_lines(rules, count):
