@@ -13,6 +13,7 @@ from canfield_env.deals.held_out import Spans, held_out_numbers, held_out_spans,
 
 DEALS_FILE = "deals.txt"  # a run folder's copy of its deal file
 STATED_FILE = "trained-on.txt"  # in which a user lists the deals that older weights do not record
+HELD_OUT_ATTRIBUTE = "canfield_held_out"  # of the model that a run on chosen deals exports
 _UNUSED_DEAL = 2**62  # a training deal, far from any that a deal file is likely to hold
 
 

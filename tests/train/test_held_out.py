@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from canfield_agents import TRACKS, benchmark, evaluate, load, play_games
@@ -18,6 +19,7 @@ from tests.train.tiny import TINY, skip_plots
 OLD_RUN = DATA / "format-1" / "run"  # trained on deal 5, and on deal 6 written as cards
 HEIR = TINY | {"policy_layers": [4], "steps": 128}
 SPENT = r"trained on 2 of these test or validation deals, such as deal 5"
+ENV = "env=Canfield-v0,auto_draw=true"
 LOST = "does not record whether that held test or validation deals"
 
 
@@ -66,7 +68,10 @@ def test_deals_pass_to_heirs_and_to_copies_of_their_weights():
     resume("run", steps=1152)
     for run in ("run", "child", "grandchild"):
         assert SPENT in refusal(shutil.copy(f"{run}/weights.npz", "copy.npz"))
-    assert SPENT in refusal("child/model.zip")
+    shutil.copy("child/model.zip", "copy.zip")
+    for model in ("child/model.zip", f"child/model.zip:{ENV}", f"copy.zip:{ENV}"):
+        assert SPENT in refusal(model)
+    assert SPENT in refusal(MaskablePPO.load("copy.zip", envs()))
     assert len(evaluate("copy.npz", deals=range(5)).won) == 5
 
 

@@ -17,7 +17,8 @@ from canfield_agents import Agent, move_values
 from canfield_agents.players.networks.making import arrays_of, check_size, load_arrays
 from canfield_agents.players.networks.moves_policy import MovesPolicy
 from canfield_agents.players.policy import agent_of
-from canfield_agents.players.weights import MLP, MOVES, Weights
+from canfield_agents.players.weights import MLP, MOVES, WEIGHTS_FILE, Weights
+from canfield_agents.provenance import HELD_OUT_ATTRIBUTE
 from canfield_env import Games
 from canfield_env.deals.deal_list import DealList
 from canfield_env.support import Array
@@ -208,12 +209,12 @@ class PpoLearner(Learner):
     def finish(self, folder: Path) -> None:
         if self._settings.policy in (MLP, MOVES) and not self._settings.privileged:
             with atomic(folder / MODEL_FILE) as file:
-                self._save_stock_model(file)
+                self._save_stock_model(file, Weights.load(folder / WEIGHTS_FILE).training)
         if self._has_begun:
             self.model.dump_logs()
             self._callbacks.on_training_end()
 
-    def _save_stock_model(self, file: IO[bytes]) -> None:
+    def _save_stock_model(self, file: IO[bytes], training: dict[str, Any]) -> None:
         """Write a zip for `MaskablePPO.load`. That of an MLP needs no class of ours."""
         settings, ours = self._settings, self._policy
         arguments, kind = model_arguments(settings), MaskableActorCriticPolicy
@@ -231,6 +232,8 @@ class PpoLearner(Learner):
             optimiser["state"] = ours.optimizer.state_dict()["state"]
             stock.policy.optimizer.load_state_dict(optimiser)
         stock.num_timesteps = self.model.num_timesteps
+        if training["curriculum"]:  # SB3 saves and loads any attribute
+            setattr(stock, HELD_OUT_ATTRIBUTE, training["held_out"])
         stock.save(file)  # type: ignore[arg-type]
 
 

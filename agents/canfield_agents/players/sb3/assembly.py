@@ -20,6 +20,7 @@ from canfield_agents.players.sb3.statistics import require_statistics, with_stat
 from canfield_agents.players.sb3.trained import Trained, policy_of, read_zip
 from canfield_agents.players.sb3.wrapped import WrappedSB3Agent
 from canfield_agents.players.weights import MOVES, WEIGHTS_FILE, Weights
+from canfield_agents.provenance import Provenance
 from canfield_agents.user_code import import_named
 from canfield_env import CanfieldEnv, Rules
 from canfield_env.deals.held_out import joined
@@ -65,7 +66,7 @@ def agent_in_env(
     try:
         vec_env = made if normalize is None else with_statistics(made, Path(normalize))
         copy = _fitting_copy(trained, vec_env)
-        deals = _chosen_deals(vec_env, trained.own_env)
+        deals = _chosen_deals(trained.origin, vec_env, trained.own_env)
     finally:
         if not is_live:
             made.close()
@@ -80,9 +81,11 @@ def agent_in_env(
     return agent
 
 
-def _chosen_deals(*envs: VecEnv | None) -> dict[str, Any]:
-    """For a `training` record: what the rows were given by `deals=` or `set_deals`."""
-    given = []
+def _chosen_deals(origin: Provenance, *envs: VecEnv | None) -> dict[str, Any]:
+    """For a `training` record: those of its run, and what `deals=` or `set_deals` gave the rows."""
+    if origin.has_lost_deals:
+        return {"curriculum": True, "held_out": None}
+    given = [origin.held_out] if origin.curriculum else []
     for rows in {env.unwrapped for env in envs if env is not None}:
         if not getattr(rows, "closed", False) and rows.has_attr("held_out_deals"):
             given += rows.get_attr("held_out_deals")

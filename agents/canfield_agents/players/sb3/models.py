@@ -2,11 +2,13 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from canfield_agents.agent import BuiltIn
-from canfield_agents.players.weights import WEIGHTS_FILE
+from canfield_agents.players.weights import WEIGHTS_FILE, Weights
+from canfield_agents.provenance import Provenance
 from canfield_env.rules import RulesLike, as_rules
 from canfield_env.support import checks
 
@@ -99,7 +101,11 @@ def load_sb3_zip(
     played = None if rules is None else as_rules(rules)
     if env is None:
         return _set_to_play(assembly.agent_of_run(path, played), deterministic)
-    agent = assembly.agent_in_env(trained.Trained.of_zip(path), env, played, normalize, keywords)
+    model = trained.Trained.of_zip(path)
+    if is_a_runs:  # whose zip may be too old to say its deals
+        training = Weights.load(path.with_name(WEIGHTS_FILE)).training
+        model = replace(model, origin=Provenance.of(training))
+    agent = assembly.agent_in_env(model, env, played, normalize, keywords)
     return _set_to_play(agent, deterministic)
 
 

@@ -16,6 +16,7 @@ from sb3_contrib.ars.policies import ARSPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from canfield_agents.provenance import HELD_OUT_ATTRIBUTE, Provenance
 from canfield_env.support import checks
 from canfield_env.support.archive import DamagedFileError
 
@@ -34,6 +35,7 @@ class Trained:
         last_original: some from under a VecNormalize, or any algorithm's with a replay buffer.
         is_off_policy: it has a replay buffer.
         has_rollouts: it is on-policy. ARS is neither, and keeps only its first observations.
+        origin: what a model that a run exported says of that run's deals.
         own_env: the env of a live model, if it has learnt in that very one.
     """
 
@@ -45,6 +47,7 @@ class Trained:
     last_original: Any
     is_off_policy: bool
     has_rollouts: bool
+    origin: Provenance
     own_env: VecEnv | None = None
 
     @staticmethod
@@ -91,6 +94,9 @@ def _trained(name: str, policy: Any, data: Mapping[str, Any], own_env: VecEnv | 
         last_original=data["_last_original_obs"],
         is_off_policy="buffer_size" in data,
         has_rollouts="gae_lambda" in data,
+        origin=Provenance.of(
+            {"curriculum": HELD_OUT_ATTRIBUTE in data, "held_out": data.get(HELD_OUT_ATTRIBUTE)}
+        ),
         own_env=own_env,
     )
 
