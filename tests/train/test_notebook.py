@@ -15,7 +15,9 @@ def test_notebook_trains_compares_plots_watches_and_finds_the_costliest_mistake(
     _, table, curves, game, review, _, mistake = (
         cell.outputs for cell in notebook.cells if cell.cell_type == "code"
     )
-    verdict = re.search(r"Beside random, (?!greedy).*", table[-1].data["text/html"])[0]
+    verdict = re.search(r"Beside random:actions=cards, (?!greedy).*", table[-1].data["text/html"])[
+        0
+    ]
     assert re.search(r"is clearly better in (wins and in )?cards", verdict)
     assert "data:image/png" in table[-1].data["text/html"]
     assert ["image/png" in each.get("data", {}) for each in curves] == [True]

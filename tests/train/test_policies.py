@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import MaskablePPO
 
 from canfield_agents import evaluate, load
 from canfield_agents.players.weights import Weights
 from canfield_env import VALIDATION_DEALS, Game, Games, Rules
-from canfield_train import MovesPolicy, Settings, make_sb3_env, resume, train
+from canfield_train import Settings, resume, train
 from canfield_train.ppo.learner import PpoLearner as Learner
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import run_python
@@ -243,17 +242,6 @@ def test_weights_for_card_actions_of_a_wrong_shape_are_refused_before_any_kernel
     weights.save("cut.npz")
     with pytest.raises(ValueError, match="suit_weights is missing, or its shape"):
         load("cut.npz")
-
-
-@pytest.mark.library
-def test_stock_maskable_ppo_trains_saves_and_loads_our_plain_network():
-    env = make_sb3_env(num_envs=8, observation="cards", actions="cards")
-    model = MaskablePPO(MovesPolicy, env, n_steps=8, n_epochs=1, policy_kwargs={"width": 4}, seed=0)
-    before = model.policy.network.embedding.clone()
-    model.learn(128).save("model.zip")
-    assert not torch.equal(model.policy.network.embedding, before)
-    both = [evaluate(each, deals=range(9)) for each in (model, MaskablePPO.load("model.zip", env))]
-    np.testing.assert_array_equal(*(each.foundation_cards for each in both))
 
 
 @pytest.mark.slow

@@ -16,7 +16,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
 import torch
 from torch import distributed
 
@@ -33,7 +32,6 @@ from canfield_train.ppo.model import find_device
 from canfield_train.ppo.team import FIRST, JOINING, Team, WorkerError
 from canfield_train.settings import Settings
 
-_LEAST_BYTES = 2**28  # that a worker takes, with torch
 _FAILED = 2  # the command's status for an error
 
 _teams = itertools.count()  # torchrun's store outlives a run, and a restart
@@ -172,11 +170,6 @@ def _exit_saying(cause: str) -> NoReturn:
 
 @contextlib.contextmanager
 def _local_team(size: int) -> Iterator[Team]:
-    if size > (most := psutil.virtual_memory().total // _LEAST_BYTES):
-        raise ValueError(
-            f"this machine's memory holds at most {most} workers, not {size}: give fewer, with "
-            "--workers"
-        )
     with contextlib.ExitStack() as stack:
         path = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "store"))
         # A pool for each, since a pool kills all its workers when one dies, and hides which it was.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import psutil
 
 from canfield_agents.players.weights import BEST_FILE
 from canfield_agents.provenance import DEALS_FILE
@@ -47,6 +48,7 @@ FORMAT_VERSION = 2
 RECORD_FILE = "run.json"
 
 _PACKAGES = "canfield-env gymnasium numpy numba torch stable-baselines3 sb3-contrib"
+_LEAST_BYTES = 2**28  # that a worker takes, with torch
 
 T = TypeVar("T")
 
@@ -135,9 +137,23 @@ def resume(
     return Path(folder)
 
 
+def _is_under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _check_room(settings: BaseSettings) -> None:
+    """A run of a cluster, resumed on one machine, would otherwise start all its workers there."""
+    workers, most = getattr(settings, "workers", 1), psutil.virtual_memory().total // _LEAST_BYTES
+    if workers > most and not _is_under_torchrun():
+        raise ValueError(
+            f"this machine's memory holds at most {most} workers, not {workers}: give fewer, with "
+            "--workers"
+        )
+
+
 def as_launched(lead: Callable[["Team | None"], T]) -> T | None:
     """Call `lead`; but under torchrun only in the first process, which the others follow."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
+    if not _is_under_torchrun():
         return lead(None)
     checks.require_extra("train", "training")
     from canfield_train.ppo.workers import follow, torchrun_team
@@ -168,7 +184,8 @@ def import_policy(policy: str) -> None:
 def check_trainable(settings: BaseSettings, elsewhere: bool = False) -> None:
     """Raise what only torch can tell. If it trains `elsewhere`, the device need not be here."""
     checks.require_extra("train", "training")
-    here = settings.changed({"device": "cpu"}) if elsewhere else settings
+    here = settings.changed({"device": "cpu", "workers": 1}) if elsewhere else settings
+    _check_room(here)
     kind_of(settings).learner.check(here, initial_weights(settings))
 
 
@@ -211,6 +228,7 @@ def advance_run(
     if (callbacks or "workers" in changes) and not isinstance(settings, Settings):
         raise ValueError(f"{folder} is a run of the planner, which takes no callbacks or workers")
     settings = settings.changed(changes)
+    _check_room(settings)
     with locked(folder):
         checkpoint = load_checkpoint(folder)
         if checkpoint is not None:
