@@ -53,9 +53,11 @@ def resetting(env: Canfield) -> Callable[[], float]:
 
 def main() -> None:
     env, peer, keys = Canfield(), pgx.make("2048"), jax.random.split(jax.random.key(0), ROWS)
-    state, started = jax.jit(jax.vmap(env.init))(keys), perf_counter()
-    jax.jit(jax.vmap(env.step)).lower(state, jnp.zeros(ROWS, int)).compile()
-    print(f"{jax.devices()[0].device_kind}: the step compiles in {perf_counter() - started:.1f} s")
+    for each in (env, Canfield(actions="cards")):
+        state, started = jax.eval_shape(jax.vmap(each.init), keys), perf_counter()
+        jax.jit(jax.vmap(each.step)).lower(state, jnp.zeros(ROWS, int)).compile()
+        device, seconds = jax.devices()[0].device_kind, perf_counter() - started
+        print(f"{device}: the step of actions={each.actions!r} compiles in {seconds:.1f} s")
     timers = {
         "Pgx's 2048": timer(
             lambda state, actions, key: jax.vmap(peer.step)(
@@ -67,6 +69,7 @@ def main() -> None:
         "piles, resetting": resetting(env),
         "cards, resetting": resetting(Canfield(observation="cards")),
         "piles, resetting, auto_draw": resetting(Canfield(auto_draw=True)),
+        "card actions, resetting": resetting(Canfield(actions="cards")),
     }
     rounds = [{name: run() for name, run in timers.items()} for _ in range(ROUNDS)]
     for name in timers:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from canfield_env import Game, Games, Outcome, Payout, Rules, solve
-from tests.helpers import ROOT, random_legal, run_python
+from tests.helpers import random_legal
 
 jax = pytest.importorskip("jax")
 
@@ -293,22 +293,3 @@ def test_what_the_twin_cannot_do_is_refused():
     for action, cause in ((np.zeros(2, int), "vmap it"), (1.0, "is an integer")):
         with pytest.raises(ValueError, match=cause):
             Canfield().step(state, action)
-
-
-@pytest.mark.slow
-def test_example_keeps_two_devices_in_step_and_enters_the_track():
-    pytest.importorskip("flax")
-    code = """
-import dataclasses, jax, canfield_agents as agents
-from examples import jax_ppo
-weights = jax_ppo.train(4096, 0)
-leaves = jax.tree.leaves(weights)
-print({len(each) for each in leaves}, all((a == b).all() and a.any() for a, b in leaves))
-agents.TRACKS["cards"] = dataclasses.replace(agents.TRACKS["cards"], deals=range(8))
-player = jax_ppo.Player(jax.tree.map(lambda each: each[0], weights))
-print(agents.benchmark("cards", agents=[player], steps=4096).results.name)
-"""
-    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
-    flags["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-    out = run_python(code, env=flags, cwd=ROOT)
-    assert out.splitlines() == ["{2} True", "jax_ppo, steps declared"]

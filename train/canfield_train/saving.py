@@ -5,13 +5,13 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from canfield_agents.evaluation.outputs import refuse_irreplaceable
+from canfield_agents.loading.reading import named_weights
 from canfield_agents.players.networks.compiled import MovesNetwork
 from canfield_agents.players.networks.making import (
     BUILT_IN,
@@ -21,8 +21,7 @@ from canfield_agents.players.networks.making import (
     make_network,
 )
 from canfield_agents.players.networks.moves_policy import MovesPolicy
-from canfield_agents.players.policy import shipped_policy
-from canfield_agents.players.weights import MLP, WEIGHTS_FILE, Weights
+from canfield_agents.players.weights import MLP, Weights
 from canfield_agents.provenance import Provenance
 from canfield_env import Games, Rules
 from canfield_env.actions import ACTION_KINDS
@@ -49,14 +48,7 @@ def load_network(name: str | os.PathLike[str]) -> nn.Module:
     Raises:
         ValueError: for an `mlp`, whose weights hold its actor alone.
     """
-    if name == "ppo-cards":
-        weights = shipped_policy("ppo-cards")
-    elif isinstance(name, str | os.PathLike) and (path := Path(name)).exists():
-        weights = Weights.load(path / WEIGHTS_FILE if path.is_dir() else path)
-    else:
-        raise ValueError(
-            f"there is no network {checks.brief(name)}: give ppo-cards, a run folder or weights"
-        )
+    weights = named_weights(name)
     if weights.policy == MLP:
         raise ValueError(
             f"{name} is an mlp, whose weights hold its actor alone: give its run's model.zip to "

@@ -23,7 +23,7 @@ from canfield_agents.players.planner import (
 )
 from canfield_agents.players.planner.agent import DEFAULT_NODES
 from canfield_agents.players.planner.weights import PlannerWeights
-from canfield_agents.players.policy import agent_of, shipped_ppo, shipped_ppo_cards
+from canfield_agents.players.policy import agent_of, shipped_policy, shipped_ppo, shipped_ppo_cards
 from canfield_agents.players.sb3 import from_sb3, is_sb3_model, load_sb3_zip
 from canfield_agents.players.search.agent import SearchAgent
 from canfield_agents.players.weights import WEIGHTS_FILE, Weights
@@ -241,3 +241,14 @@ def _with_rules(
 ) -> Callable[[Rules | None], Any]:
     """The factory as a function of the rules alone."""
     return with_options(factory, options, f"make {name} from the rules and options")
+
+
+def named_weights(name: str | os.PathLike[str]) -> Weights:
+    """Those of `"ppo-cards"`, of a run folder or of a file."""
+    if name == "ppo-cards":
+        return shipped_policy("ppo-cards")
+    if isinstance(name, str | os.PathLike) and (path := Path(name)).exists():
+        return Weights.load(path / WEIGHTS_FILE if path.is_dir() else path)
+    raise ValueError(
+        f"there is no network {checks.brief(name)}: give ppo-cards, a run folder or weights"
+    )
