@@ -1,83 +1,120 @@
-"""A fair Monte Carlo tree search (UCT), batched over many games with `Games`.
+"""A fair Monte Carlo tree search over card actions, with a network's priors and values.
 
-Each game gets a tree for each of several determinizations, which are shuffles of its unseen cards.
-All the trees grow together, by one node a round. Usage: python examples/tree_search.py [DEALS]
+It selects by PUCT and values a new leaf by the critic, as AlphaZero does. A node is what the player
+knows, and each simulation plays one shuffle of the unseen cards (information set MCTS). The trees
+of all games grow together, so that the network is asked about many leaves at once.
+
+Usage: python examples/tree_search.py [DEALS] [NETWORK]
 """
 
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import canfield_agents
-from canfield_env import Games, Rules
+from canfield_env import Games
 
 Array = NDArray[Any]
-SHUFFLES, ROUNDS, EXPLORATION = 6, 8, 8.0
+SIMULATIONS, SHUFFLES = 64, 8
+EXPLORATION = 12.0  # in cards, as the values are
+TEMPERATURE = 3.0  # a trained policy is too sure of itself to explore by
+
+
+@dataclass
+class Node:
+    """A position, with an entry for each of its legal actions. A return is a game's final cards."""
+
+    actions: list[int]
+    priors: Array
+    value: float
+    visits: Array
+    totals: Array
+
+    def select(self) -> int:
+        means = (self.value + self.totals) / (1 + self.visits)
+        doubts = self.priors * np.sqrt(1 + self.visits.sum()) / (1 + self.visits)
+        return int((means + EXPLORATION * doubts).argmax())
 
 
 class TreeSearch:
-    name, observation, auto_draw = "tree search", "piles", True
+    name, observation, actions, games_at_once = "tree search", "piles", "cards", 64
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules, self.greedy = rules, canfield_agents.load("greedy", rules)
+    def __init__(self, network: Any) -> None:
+        self.network, self.rules = network, network.rules
 
     def reset(self, seeds: Array) -> None:
-        self.rng = np.random.default_rng(seeds)
+        self.generators = [np.random.default_rng(seed) for seed in seeds]
 
     def act(self, piles: Array, masks: Array) -> Array:
         actions: Array = masks.argmax(axis=1)
         rows = np.flatnonzero(masks.sum(axis=1) > 1)
         if len(rows):  # only the observation goes in, so the search is fair
-            roots = Games.from_piles(piles[rows].repeat(SHUFFLES, axis=0), self.rules, self.rng)
-            totals, visits = (each.reshape(len(rows), SHUFFLES, -1) for each in self.search(roots))
-            values = (totals / visits.clip(min=1)).mean(axis=1)
-            values[np.arange(len(rows)), self.greedy.act(piles[rows], masks[rows])] += 0.5
-            actions[rows] = np.where(masks[rows], values, -1).argmax(axis=1)
+            guesses = [
+                Games.from_piles([piles[row]] * SHUFFLES, self.rules, self.generators[row], "cards")
+                for row in rows
+            ]
+            roots = self.search(Games.from_games(guesses, "cards"))
+            actions[rows] = [root.actions[root.visits.argmax()] for root in roots]
         return actions
 
-    def search(self, roots: Games) -> tuple[Array, Array]:
-        """The summed scores and the visits of each root's actions."""
-        size = len(roots)
-        tree = roots[np.tile(np.arange(size), ROUNDS + 1)]  # round k adds the k-th `size` nodes
-        legal = tree.masks()
-        child = np.full(legal.shape, -1)
-        totals, visits = np.zeros(legal.shape), np.zeros(legal.shape)
-        for first in range(size, len(tree), size):
-            nodes, action, walking, path = np.arange(size), np.zeros(size, int), np.arange(size), []
-            while len(walking):  # selection, down to an edge that has no node yet
-                at = nodes[walking]
-                tried = visits[at] + 1e-9
-                doubt = np.sqrt(np.log(2 + tried.sum(axis=1, keepdims=True)) / tried)
-                bounds = np.where(legal[at], totals[at] / tried + EXPLORATION * doubt, -1)
-                action[walking] = bounds.argmax(axis=1)
-                path.append((walking, at, action[walking]))
-                below = child[at, action[walking]]
-                walking = walking[below >= 0]
-                nodes[walking] = below[below >= 0]
-            leaves, slots = tree[nodes], np.arange(first, first + size)  # expansion
-            leaves.play(action)
-            tree[slots], legal[slots], child[nodes, action] = leaves, leaves.masks(), slots
-            scores = self.play_out(leaves)
-            for trees, at, taken in path:  # backpropagation
-                totals[at, taken] += scores[trees]
-                visits[at, taken] += 1
-        return totals[:size], visits[:size]
+    def search(self, guesses: Games) -> list[Node]:
+        """The root of each game's tree, given its shuffles side by side."""
+        roots = self.expand(guesses[::SHUFFLES])
+        trees: list[dict[bytes, Node]] = [{} for _ in roots]
+        for _ in range(SIMULATIONS):
+            self.simulate(guesses, roots, trees)
+        return roots
 
-    def play_out(self, games: Games) -> Array:
-        """The foundation cards that greedy play ends with."""
-        cards, rows = games.foundation_cards, np.arange(len(games))
-        while len(rows):
-            cards[rows] += games.play(self.greedy.act(games.observe(), games.masks()))
-            rows, games = rows[~games.is_over], games[~games.is_over]
-        return cards
+    def simulate(self, guesses: Games, roots: list[Node], trees: list[dict[bytes, Node]]) -> None:
+        """Walk down each tree to a new position or to the game's end, and back its value up."""
+        paths = [[(root, root.select())] for root in roots]
+        # Each action of a root meets the shuffles in the same order, so their luck cancels.
+        turns = [root.visits[edge] % SHUFFLES for ((root, edge),) in paths]
+        games = guesses[SHUFFLES * np.arange(len(roots)) + turns]
+        walking = list(range(len(roots)))
+        while walking:  # selection
+            moved = games[walking]
+            moved.play([node.actions[edge] for node, edge in (paths[row][-1] for row in walking)])
+            games[walking] = moved
+            reached = [
+                (row, trees[row].get(key)) for row, key in zip(walking, moved.keys(), strict=True)
+            ]
+            walking = []
+            for row, node in reached:
+                if node:
+                    paths[row].append((node, node.select()))
+                    walking.append(row)
+        returns, rows = games.foundation_cards.astype(float), np.flatnonzero(~games.is_over)
+        leaves = games[rows]
+        for row, key, leaf in zip(rows, leaves.keys(), self.expand(leaves), strict=True):
+            trees[row][key], returns[row] = leaf, leaf.value
+        for path, cards in zip(paths, returns, strict=True):  # backup
+            for node, edge in path:
+                node.visits[edge] += 1
+                node.totals[edge] += cards
+
+    def expand(self, games: Games) -> list[Node]:
+        seen, masks = games.observe(self.network.observation), games.masks()
+        odds = self.network.probabilities(seen, masks) ** (1 / TEMPERATURE)
+        priors = odds / odds.sum(axis=1, keepdims=True)
+        values = games.foundation_cards + self.network.state_values(seen)
+        nodes = []
+        for mask, prior, value in zip(masks, priors, values, strict=True):
+            legal = np.flatnonzero(mask).tolist()
+            nodes.append(
+                Node(legal, prior[legal], value, np.zeros(len(legal), int), np.zeros(len(legal)))
+            )
+        return nodes
 
 
 if __name__ == "__main__":
     deals = range(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
-    search = canfield_agents.evaluate(TreeSearch(Rules()), deals=deals)
-    greedy = canfield_agents.evaluate("greedy", deals=deals)
-    low, high = search.difference(greedy)["mean_cards_ci"]
-    print(f"tree search: {search.won.mean():.1%} won; greedy: {greedy.won.mean():.1%} won")
+    network = canfield_agents.load(sys.argv[2] if len(sys.argv) > 2 else "ppo-cards")
+    search = canfield_agents.evaluate(TreeSearch(network), deals=deals)
+    bare = canfield_agents.evaluate(network, deals=deals)
+    low, high = search.difference(bare)["mean_cards_ci"]
+    print(f"tree search: {search.won.mean():.1%} won; the bare policy: {bare.won.mean():.1%} won")
     print(f"It gets {low:+.1f} to {high:+.1f} more cards up per game.")

@@ -2,12 +2,12 @@
 
 import os
 import secrets
-import warnings
 from collections.abc import Iterable
 
 from canfield_agents import rollouts
 from canfield_agents.evaluation.records import Record, played_out, read_games, write_games
 from canfield_agents.loading import load_player
+from canfield_agents.players.search.hints import hint
 from canfield_env import Deal, Games, Outcome, Rules, solve
 from canfield_env.deals.deal_list import DealList
 from canfield_env.piles import count_unseen
@@ -74,15 +74,8 @@ class HumanGame:
             self._saved[os.path.realpath(path)] = tuple(self.actions)
 
     def hint(self) -> tuple[dict[int, float], int]:
-        """The planner's value of each legal move; and the best, by its own play among equals."""
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of other rules
-            planner = load_player("planner", self.rules)
-        every = planner.agent.values(self.game.observe()[None])[0]
-        values = {each: float(every[each]) for each in self.game.legal_moves()}
-        rollout = rollouts.start(planner, self._block())
-        rollout.step()
-        own = rollout.moves()[0][0]
-        return values, max(values, key=lambda each: (round(values[each], 1), each == own))
+        """The cards that the guided search expects after each legal move, and its choice."""
+        return hint(self.game)
 
     def finishing_moves(self) -> list[int]:
         """Those that win, if every card has been seen and winning takes no more thought."""

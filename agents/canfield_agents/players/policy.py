@@ -67,6 +67,7 @@ class PolicyAgent(BuiltIn):
 
     Attributes:
         training: the settings, steps and seconds of the run that made the weights.
+        has_values: whether it has a critic, and so gives `state_values`.
     """
 
     has_distribution = True
@@ -80,6 +81,7 @@ class PolicyAgent(BuiltIn):
         if actor.is_recurrent:  # it must be shown the same steps as in training
             self.auto_draw = weights.auto_draw
         self._critic = _critic_of(weights)
+        self.has_values = isinstance(self._critic, Critic)
         self._action_count = count = action_count(self.rules, self.actions)
         if weights.encoder.action_count != count:
             raise ValueError(

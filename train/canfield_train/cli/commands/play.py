@@ -36,7 +36,7 @@ Enter      draw
 seen (s)   list the cards that you have seen, as every agent is told them
 undo (u)   take your last move back
 restart    begin this deal again
-hint (h)   the planner's estimate for each move
+hint (h)   the search's estimate for each move
 finish     play out a game that is as good as won
 review     name your mistakes, once the game is over
 save FILE  add the game to a file: by default that of --save, or {DEFAULT_FILE}
@@ -222,7 +222,7 @@ class _Dialogue:
     def hint(self) -> None:
         self._require_running()
         values, best = self.human.hint()
-        print("Foundation cards at the end, as the planner estimates them:")
+        print("Foundation cards at the end, as the search estimates them:")
         for number, (action, value) in enumerate(values.items(), start=1):
             name = saying.say_move(self.human.game, action).caption
             mark = "  <- its choice" if action == best else ""

@@ -2,10 +2,11 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
+import numpy as np
 
 from canfield_agents import Record, read_games, rollouts
 from canfield_agents.agent import Player
@@ -14,16 +15,25 @@ from canfield_agents.evaluation.records import (
     LONGEST_DELAY,
     captioned_scenes,
     deal_title,
+    played_out,
     say_replaced,
 )
 from canfield_agents.evaluation.tables import label
-from canfield_env import Game, Outcome
+from canfield_agents.players.policy import PolicyAgent
+from canfield_env import Game, Games, Outcome, action_name
 from canfield_env.deals.deal_list import DealList
 from canfield_env.render.ansi import Pen, as_text
 from canfield_env.render.scene import Scene
 from canfield_env.support.files import atomic
-from canfield_env.text.saying import describe_result
+from canfield_env.text.saying import describe_result, say_move
 from canfield_train.cli import options, terminal
+
+_MOST_LISTED = 6  # actions of a choice
+_VALUES = {
+    "cards": "{:.1f} more cards",
+    "win": "a chance of {:.0%} to win",
+    "money": "{:+.2f} dollars more",
+}
 
 
 @click.command("watch")
@@ -48,11 +58,14 @@ def command(
 ) -> None:
     """Watch AGENT play a deal (a random one by default), or replay a recorded game.
 
+    At each choice of a trained policy, the terminal shows its probabilities and any value.
+
     AGENT is anything that `canfield evaluate` takes, but a sweep: name one seed's folder.
     Loading a zip with env= runs its code.
     """
     if not 0 <= delay <= LONGEST_DELAY:
         raise ValueError(f"--delay must be from 0 to {LONGEST_DELAY} seconds, not {delay}")
+    notes: Mapping[int, str] = {}
     if games is not None:
         check_outputs({"--gif": gif}, [games], overwrite=overwrite)
         record = _recorded_game(games, {"AGENT": name, **flags})
@@ -71,24 +84,65 @@ def command(
             )
         check_outputs({"--gif": gif}, method.inputs, overwrite=overwrite)
         (watched,) = method.players
-        actions = _live_moves(watched, rollouts.Block(rules, deals, deals.seeds(flags["seed"])))
+        live = _LiveGame(watched, rollouts.Block(rules, deals, deals.seeds(flags["seed"])))
+        actions, notes = live.moves(), live.notes
         player = label(name, watched.fair)
         is_forfeit = True  # if it stops before the end
     title = f"{deal_title(deal)}, {rules}, played by {player}"
-    _show(title, captioned_scenes(Game(deal, rules), actions), gif, delay, is_forfeit)
+    _show(title, captioned_scenes(Game(deal, rules), actions), notes, gif, delay, is_forfeit)
 
 
-def _live_moves(player: Player, block: rollouts.Block) -> Iterator[int]:
-    """The moves of one game, as they are chosen."""
-    rollout = rollouts.start(player, block)
-    shown = rollout.moves()[0]
-    yield from shown
-    while not rollout.is_over:
-        rollout.step()
-        count, shown = len(shown), rollout.moves()[0]
-        yield from shown[count:]
-    if rollout.replaced_actions:
-        terminal.say(say_replaced(rollout.replaced_actions))
+class _LiveGame:
+    """One game, which is played as it is shown.
+
+    Attributes:
+        notes: what a policy makes of each choice, by the number of moves before it.
+    """
+
+    def __init__(self, player: Player, block: rollouts.Block) -> None:
+        self._agent, self._rollout = player.agent, rollouts.start(player, block)
+        self.notes: dict[int, str] = {}
+        self._made = self._catch_up()
+
+    def moves(self) -> Iterator[int]:
+        yield from self._made
+        while not self._rollout.is_over:
+            self._rollout.step()
+            count, self._made = len(self._made), self._catch_up()
+            yield from self._made[count:]
+        if self._rollout.replaced_actions:
+            terminal.say(say_replaced(self._rollout.replaced_actions))
+
+    def _catch_up(self) -> list[int]:
+        """The moves so far. The choice that follows them gets its note."""
+        made, block = self._rollout.moves()[0], self._rollout.block
+        if isinstance(self._agent, PolicyAgent):
+            game = played_out(block.deals[0], block.rules, made)
+            self.notes[len(made)] = _opinion(self._agent, game)
+        return made
+
+
+def _opinion(policy: PolicyAgent, game: Game) -> str:
+    """Its likeliest actions and its value, or nothing if it has no choice."""
+    games = Games.from_games(game, policy.actions)
+    seen, masks = games.observe(policy.observation, policy.memory), games.masks()
+    if masks.sum() < 2:
+        return ""
+    chances = policy.probabilities(seen, masks)[0]
+    legal = sorted(np.flatnonzero(masks[0]).tolist(), key=lambda action: -chances[action])
+    lines = []
+    for action in legal[:_MOST_LISTED]:
+        by_card = policy.actions == "cards"
+        name = (
+            action_name(action, "cards", game.base) if by_card else say_move(game, action).caption
+        )
+        lines.append(f"{chances[action]:7.1%}  {name}")
+    if rest := legal[_MOST_LISTED:]:
+        lines.append(f"{chances[rest].sum():7.1%}  {len(rest)} more")
+    if policy.has_values:
+        value = _VALUES[policy.critic().reward].format(policy.state_values(seen)[0])
+        lines.append(f"It expects {value}.")
+    return "\n".join(lines)
 
 
 def _recorded_moves(record: Record) -> Iterator[int]:
@@ -111,7 +165,12 @@ def _recorded_game(path: str, given: options.Flags) -> Record:
 
 
 def _show(
-    title: str, scenes: Iterator[tuple[Scene, str]], gif: str | None, delay: float, is_forfeit: bool
+    title: str,
+    scenes: Iterator[tuple[Scene, str]],
+    notes: Mapping[int, str],
+    gif: str | None,
+    delay: float,
+    is_forfeit: bool,
 ) -> None:
     if gif:
         from canfield_env.render.picture import write_gif
@@ -121,10 +180,12 @@ def _show(
             write_gif(file, shown, delay)
         print(f"{title}. {describe_result(shown[-1][0], is_forfeit)}")
         return
-    for scene, caption in scenes:
+    for moves, (scene, caption) in enumerate(scenes):
         if sys.stdout.isatty():
             click.clear()
         print(f"{title}\n{Pen().signs(caption)}\n\n{as_text(scene)}", flush=True)
+        if note := notes.get(moves):
+            print(Pen().signs(note), flush=True)
         if sys.stdout.isatty():
             time.sleep(delay)
     print(describe_result(scene, is_forfeit))
