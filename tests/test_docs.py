@@ -10,6 +10,7 @@ import pytest
 from canfield_train.cli import _canfield
 from canfield_train.runs.config import read_config
 from canfield_train.sweeps.sweep import Plan
+from tests.agents.test_search import save_critic_alone
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -115,12 +116,16 @@ def run_example(tmp_path, monkeypatch, capsys):
         ("examples/vector_loop.py", r"1024 games: 0\.[1-9]% won, [67]\.\d\d cards"),
         ("examples/own_agent.py", r"Beside look first, ppo is clearly better in wins"),
         ("examples/remembering_agent.py 20", r"remembering( on 20 .*)\n<Results of planner\1"),
-        ("examples/tree_search.py 50", r"It gets \+\d.* more cards"),
         ("examples/planner.py", r"Deal \d: won with 52 cards"),
     ],
 )
 def test_example_plays_as_well_as_it_should(run_example, command, expected):
     run_example(command, expected)
+
+
+def test_tree_search_beats_its_network(run_example, tmp_path):
+    save_critic_alone(tmp_path / "critic.npz")
+    run_example("examples/tree_search.py 20 critic.npz", r"It gets \+\d.* more cards")
 
 
 @pytest.mark.slow

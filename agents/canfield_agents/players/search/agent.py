@@ -26,7 +26,7 @@ class SearchAgent(BuiltIn):
         rules: the rules that it plays.
         budget: the most shuffles of the unseen cards that one decision may try.
         nodes: the solver's positions for each move on each shuffle. Once at most one card is
-            unseen, it has `budget * nodes` to find a win.
+            unseen, it has `budget * nodes` to find a win, or 100,000 if that is more.
         guide: the network whose rollouts score the moves, in place of the solver.
         depth: the steps of such a rollout. If None, it grows with the budget.
     """

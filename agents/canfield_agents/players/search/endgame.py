@@ -7,12 +7,14 @@ from canfield_env import Game, Rules, solve
 from canfield_env.piles import count_unseen
 from canfield_env.support import Array
 
+_LEAST_NODES = 100_000  # enough for each of 800 such positions of the validation deals
+
 
 class Endgames:
     """Keeps each row's winning line by its positions, so the rows may change between calls."""
 
     def __init__(self, rules: Rules, max_nodes: int) -> None:
-        self._rules, self._max_nodes = rules, max_nodes
+        self._rules, self._max_nodes = rules, max(max_nodes, _LEAST_NODES)
         self._lines: dict[int, dict[bytes, int]] = {}
 
     def forget(self) -> None:

@@ -63,7 +63,7 @@ class Settings:
 
     shuffles: int
     depth: int
-    td_lambda: float = 0.9
+    td_lambda: float
     least_logit: float = -7.5
     prior_weight: float = 1.2
     standard_errors: float = 1.0
