@@ -7,7 +7,7 @@ only what a player would, so unlike the solver in plain search it cannot profit 
 shuffle: there is no strategy fusion.
 
 A rollout scores its truncated lambda-return (Sutton and Barto, "Reinforcement Learning", 2018,
-section 12.3). All candidates get the same shuffles, so the luck of a shuffle cancels between them,
+chapter 12). All candidates get the same shuffles, so the luck of a shuffle cancels between them,
 and they race (Maron and Moore, "Hoeffding races", 1993): each round doubles the shuffles, and a
 candidate that is clearly behind drops out.
 
