@@ -87,7 +87,10 @@ class TreeSearch:
                 if node:
                     paths[row].append((node, node.select()))
                     walking.append(row)
-        returns, rows = games.foundation_cards.astype(float), np.flatnonzero(~games.is_over)
+        returns, rows = (
+            games.foundation_cards.astype(float),
+            np.flatnonzero(~games.is_over).tolist(),
+        )
         leaves = games[rows]
         for row, key, leaf in zip(rows, leaves.keys(), self.expand(leaves), strict=True):
             trees[row][key], returns[row] = leaf, leaf.value

@@ -33,12 +33,14 @@ evaluate("search:budget=1,nodes=1", deals=[0])
 from canfield_agents import evaluate, move_values
 from canfield_agents.players.planner.self_play import encode_positions, play_deals
 from canfield_agents.players.planner.weights import shipped_weights
+from canfield_agents.players.search.hints import hint
 from canfield_env import Games, Rules
 move_values(Games([0]), 1)
 evaluate("greedy", deals=[0], adjust_luck=True)
 network = shipped_weights(Rules()).network
 encode_positions(play_deals(network, Rules(), range(1), 2, 1, 1.0).positions)
 evaluate(["planner:nodes=1", "search:guided=true,budget=1,nodes=1"], deals=[0])
+hint(Games([0])[0])
 import torch
 from canfield_agents.players.networks.making import make_network
 make_network("cards", {}, "cards", Rules())(torch.zeros(1, 52, 27))[0].sum().backward()

@@ -104,7 +104,8 @@ class PolicyAgent(BuiltIn):
         logits = self._choices(seen, legal).logits.astype(np.float64).clip(-1e30, 1e30)
         logits[~legal] = -np.inf
         odds: NDArray[np.float64] = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
 
     def state_values(self, observations: ArrayLike) -> NDArray[np.float64]:
         """The reward still to come if the policy samples its moves: (n, ...) -> (n,).
