@@ -214,6 +214,13 @@ def test_open_track_knows_the_best_play():
     assert not np.load(track.shipped / "verdicts.npz")["unknown"].any()
 
 
+def test_ppo_wins_30_percent_of_the_open_game_with_card_actions_and_only_winnable_deals():
+    track = TRACKS["open-moves"]
+    won = track.baselines["ppo"].won
+    assert won.mean() > 0.3
+    assert not (won & ~track.winnable).any()
+
+
 @pytest.mark.slow
 def test_recurrent_baseline_learns_to_recall_the_buried_cards(monkeypatch):
     monkeypatch.setattr(Task, "validate", lambda *_: None)

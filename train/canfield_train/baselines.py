@@ -47,5 +47,5 @@ def graph(task: Task) -> Agent:
 
 
 def moves(task: Task, **keys: Any) -> Agent:
-    """For the track `moves`. Options are settings of training."""
+    """For the tracks `moves` and `open-moves`. Options are settings of training."""
     return fit(task, **keys)
