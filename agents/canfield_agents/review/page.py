@@ -168,7 +168,8 @@ def _replies(record: Record, positions: Sequence[Game]) -> dict[str, Any]:
     asked = collections.defaultdict(list)
     for move, text in record.replies:
         asked[move].append({"text": text, "refused": True})
-    replies, leads = {}, {}
+    replies = {}
+    leads: dict[int, int] = {}
     for move, given in asked.items():
         given[-1]["refused"] = move > len(record.actions)  # as when the game was forfeit
         named = _named_move(record, positions, move, str(given[-1]["text"]))
