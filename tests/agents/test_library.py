@@ -169,7 +169,8 @@ def test_saved_policy_plays_its_logits_and_starts_a_run(own_class, kind):
     policy = Weights.load("w.npz").policy
     assert policy == ("my_networks:Noisy" if keywords else "mlp")
     start = {"policy": policy, "policy_kwargs": keywords, "init_from": "w.npz", "steps": 128}
-    assert load(canfield_train.train(canfield_train.Settings(**TINY, **start), "run")).training
+    settings = canfield_train.Settings(**TINY).changed(start)
+    assert load(canfield_train.train(settings, "run")).training
 
 
 def test_policy_that_could_not_be_played_is_refused(own_class):

@@ -237,7 +237,8 @@ class Settings(BaseSettings):
 
 
 KEYS = tuple(Settings.__dataclass_fields__)
-_DEFAULTS = {each.name: each.default for each in fields(Settings)} | {"policy_kwargs": {}}
+_DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
+_DEFAULTS["policy_kwargs"] = {}
 
 
 def defaults_for(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,8 @@ def _sum_rows(rows: Tensor, lists: Tensor) -> Tensor:
 class PlannerLearner(Learner):
     """Plays a round of games, and fits the network to them. A running average is what plays."""
 
+    _settings: PlannerSettings
+
     def __init__(self, settings: PlannerSettings, *_: Any) -> None:
         torch.set_num_threads(1)  # one thread sums in one order
         self._settings, width, units = settings, settings.width, settings.units

@@ -225,7 +225,7 @@ class RunPPO(MaskablePPO):
         return _pack(gradients, parameters, part * torch.stack([loss, *figures]).detach())
 
     def _log(self, figures: list[Array], plan: Plan) -> None:
-        buffer, means = self.rollout_buffer, np.mean(figures, axis=0, dtype=np.float64).tolist()
+        buffer, means = self.rollout_buffer, np.array(figures, np.float64).mean(axis=0).tolist()
         logged = dict(zip(_LOGGED, means, strict=False)) | {
             "explained_variance": explained_variance(buffer.values.ravel(), buffer.returns.ravel()),
             "clip_range": plan.coefficients.epsilon,
@@ -246,7 +246,7 @@ def _pack(gradients: Sequence[Tensor | None], parameters: list[Tensor], figures:
     return torch.cat([*parts, are_used, figures])
 
 
-def _unpack(packed: Tensor, parameters: list[Tensor]) -> Array:
+def _unpack(packed: Tensor, parameters: Sequence[Tensor]) -> Array:
     """Give each parameter that the loss depends on its gradient, and return the figures."""
     sizes = [each.numel() for each in parameters]
     *parts, rest = torch.split(packed, [*sizes, len(packed) - sum(sizes)])

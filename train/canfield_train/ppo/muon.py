@@ -47,7 +47,7 @@ class AdamWithMuon(torch.optim.Adam):
         """Adam reads a step count in every state that is not empty, and Muon keeps none."""
         for moments in filter(None, state["state"].values()):
             moments.setdefault("step", torch.zeros(()))
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
 
     def step(self, closure: Any = None) -> Any:
         share(self._move, [each for each in self._matrices if each.grad is not None], self.threads)

@@ -4,7 +4,6 @@ numba keeps no array in registers, so this gives it a value that it does keep th
 sixteen floats, which LLVM lowers to whatever vectors the processor has.
 """
 
-import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -137,5 +136,5 @@ def aligned_copy(matrix: Array) -> Array:
 def aligned(*shape: int, make: Callable[..., Array] = np.zeros) -> Array:
     """Zeros that begin on a cache line, so that no strip lies across two."""
     memory = make(math.prod(shape) + STRIP, np.float32)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) // memory.itemsize % STRIP
+    first = -memory.ctypes.data // memory.itemsize % STRIP
     return memory[first : first - STRIP].reshape(shape)
