@@ -19,7 +19,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from canfield_agents import evaluate, load
 from canfield_train import Settings, resume, train
 from canfield_train.ppo.learner import PpoLearner
-from canfield_train.ppo.team import Team, WorkerError
+from canfield_train.ppo.team import Team, WorkerError, on_loopback
 from tests.helpers import CANFIELD, DATA, hearing_ctrl_c, run_python, wait_until
 from tests.isolation import only_loopback
 from tests.train.networks import POLICIES, SMALL, module, no_plots  # noqa: F401
@@ -31,7 +31,7 @@ MOVES = SMALL.changed(POLICIES["moves"] | {"validation_deals": 5})
 def in_team(size, work):
     """What `work(team)` gives in each of so many threads."""
     store = torch.distributed.HashStore()
-    with ThreadPoolExecutor(size) as threads:
+    with on_loopback(), ThreadPoolExecutor(size) as threads:
         teams = [*threads.map(lambda rank: Team(store, rank, size, rank, True), range(size))]
         try:
             return [*threads.map(work, teams)]

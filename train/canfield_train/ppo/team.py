@@ -3,13 +3,16 @@
 Everything goes over gloo, from the CPU's memory: a network's gradients are about a megabyte.
 """
 
+import contextlib
 import datetime
+import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, distributed
 
@@ -20,6 +23,7 @@ _PATIENCE = datetime.timedelta(minutes=30)
 _FOREVER = datetime.timedelta(days=10_000)
 _GLANCE = datetime.timedelta(seconds=0.5)  # between looks at signals, while waiting for the others
 _NAMING_SECONDS = 5  # that a failed call waits to hear whose fault it was
+_INTERFACE = "GLOO_SOCKET_IFNAME"
 _SHORT = 1024  # bytes, which is as long as last words may be, and as most messages are
 
 T = TypeVar("T")
@@ -39,7 +43,7 @@ class Team:
     Args:
         store: where they find one another.
         local_rank: this one's number among those on its machine.
-        is_local: whether all are on this machine. They then listen on loopback alone.
+        is_local: whether all are on this machine. They then wait for one another for ever.
         on_failure: called with the cause, from another thread.
     """
 
@@ -55,8 +59,9 @@ class Team:
         self.rank, self.size, self.local_rank = rank, size, local_rank
         self.is_first = rank == FIRST
         self._patience, self._on_failure = _FOREVER if is_local else _PATIENCE, on_failure
+        gloo: Any = distributed.ProcessGroupGloo
         self._calls, self._lifelines = (
-            _group(distributed.PrefixStore(name, store), rank, size, is_local)
+            gloo(distributed.PrefixStore(name, store), rank, size, JOINING)
             for name in ("calls", "lifelines")
         )
         self._cause, self._has_failed, self._has_spoken = "", threading.Event(), threading.Lock()
@@ -152,14 +157,19 @@ class Team:
                 continue
 
 
-def _group(store: distributed.Store, rank: int, size: int, is_local: bool) -> Any:
-    """Left to itself, gloo listens on GLOO_SOCKET_IFNAME, or on the address of the host's name."""
-    gloo: Any = distributed.ProcessGroupGloo
-    if not is_local:
-        return gloo(store, rank, size, JOINING)
-    options = gloo._Options()
-    options._devices, options._timeout = [gloo.create_device(hostname="127.0.0.1")], JOINING
-    return gloo(store, rank, size, options)
+@contextlib.contextmanager
+def on_loopback() -> Iterator[None]:
+    """A team that is made meanwhile listens there, and not on the address of the host's name."""
+    interfaces = psutil.net_if_addrs().items()
+    names = [name for name, own in interfaces if any(e.address == "127.0.0.1" for e in own)]
+    if not names:
+        raise OSError("workers talk over the loopback interface, and this machine has none")
+    before, os.environ[_INTERFACE] = os.environ.get(_INTERFACE), names[0]
+    try:
+        yield
+    finally:
+        del os.environ[_INTERFACE]
+        os.environ.update({} if before is None else {_INTERFACE: before})
 
 
 def _as_tensor(content: bytes) -> Tensor:

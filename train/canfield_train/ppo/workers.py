@@ -29,7 +29,7 @@ from canfield_env.support.progress import STOPS, stops_handled_by
 from canfield_train.learner import Arrays, Point, under
 from canfield_train.ppo.learner import PpoLearner
 from canfield_train.ppo.model import find_device
-from canfield_train.ppo.team import FIRST, JOINING, Team, WorkerError
+from canfield_train.ppo.team import FIRST, JOINING, Team, WorkerError, on_loopback
 from canfield_train.settings import Settings
 
 _FAILED = 2  # the command's status for an error
@@ -192,7 +192,8 @@ def _wake() -> None:
 
 
 def _join_here(path: str, rank: int, size: int, **keywords: Any) -> Team:
-    return Team(distributed.FileStore(path, size), rank, size, rank, is_local=True, **keywords)
+    with on_loopback():
+        return Team(distributed.FileStore(path, size), rank, size, rank, is_local=True, **keywords)
 
 
 def _follow_here(path: str, rank: int, size: int) -> None:
