@@ -40,7 +40,7 @@ class Node:
 
 
 class TreeSearch:
-    name, observation, actions, games_at_once = "tree search", "piles", "cards", 64
+    name, observation, actions, games_at_once = "tree search", "piles", "cards", 32
 
     def __init__(self, network: Any) -> None:
         self.network, self.rules = network, network.rules
