@@ -3,6 +3,7 @@
 Usage, from this folder: python own_network.py [STEPS]
 """
 
+import math
 import sys
 from typing import Any
 
@@ -15,12 +16,12 @@ import canfield_train
 class TwoLayers(nn.Module):
     def __init__(self, observation_space: Any, action_space: Any, width: int = 64) -> None:
         super().__init__()
-        inputs = observation_space.shape[0]
+        inputs = math.prod(observation_space.shape)
         self.body = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
         self.actor, self.critic = nn.Linear(width, action_space.n), nn.Linear(width, 1)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.body(observations).relu()
+        hidden = self.body(observations.flatten(1)).relu()
         return self.actor(hidden), self.critic(hidden)  # the trainer applies the mask
 
 
