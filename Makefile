@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --constraint constraints.txt
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
-# A batch of the defaults is too small to share among more than four.
-THREADS ?= $(shell $(BIN)/python -c "import loky; print(min(loky.cpu_count(True), 4))")
+# Each worker takes a core, and half a gigabyte.
+WORKERS ?= $(shell $(BIN)/python -c "import loky; print(min(loky.cpu_count(True), 4))")
 
 .PHONY: quickstart test test-slow test-all lint docs
 
 quickstart: $(VENV)/.train
-	@run=$$($(BIN)/canfield train --actions cards --minutes 3 --threads $(THREADS)) && $(BIN)/canfield evaluate random greedy "$$run"
+	@run=$$($(BIN)/canfield train --workers $(WORKERS)) && $(BIN)/canfield evaluate random:actions=cards greedy "$$run"
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not slow"
