@@ -38,7 +38,7 @@ class GuidedSearch:
         if _allows_less(rules, guide.critic().rules):
             self.settings = Settings(budget, depth or MAX_DEPTH, td_lambda=1.0)
         else:
-            depth = depth or min(4 + budget // 2, _DEEPEST_BY_DEFAULT)
+            depth = depth or min(2 + budget // 2, _DEEPEST_BY_DEFAULT)
             self.settings = Settings(budget, depth, td_lambda=1 - 1 / (depth + 2))
         self.games_at_once = min(max(_SHUFFLES_A_BLOCK // budget, _FEWEST_GAMES), _MOST_GAMES)
 
