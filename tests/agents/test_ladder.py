@@ -57,7 +57,7 @@ def test_shipped_ppo_beats_greedy_and_comes_from_its_config(preset):
     ppo, greedy = (evaluate(each, preset, VALIDATION_DEALS[:1000]) for each in (agent, "greedy"))
     assert ppo.difference(greedy)["mean_cards_ci"][0] > 1
     assert ppo.summary["win_rate"] > (0.23 if preset != "casino" else 0)
-    assert Settings().changed(agent.training["settings"]) == settings
+    assert Settings(**agent.training["settings"]) == settings
     assert agent.training["steps"] >= settings.steps
     assert agent.training["seconds"] > 0
 
