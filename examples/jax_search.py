@@ -29,6 +29,7 @@ Q_TRANSFORM = functools.partial(
 
 
 def judge(network: MovesNetwork, state: State) -> dict[str, Array]:
+    assert network.reward_scale is not None
     logits, values = network(state.observation)
     return {
         "prior_logits": jnp.where(state.legal_action_mask, logits, -1e8),
@@ -91,7 +92,7 @@ def play(choose: Callable[..., Array], network: MovesNetwork, games: State) -> S
 
 if __name__ == "__main__":
     name = sys.argv[1] if sys.argv[1:] else "ppo-cards"
-    count = int(sys.argv[2]) if sys.argv[2:] else 500
+    count = int(sys.argv[2]) if sys.argv[2:] else 1000
     network = load_network(name)
     if network.reward != "cards":
         sys.exit(f"{name} has no critic that learnt the reward cards, which this search needs")

@@ -116,7 +116,7 @@ def _as_set(cards: Array) -> Array:
     """bool (52,), from cards and EMPTY. It goes through two words, since a scatter is slow."""
     bits = jnp.uint32(1) << (cards & 31).astype(jnp.uint32)
     low, high = (jnp.bitwise_or.reduce(jnp.where(cards >> 5 == half, bits, 0)) for half in (0, 1))
-    return jnp.where(_CARDS < 32, low, high) >> (_CARDS & 31).astype(np.uint32) & 1 == 1
+    return (jnp.where(_CARDS < 32, low, high) >> (_CARDS & 31).astype(np.uint32)) & 1 == 1
 
 
 def _among(cards: Array | np.ndarray, few: Array) -> Array:
@@ -153,7 +153,7 @@ def _card_action(card: Array | np.ndarray, target: int) -> Array | np.ndarray:
 
 def _card_and_target(action: Array) -> tuple[Array, Array]:
     """The inverse of `_card_action`. LOOK gives the card -1."""
-    return (action - 1 >> 2).astype(jnp.int8), (action - 1 & 3).astype(jnp.int8)
+    return ((action - 1) >> 2).astype(jnp.int8), ((action - 1) & 3).astype(jnp.int8)
 
 
 def _until(table: Table, arrivals: Array, action: Array) -> Array:
@@ -208,7 +208,7 @@ def _obvious_card(rules: Rules, table: Table, options: Options) -> Array:
         is_safe &= (table.reserve_size == 0) | jnp.append(np.zeros(2, bool), table.sizes > 1)
     if rules.force_base:
         is_safe = jnp.where(any_of(tops < SUITS), tops < SUITS, is_safe)
-    card = jnp.int8(EMPTY)
+    card: Array = jnp.int8(EMPTY)
     if rules.draw == 1 and _is_unlimited(rules):  # the talon's cards are then safe too
         reachable = _up_to(options.arrivals, _base_cards(rules, table))
         places = reachable & table.seen & _is_safe(table, table.talon)
@@ -226,7 +226,7 @@ def _free_look(rules: Rules, table: Table, options: Options) -> Array:
     forced out on the way could shift what that pass shows.
     """
     if not _is_unlimited(rules):
-        return jnp.int8(NO_DRAW)
+        return jnp.array(NO_DRAW, jnp.int8)
     arrivals, unseen = options.arrivals, options.reached & ~table.seen
     turns = _first(arrivals, unseen) >= TALON
     is_free = (table.waste_size % rules.draw == 0) | (table.waste_size == table.talon_size)

@@ -136,15 +136,15 @@ def save_policy(
 
 def _checked_sizes(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords of the network that these arrays fill."""
-    if np.ndim(arrays.get("suit_biases")) != 3:
+    if np.ndim(arrays.get("suit_biases", ())) != 3:
         raise ValueError("suit_biases is missing, or has not three axes, as in a stack of networks")
     layers, _, width = arrays["suit_biases"].shape
-    sizes = {"width": width, "layers": layers, "hidden": np.size(arrays.get("score.weight"))}
+    sizes = {"width": width, "layers": layers, "hidden": np.size(arrays.get("score.weight", ()))}
     shapes = moves_jax.shapes(**sizes)
     if others := sorted(arrays.keys() - shapes.keys()):
         raise ValueError(f"it has no array {others[0]}")
     for name, shape in shapes.items():
-        if np.shape(arrays.get(name)) != shape:
+        if name not in arrays or arrays[name].shape != shape:
             raise ValueError(f"{name} is missing, or its shape is not {shape}")
         if not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} holds values that are not finite")

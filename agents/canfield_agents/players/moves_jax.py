@@ -102,7 +102,9 @@ def forward(arrays: Arrays, seen: Array) -> tuple[Array, Array]:
 
 def _rows(rows: Array, indices: Array) -> Array:
     """Of each game, the rows at these indices; zeros for an index past the end."""
-    return jax.vmap(lambda own, at: own.at[at].get(mode="fill", fill_value=0))(rows, indices)
+    pick = jax.vmap(lambda own, at: own.at[at].get(mode="fill", fill_value=0))
+    picked: Array = pick(rows, indices)
+    return picked
 
 
 def _heard(arrays: Arrays, source: str, layer: int, inbox: Array) -> Array:
@@ -172,7 +174,7 @@ def _places(seen: Array) -> _Places:
 
 def _by_thirds(talon: Array) -> Array:
     """(n, 34) -> (n, 3): the sums over the places that are alike modulo 3."""
-    return talon @ (_SLOTS[:, None] % 3 == np.arange(3)).astype(np.float32)
+    return jnp.matmul(talon, _THIRD_FROM[:3].T)
 
 
 def _card_inputs(seen: Array) -> Array:
@@ -238,7 +240,9 @@ def _read_tables(seen: Array, cards: Array, places: _Places) -> Array:
 def _reader_of_moves(seen: Array, cards: Array, places: _Places) -> Callable[[Array, Array], Array]:
     """Gives `read(games, actions)`: the cards that each move concerns, and facts about it.
 
-    The sums over the talon are made once for each game, so that a move only looks them up.
+    Playing a talon card shifts the later ones by a place, which decides what the next pass shows.
+    So those are summed by their place modulo 3. Such sums are made once for each game, and a move
+    only looks them up.
     """
     talon, in_reach = _rows(cards, places.card_at), _rows(seen[..., entry.IN_REACH], places.card_at)
     third_from, in_reach_before = _THIRD_FROM @ talon, _BEFORE @ (talon * in_reach[..., None])
@@ -258,14 +262,12 @@ def _reader_of_moves(seen: Array, cards: Array, places: _Places) -> Callable[[Ar
         parent = jnp.asarray(_LOWER_PARENT)[card] + target - c.ON_LOWER
         under = jnp.where(is_move & is_bottom[games, card], _REFILL, pile * _SPOTS + place - 1)
         is_uncovered = spots[games[:, 0]] == under
-        uncovered, uncovers = (
-            (is_uncovered * _CARDS).sum(1, keepdims=True),
-            is_uncovered.any(1, keepdims=True),
-        )
+        uncovered = (is_uncovered * _CARDS).sum(1, keepdims=True)
+        uncovers = is_uncovered.any(1, keepdims=True)
         later = place + 1 + (np.arange(3, dtype=np.int32) - place - 1) % 3  # the next of each third
+        is_there = jnp.hstack([is_move, is_onto, uncovers])
         rows = [
-            cards[games, jnp.hstack([card, parent, uncovered])]
-            * jnp.hstack([is_move, is_onto, uncovers])[..., None],
+            cards[games, jnp.hstack([card, parent, uncovered])] * is_there[..., None],
             third_from[games, later] * from_talon[..., None],
             in_reach_before[games, place] * from_talon[..., None],
         ]
