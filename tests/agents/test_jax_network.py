@@ -1,6 +1,7 @@
 """Our network in JAX, held to torch's; and the examples that use it."""
 
 import dataclasses
+import runpy
 
 import gymnasium
 import numpy as np
@@ -182,6 +183,7 @@ print(steps, agents.benchmark("moves", agents=[path], steps=steps).results.found
 
 @pytest.mark.slow
 def test_search_example_is_blind_to_the_hidden_cards(network):
+    """`.ci/gymnax` runs this and the next."""
     pytest.importorskip("mctx")
     from examples import jax_search
 
@@ -195,3 +197,15 @@ def test_search_example_is_blind_to_the_hidden_cards(network):
     assert np.asarray(states.legal_action_mask)[range(8), actions].all()
     assert are_equal(actions, search(network, twins, key))
     assert not are_equal(actions, search(network, states, jax.random.key(1)))
+
+
+@pytest.mark.slow
+def test_search_example_plays_the_bare_policy_as_evaluate_does(monkeypatch, capsys):
+    pytest.importorskip("mctx")
+    monkeypatch.setattr("sys.argv", ["jax_search.py", "ppo-cards", "20"])
+    with setting("jax_disable_most_optimizations", False):
+        runpy.run_path(str(ROOT / "examples" / "jax_search.py"), run_name="__main__")
+    alone, searched, _ = capsys.readouterr().out.splitlines()
+    cards = canfield_agents.evaluate("ppo-cards", deals=range(20)).foundation_cards.mean()
+    assert alone.endswith(f"{cards:.2f} cards")
+    assert float(searched.split()[-2]) > 0.6 * cards
