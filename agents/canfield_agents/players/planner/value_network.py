@@ -1,4 +1,4 @@
-"""The value network: a sum of integer rows, one small layer of floats, and one output.
+"""The value network, shaped like NNUE: a sum of integer rows, a layer of floats, and one output.
 
 Each float is summed in a fixed order, and the only function is a square root, which IEEE 754
 defines exactly. So every processor gives the same values.

@@ -1,6 +1,6 @@
 """Plain search: the solver scores each move on shuffles whose cards it all knows.
 
-This is perfect-information Monte Carlo (PIMC).
+This is perfect-information Monte Carlo (PIMC), and each shuffle is a determinization.
 """
 
 from typing import NamedTuple
