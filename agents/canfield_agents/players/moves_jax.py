@@ -102,9 +102,11 @@ def forward(arrays: Arrays, seen: Array) -> tuple[Array, Array]:
 
 def _rows(rows: Array, indices: Array) -> Array:
     """Of each game, the rows at these indices; zeros for an index past the end."""
-    pick = jax.vmap(lambda own, at: own.at[at].get(mode="fill", fill_value=0))
-    picked: Array = pick(rows, indices)
-    return picked
+
+    def pick(own: Array, at: Array) -> Array:
+        return own.at[at].get(mode="fill", fill_value=0)
+
+    return jax.vmap(pick)(rows, indices)
 
 
 def _heard(arrays: Arrays, source: str, layer: int, inbox: Array) -> Array:
