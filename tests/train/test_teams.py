@@ -189,6 +189,8 @@ def test_ctrl_c_saves_and_a_killed_worker_is_named_and_stops_the_others():
 
     status, said = interrupt(lambda workers: os.killpg(workers[0].pid, signal.SIGINT))
     assert (status, "Stopped and saved" in said, "Traceback" in said) == (130, True, False), said
+    status, said = interrupt(lambda workers: workers[1].terminate())
+    assert (status, "Worker 1 was asked" in said, "and saved" in said) == (143, True, True), said
     status, said = interrupt(lambda workers: workers[2].kill())
     assert (status, said.count("error: worker 2 died"), "--resume run" in said) == (2, 1, True), (
         said

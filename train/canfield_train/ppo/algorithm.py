@@ -69,6 +69,7 @@ class RunPPO(MaskablePPO):
         recurrent_state: of a recurrent network, for the games in play.
         scheduled_rate: the learning rate, unless a callback sets `lr_schedule`.
         team: the workers whose gradients are averaged, if there are several.
+        shares_plan: whether they must hear from the first how to update, since it has callbacks.
     """
 
     policy: QuickPolicy
@@ -80,6 +81,7 @@ class RunPPO(MaskablePPO):
     reward_scale: float
     scheduled_rate = 0.0
     team: Team | None = None
+    shares_plan = False
 
     def _setup_lr_schedule(self) -> None:
         self.lr_schedule = lambda _: self.scheduled_rate
@@ -162,7 +164,9 @@ class RunPPO(MaskablePPO):
     def update(self, lesson: Lesson | None) -> None:
         """Learn from the rollout."""
         policy, figures = self.policy, list[Array]()
-        plan = self.team.from_first(self._plan()) if self.team else self._plan()
+        plan = self._plan()
+        if self.team and self.shares_plan:
+            plan = self.team.from_first(plan)
         parameters = [each for each in policy.parameters() if each.requires_grad]
         update_learning_rate(policy.optimizer, plan.learning_rate)
         policy.set_training_mode(True)

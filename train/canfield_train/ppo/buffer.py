@@ -9,6 +9,8 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer, MaskableR
 from stable_baselines3.common.buffers import BaseBuffer
 from torch import Tensor
 
+from canfield_env.support import Array
+
 
 class Inputs(NamedTuple):
     """Everything for one call of a network. For a recurrent one, each has steps and rows as axes.
@@ -41,6 +43,28 @@ class QuickBuffer(MaskableRolloutBuffer):
             BaseBuffer.reset(self)  # a rollout overwrites every entry
         else:
             super().reset()
+            self.action_masks = self.action_masks.astype(bool)
+
+    def add(  # type: ignore[override]
+        self,
+        obs: Array,
+        action: Array,
+        reward: Array,
+        episode_start: Array,
+        value: Tensor,
+        log_prob: Tensor,
+        action_masks: Array,
+    ) -> None:
+        """The stock method copies each array twice."""
+        at = self.pos
+        self.observations[at], self.action_masks[at], self.actions[at, :, 0] = (
+            obs,
+            action_masks,
+            action,
+        )
+        self.rewards[at], self.episode_starts[at] = reward, episode_start
+        self.values[at], self.log_probs[at] = value.cpu().numpy().ravel(), log_prob.cpu().numpy()
+        self.pos, self.full = at + 1, at + 1 == self.buffer_size
 
     def get(  # type: ignore[override]
         self, batch_size: int | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding
+import numpy as np
 import torch
 
 from canfield_agents.players.networks import making
@@ -44,6 +45,7 @@ def model_arguments(settings: Settings) -> dict[str, Any]:
 
 def quick_model(settings: Settings, env: Any) -> RunPPO:
     """A model whose only source of randomness after its first weights is its `generator`."""
+    _keep_freed_memory()
     device = find_device(settings.device)
     arguments = model_arguments(settings)
     arguments.update(device=device, rollout_buffer_class=QuickBuffer)
@@ -76,6 +78,14 @@ def quick_model(settings: Settings, env: Any) -> RunPPO:
         policy.optimizer.threads = policy.threads
     torch.set_num_threads(settings.threads // policy.threads)
     return model
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that was ever freed, up to 32 MiB, and returns the rest.
+
+    Each minibatch would then fault its memory in anew, which slows the other workers too.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def find_device(name: str) -> str:

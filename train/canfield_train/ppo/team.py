@@ -57,7 +57,7 @@ class Team:
         on_failure: Callable[[str], None] = lambda cause: None,
     ) -> None:
         self.rank, self.size, self.local_rank = rank, size, local_rank
-        self.is_first = rank == FIRST
+        self.is_first, self.is_local = rank == FIRST, is_local
         self._patience, self._on_failure = _FOREVER if is_local else _PATIENCE, on_failure
         gloo: Any = distributed.ProcessGroupGloo
         self._calls, self._lifelines = (

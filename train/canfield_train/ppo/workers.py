@@ -51,8 +51,13 @@ class Worker(PpoLearner):
             _take_gpu(team.local_rank)
         if team.local_rank == 0:
             _compile(settings, deals)
-        team.gather(None)  # the rest of each machine wait here, and then find it all in the cache
+        # The rest of each machine wait here, and then find all that they need in the cache.
+        has_callbacks = any(team.gather(bool(callbacks)))
         super().__init__(settings, deals, callbacks, team=team)
+        self.model.shares_plan = has_callbacks
+        # Weights come apart by a callback's edits, in buffers, and by another processor's rounding.
+        has_buffers = bool([*self.model.policy.buffers()])
+        self._may_drift = has_callbacks or has_buffers or not team.is_local
 
     def _order(self, name: str, *arguments: Any) -> None:
         if self._team.is_first:
@@ -60,16 +65,10 @@ class Worker(PpoLearner):
 
     def learn(self, learning_rate: float, share: float = 0.0) -> Point:
         self._order("learn", learning_rate, share)
-        # Or they would differ in buffers, in a callback's edits and in a processor's rounding.
-        self._team.copy_from_first(self.model.policy.state_dict().values())
-        point = super().learn(learning_rate, share)
-        wishes = torch.zeros(self._team.size)
-        wishes[self._team.rank] = self.is_asked_to_stop
-        for rank in self._team.total(wishes).nonzero()[:1, 0].tolist():
-            self.wants_stop = True
-            if self._team.is_first:
-                log.warning("Worker %d was asked to stop, so all do.", rank)
-        return point
+        # Each call makes all wait for the slowest, so those that would change nothing are left out.
+        if self._may_drift or not self._has_begun:
+            self._team.copy_from_first(self.model.policy.state_dict().values())
+        return super().learn(learning_rate, share)
 
     def final_cards(self, arrays: Arrays, deals: range) -> list[int]:
         self._order("final_cards", arrays, deals)
@@ -78,11 +77,15 @@ class Worker(PpoLearner):
         return [cards for share in shares for cards in share]
 
     def state(self) -> Arrays:
+        """This is also when the first worker hears that another was asked to stop."""
         self._order("state")
-        _, *others = self._team.gather(self.own_state())
+        _, *others = self._team.gather((self.own_state(), self.is_asked_to_stop))
         state = super().state()
-        for rank, own in enumerate(others, start=1):
+        for rank, (own, is_asked_to_stop) in enumerate(others, start=1):
             state |= {f"worker{rank}/{key}": array for key, array in own.items()}
+            if is_asked_to_stop and self._team.is_first and not self.wants_stop:
+                log.warning("Worker %d was asked to stop, so all do.", rank)
+                self.wants_stop = True
         return state
 
     def restore(self, state: Arrays, steps: int) -> None:
