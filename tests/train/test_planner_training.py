@@ -149,7 +149,7 @@ def test_command_trains_a_run_that_evaluate_takes_and_that_goes_on(canfield, tmp
         (["--solver-share", "nan"], "solver_share must be a number from 0 to 1"),
         (["--init-from", "run"], "has width 4 and 2 units"),
         (["--init-from", "nowhere"], "nowhere: No such file"),
-        (["--config", ROOT / "configs" / "classic.toml"], "unknown key 'steps'"),
+        (["--config", ROOT / "configs" / "classic.toml"], "unknown key 'actions'"),
     ],
 )
 def test_mistake_is_named_and_leaves_no_folder(arguments, cause, canfield, tmp_path):

@@ -18,7 +18,7 @@ from canfield_train.ppo.learner import PpoLearner as Learner
 from canfield_train.runs.run import advance_run, create_run
 from tests.helpers import run_python
 from tests.train.networks import NETWORKS, POLICIES, SMALL, module, no_plots  # noqa: F401
-from tests.train.tiny import TINY_TOML, outcome_of, stop_at
+from tests.train.tiny import BARE_TOML, outcome_of, stop_at
 
 
 @pytest.mark.library
@@ -41,7 +41,7 @@ def test_policy_resumes_exactly_keeps_its_best_and_can_be_watched(name, canfield
 @pytest.mark.slow
 def test_own_network_is_swept_and_the_sweep_is_an_agent_also_on_workers(canfield):
     Path("my.toml").write_text(
-        f"{TINY_TOML}steps = 256\npolicy = 'my_networks:Noisy'\nsweep.seeds = 2"
+        f"{BARE_TOML}steps = 256\npolicy = 'my_networks:Noisy'\nsweep.seeds = 2"
     )
     sweeping = ("sweep", "--config", "my.toml", "--out", "s")
     assert "--import my_networks" in canfield(*sweeping).err

@@ -19,6 +19,7 @@ from canfield_agents.jobs.pool import Pool
 from canfield_train import Settings, train
 from tests.helpers import CANFIELD, DATA, wait_until
 from tests.train.tiny import (
+    BARE_TOML,
     TINY,
     TINY_TOML,
     curve_of,
@@ -48,8 +49,8 @@ def no_plots(monkeypatch):
     skip_plots(monkeypatch)
 
 
-def write(text):
-    Path("my.toml").write_text(f"{TINY_TOML}steps = 512\n{text}")
+def write(text, sizes=TINY_TOML):
+    Path("my.toml").write_text(f"{sizes}steps = 512\n{text}")
 
 
 def test_seeds_are_ordinary_runs_with_an_interval_across_them(canfield):
@@ -116,7 +117,7 @@ def test_search_prunes_survives_failures_and_writes_the_best(canfield, monkeypat
 def test_killed_sweep_goes_on_where_it_was(canfield):
     """With a network of the user's own, whose module the workers must import."""
     Path("swept.py").write_text(NETWORK)
-    write(f"policy = 'swept:Net'\n[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}")
+    write(f"policy = 'swept:Net'\n[sweep]\ntrials = 3\nseeds = 1\n{SEARCH}", BARE_TOML)
     assert "--import swept" in canfield("sweep", "--config", "my.toml").err
     arguments = ["sweep", "--config", "my.toml", "--import", "swept"]
     command = [*CANFIELD, *arguments, "--workers", "2"]

@@ -20,10 +20,11 @@ from canfield_agents import evaluate, load
 from canfield_train import Settings, resume, train
 from canfield_train.ppo.learner import PpoLearner
 from canfield_train.ppo.team import Team, WorkerError, on_loopback
+from canfield_train.runs.config import read_config
 from tests.helpers import CANFIELD, DATA, hearing_ctrl_c, run_python, wait_until
 from tests.isolation import only_loopback
 from tests.train.networks import POLICIES, SMALL, module, no_plots  # noqa: F401
-from tests.train.tiny import TINY, TINY_TOML, curve_of, outcome_of, stop_at
+from tests.train.tiny import BARE_TOML, TINY, curve_of, outcome_of, stop_at
 
 MOVES = SMALL.changed(POLICIES["moves"] | {"validation_deals": 5})
 
@@ -215,7 +216,7 @@ def on_two_nodes(flags=""):
     """torchrun's own store listens on every address, so it runs where there is only loopback."""
     for node in (Path("node0"), Path("node1")):
         node.mkdir()
-        (node / "my.toml").write_text(f"{TINY_TOML}steps = 1024")
+        (node / "my.toml").write_text(f"{BARE_TOML}steps = 1024")
         shutil.copy("my_networks.py", node)
     script = TWO_NODES.format(python=shlex.quote(sys.executable), flags=flags)
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
@@ -229,7 +230,8 @@ def test_two_nodes_with_no_shared_folder_train_as_two_workers_here_do():
     assert "Finished: 1,024 steps" in said[0], said
     assert not any("rror" in each for each in said), said
     assert not Path("node1/run").exists()
-    assert outcome_of("node0/run") == outcome_of(train(SMALL.changed({"workers": 2}), "here"))
+    here = read_config("node0/my.toml")[0].changed({"workers": 2})
+    assert outcome_of("node0/run") == outcome_of(train(here, "here"))
 
 
 @pytest.mark.slow
@@ -244,7 +246,7 @@ class Doomed(Extractor):
         return super().forward(observations)
 """)
     first, second = on_two_nodes(
-        "--policy my_networks:Doomed --policy-layers 128,64 --value-layers 128,64"
+        "--policy my_networks:Doomed"
     )
     assert "canfield: error: worker 1 died" in first, first
     assert "SIGKILL" in second, second

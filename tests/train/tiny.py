@@ -16,6 +16,8 @@ TINY = {
     "validation_steps": 512,
 }
 TINY_TOML = "".join(f"{key} = {value!r}\n" for key, value in TINY.items())
+# For another network than the MLP.
+BARE_TOML = "".join(line for line in TINY_TOML.splitlines(True) if "_layers" not in line)
 
 
 def curve_of(folder):

@@ -57,11 +57,8 @@ class QuickBuffer(MaskableRolloutBuffer):
     ) -> None:
         """The stock method copies each array twice."""
         at = self.pos
-        self.observations[at], self.action_masks[at], self.actions[at, :, 0] = (
-            obs,
-            action_masks,
-            action,
-        )
+        self.observations[at], self.action_masks[at] = obs, action_masks
+        self.actions[at, :, 0] = action.ravel()
         self.rewards[at], self.episode_starts[at] = reward, episode_start
         self.values[at], self.log_probs[at] = value.cpu().numpy().ravel(), log_prob.cpu().numpy()
         self.pos, self.full = at + 1, at + 1 == self.buffer_size
