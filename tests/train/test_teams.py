@@ -245,9 +245,7 @@ class Doomed(Extractor):
             os.kill(os.getpid(), 9)
         return super().forward(observations)
 """)
-    first, second = on_two_nodes(
-        "--policy my_networks:Doomed"
-    )
+    first, second = on_two_nodes("--policy my_networks:Doomed")
     assert "canfield: error: worker 1 died" in first, first
     assert "SIGKILL" in second, second
     assert curve_of("node0/run")[-1]["steps"] == 0
