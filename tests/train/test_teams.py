@@ -171,7 +171,7 @@ def test_more_workers_than_fit_are_refused(canfield, monkeypatch):
 @pytest.mark.slow
 def test_ctrl_c_saves_and_a_killed_worker_is_named_and_stops_the_others():
     keys = {"workers": 3, "validation_steps": 384, "checkpoint_seconds": 0, "validation_deals": 3}
-    settings = Settings(**TINY | keys, steps=384 * 60)
+    settings = Settings(**TINY | keys, steps=384 * 150)
     train(settings, "run", stop_at(1))
 
     def interrupt(stop):
