@@ -7,8 +7,6 @@ import pickle
 import pkgutil
 import shutil
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +30,6 @@ from tests.helpers import DATA, ROOT, promised, run_python
 V1_0, V1_1, V1_2 = DATA / "format-1", DATA / "release-1.1", DATA / "release-1.2"
 V2_0 = DATA / "release-2.0"
 RULES_OF_RUN = Rules.preset("casino", payout=Payout(stake=10, per_card=2))  # of V1_2's `mlp`
-CHAT_PORT = 18612  # which is part of that agent's name in the stored job
 needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="these hold pickles of NumPy 2")
 
 
@@ -253,23 +250,13 @@ def test_job_of_the_solver_keeps_its_lines_and_grows(canfield):
     assert (promised(results[:5], EXPECTED["solve"]), len(results)) == (EXPECTED["solve"], 6)
 
 
-class Refusing(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.send_error(400, "a paid call was repeated")
-
-
 @pytest.mark.library
 def test_job_of_a_chat_model_repeats_no_call_and_keeps_its_replies(tmp_path, monkeypatch):
     pytest.importorskip("openai")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    agent = f"chat:model=tiny,base_url=http://127.0.0.1:{CHAT_PORT}/v1,temperature=0.5"
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("a call was repeated"))
+    agent = "chat:model=tiny,base_url=http://127.0.0.1:18612/v1,temperature=0.5"  # as stored
     job, games = shutil.copytree(V1_2 / "jobs" / "chat", tmp_path / "job"), tmp_path / "games"
-    with HTTPServer(("127.0.0.1", CHAT_PORT), Refusing) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            results = evaluate(agent, deals=range(2), out=job, games=games)
-        finally:
-            server.shutdown()
+    results = evaluate(agent, deals=range(2), out=job, games=games)
     saved = Results.load(V1_2 / "chat-results.npz")
     for each in (results, saved):
         kept = {"cards": each.foundation_cards.tolist(), "talk": each.talk}

@@ -65,3 +65,7 @@ def cards(agent, rules=None, **options):
 
 def games(agent, **options):
     return [record.actions for record in play_games(agent, deals=DEALS, **options)]
+
+
+def transformed(change):
+    return lambda env: gymnasium.wrappers.TransformObservation(env, change, env.observation_space)

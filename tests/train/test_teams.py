@@ -205,7 +205,7 @@ def test_ctrl_c_saves_and_a_killed_worker_is_named_and_stops_the_others():
 TWO_NODES = """
 for node in 0 1; do
     (cd node$node && exec {python} -m torch.distributed.run --nnodes 2 --node-rank $node \
-        --master-addr 127.0.0.1 --master-port $((20000 + $$)) -m canfield_train.cli train \
+        --master-addr 127.0.0.1 -m canfield_train.cli train \
         --config my.toml --out run {flags} >said 2>&1) &
 done
 wait
@@ -213,7 +213,7 @@ wait
 
 
 def on_two_nodes(flags=""):
-    """torchrun's own store listens on every address, so it runs where there is only loopback."""
+    """torchrun's store listens on every address, so it gets a network, and ports, of its own."""
     for node in (Path("node0"), Path("node1")):
         node.mkdir()
         (node / "my.toml").write_text(f"{BARE_TOML}steps = 1024")
