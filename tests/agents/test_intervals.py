@@ -160,3 +160,12 @@ def test_paired_win_rate_interval_covers_on_few_deals(deals, gained, lost):
         covered += low <= gained - lost <= high
         assert high - low > 0.05
     assert covered / trials > 0.93
+
+
+@pytest.mark.parametrize("values", [[-3.0, 0.5], [53.0, 60.0]])
+def test_mean_beyond_the_bounds_lies_in_its_interval(values):
+    """As the cards less luck of a few games may."""
+    entries = mean_entries("x", np.array(values), (1, 52), padding=0.5)
+    low, high = entries["x_ci"]
+    assert low <= entries["x"] <= high
+    assert (low, high) != (entries["x"], entries["x"])

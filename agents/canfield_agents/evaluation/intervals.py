@@ -89,8 +89,9 @@ def mean_entries(
     deal_part = student_quantile(count - 1) ** 2 * max(deal_variance, 0) / count
 
     spread = math.sqrt(seed_part + deal_part)
-    low = max(min(centre - spread, mean), bounds[0])
-    high = min(max(centre + spread, mean), bounds[1])
+    # Cards less luck may have a mean beyond the bounds, which its interval then takes in too.
+    low = min(max(centre - spread, bounds[0]), mean)
+    high = max(min(centre + spread, bounds[1]), mean)
     return {key: mean, f"{key}_ci": [float(low), float(high)]}
 
 
