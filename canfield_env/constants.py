@@ -64,8 +64,5 @@ def _cards_in(cards: int) -> tuple[int, ...]:
     return tuple(card for card in range(DECK) if cards >> card & 1)
 
 
-# For each suit, the two of the other colour. For each card, the two that it builds on and the two
-# that build on it, or none. The lower suit comes first.
-OTHER_COLOUR = tuple(_cards_in(other_colour(1 << suit)) for suit in range(SUITS))
+# For each card, the two that it builds on, or none. The lower suit comes first.
 PARENTS = tuple(_cards_in(other_colour(1 << card) << SUITS) for card in range(DECK))
-CHILDREN = tuple(_cards_in(other_colour(1 << card) >> SUITS) for card in range(DECK))

@@ -19,6 +19,7 @@ from canfield_agents.players.networks.making import (
     is_recurrent,
     load_arrays,
     make_network,
+    network_of,
 )
 from canfield_agents.players.networks.moves_policy import MovesPolicy
 from canfield_agents.players.weights import MLP, Weights
@@ -54,10 +55,7 @@ def load_network(name: str | os.PathLike[str]) -> nn.Module:
             f"{name} is an mlp, whose weights hold its actor alone: give its run's model.zip to "
             "MaskablePPO.load"
         )
-    given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
-    with torch.random.fork_rng(devices=[]):
-        network = make_network(*given, weights.actions)
-    load_arrays(network.eval(), weights.arrays, str(name))
+    network = network_of(weights, str(name))
     vars(network)[_ORIGIN] = Provenance.of(weights.training).record({})
     return network
 

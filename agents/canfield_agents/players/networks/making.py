@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from canfield_agents.players.networks.compiled import CompiledCards, MovesNetwork
 from canfield_agents.players.networks.lstm import LstmNetwork
+from canfield_agents.players.weights import Weights
 from canfield_env import Games, Rules
 from canfield_env.envs.common import box_of
 from canfield_env.observations import Encoder
@@ -122,6 +123,15 @@ def make_network(
             f"with policy_kwargs {dict(keywords)}: {type(error).__name__}: {error}"
         ) from error
     _check_outputs(policy, outputs, encoder.action_count)
+    return network
+
+
+def network_of(weights: Weights, name: str, kind: type[nn.Module] | None = None) -> nn.Module:
+    """The trained network, in evaluation mode. It draws nothing from torch's generator."""
+    given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
+    with torch.random.fork_rng(devices=[]):
+        network = make_network(*given, weights.actions, kind)
+    load_arrays(network.eval(), weights.arrays, name)
     return network
 
 

@@ -5,12 +5,7 @@ from typing import Any
 import torch
 
 from canfield_agents.jobs.pool import can_travel
-from canfield_agents.players.networks.making import (
-    class_of,
-    is_recurrent,
-    load_arrays,
-    make_network,
-)
+from canfield_agents.players.networks.making import class_of, is_recurrent, network_of
 from canfield_agents.players.weights import Weights
 from canfield_agents.user_code import import_named
 from canfield_env.support import Array
@@ -23,15 +18,8 @@ class TorchActor:
 
     def __init__(self, weights: Weights, name: str) -> None:
         self._weights, self._name, self._kind = weights, name, class_of(weights.policy)
-        self._build()
+        self._network: Any = network_of(weights, name, self._kind)
         self.is_recurrent = is_recurrent(self._network)
-
-    def _build(self) -> None:
-        weights = self._weights
-        given = weights.policy, weights.policy_kwargs, weights.observation, weights.rules
-        with torch.random.fork_rng(devices=[]):
-            self._network: Any = make_network(*given, weights.actions, self._kind)
-        load_arrays(self._network.eval(), weights.arrays, self._name)
 
     def __getstate__(self) -> dict[str, Any]:
         """The class and the weights, since not every network has a pickle."""
@@ -43,7 +31,7 @@ class TorchActor:
         vars(self).update(state)
         module, _, name = self._weights.policy.partition(":")
         self._kind = self._kind or import_named(module, name)
-        self._build()
+        self._network = network_of(self._weights, self._name, self._kind)
 
     def __call__(self, observations: Array, state: Any) -> tuple[Array, Array, Any]:
         threads = torch.get_num_threads()

@@ -16,6 +16,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
 from canfield_agents.players.sb3.recording import OneGameVecEnv, RecordingEnv
+from canfield_agents.user_code import OUR_PACKAGES
 from canfield_env import CanfieldEnv, Game
 from canfield_env.support import checks
 
@@ -34,7 +35,6 @@ _LEFT_OUT = (
 )
 _INVISIBLE = (*_LEFT_OUT, Monitor, wrappers.RecordEpisodeStatistics)  # to the model
 _OF_ANY_WIDTH = (VecNormalize, VecFrameStack, vec_env.VecTransposeImage, vec_env.VecExtractDictObs)
-_OUR_PACKAGES = ("canfield_env", "canfield_agents", "canfield_train")
 _INNER = -1  # the persistent id of what the wrappers wrap; the others are those of classes
 
 
@@ -152,7 +152,7 @@ class RowCopy:
             raise ValueError(f"{env} must hold one CanfieldEnv, and holds {len(copier.inner)}")
         (base,) = copier.inner.values()
         subclass = None
-        if type(base).__module__.partition(".")[0] not in _OUR_PACKAGES:
+        if type(base).__module__.partition(".")[0] not in OUR_PACKAGES:
             ours = vars(CanfieldEnv(**base.keywords)).keys() - {"observation_space", "action_space"}
             added = {key: each for key, each in vars(base).items() if key not in ours}
             subclass, copied = type(base), _Copier(CanfieldEnv).copy((env, added))
@@ -191,7 +191,7 @@ def _first_row(rows: Any) -> RowCopy:
         return RowCopy.of(rows.envs[0])
     if isinstance(rows, vec_env.SubprocVecEnv):
         _require_bare(rows)
-    elif type(rows).__module__.partition(".")[0] not in _OUR_PACKAGES:
+    elif type(rows).__module__.partition(".")[0] not in OUR_PACKAGES:
         raise ValueError(f"the rows of this {type(rows).__name__} cannot be copied")
     return RowCopy(rows.get_attr("keywords", 0)[0], rows.render_mode)
 
