@@ -1,6 +1,6 @@
 """Makes the tables and curves of benchmark.md. Usage: python docs/make_benchmark.py"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from canfield_agents import TRACKS
@@ -12,8 +12,12 @@ START, END = "<!-- tables -->\n", "<!-- end -->"
 
 
 def lines() -> Iterator[str]:
+    """A row that an earlier table has, as of `greedy`, is left out."""
+    shown: list[Sequence[str]] = []
     for track in TRACKS.values():
         (_, *headings), rows = standings(list(baseline_rows(track).values()))
+        rows = [row for row in rows if row not in shown]
+        shown += rows
         rule = ["---", *["---:"] * len(headings)]
         table = [[f"track `{track.name}`", *headings], rule]
         yield ""

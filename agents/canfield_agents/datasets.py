@@ -52,13 +52,17 @@ def write_dataset(
 ) -> Any:
     """Replay games in the env, keep each as an episode, and give the `minari.MinariDataset`.
 
-    It appears whole or not at all, where Minari looks for it.
+    It appears whole or not at all, where Minari looks for it. A game that was left unfinished is
+    truncated. `recover_environment()` gives the env, and an episode's `options` deal its game
+    again, though `combine_datasets` drops them. `get_normalized_score` runs from 0 for random play
+    to 1 for winning every game.
 
     Args:
         records: anyone's games under one set of rules, as from `play_games` or `read_games`.
         id: such as `"canfield/planner-v0"`.
         actions: `"piles"` can hold anyone's games. `"cards"` keeps the steps of an agent that has
-            card actions, and refuses a game that those cannot express.
+            card actions, and refuses a game that those cannot express. A record that lacks
+            those steps, as before release 3.0, gets the fewest that make the same moves.
         observation: the env's keyword, as are `reward`, `auto_draw` and `memory`.
         values: keep each position's `move_values`, at so many `nodes`, in the infos.
         overwrite: replace a dataset of that id, once the new one is whole.

@@ -191,7 +191,8 @@ def _rows_of(info: dict[str, Any], rows: Array | slice, is_full: bool) -> list[d
 def make_sb3_env(env_id: str = "Canfield-v0", num_envs: int = 1, **kwargs: Any) -> CanfieldVecEnv:
     """Make a Stable-Baselines3 `VecEnv` on the native vector env, with action masks.
 
-    It behaves like a `DummyVecEnv` of `Monitor`s, and is much quicker.
+    It behaves like a `DummyVecEnv` of `Monitor`s, and is much quicker. But its infos hold no masks,
+    `seed(n)` gives each row an unrelated stream, and `set_attr` and most methods apply to all rows.
 
     Args:
         env_id: `"CanfieldMoves-v0"` for card actions; for pile actions `"Canfield-v0"`,

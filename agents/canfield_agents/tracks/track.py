@@ -26,6 +26,8 @@ from canfield_env.support.archive import read_archive
 
 SHIPPED = Path(__file__).with_name("shipped")  # a folder for each track, with one for each baseline
 RESULTS_FILE = "results.npz"
+# Each proof in this file took under 10**8 positions, but that of deal 2133, which took 1.6 * 10**8
+# with `_MOST_ENTRIES = 2**28` in canfield_env/solver.py.
 VERDICTS_FILE, VERDICTS_KIND, VERDICTS_VERSION = "verdicts.npz", "verdicts", 1
 MAX_STEPS = 10**13
 CURVE_DEALS = 1000

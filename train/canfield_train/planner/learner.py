@@ -1,4 +1,4 @@
-"""Fitting the planner's network to examples from its own games."""
+"""Fitting the planner's network to its own games, mostly by the differences among siblings."""
 
 import itertools
 import math

@@ -68,7 +68,8 @@ def train(
             `module:Class`, that module is imported.
         out: a folder that does not exist yet, or is empty.
         callbacks: Stable-Baselines3's. One that returns False stops the run after that update.
-            They see the first worker's games.
+            They see the first worker's games. Called from one, `lstm` starts from a blank state
+            and a privileged critic gives NaN; a zip of either can play, but cannot learn on.
 
     Raises:
         ValueError: before a folder is made, if the settings cannot be trained, or their `deal_file`

@@ -106,13 +106,19 @@ def sweep(
 ) -> Path:
     """Train several seeds of one config, or search its settings and then train seeds of the best.
 
-    Gives the sweep's folder, which `evaluate` takes. The same call continues one that was stopped.
+    Gives the sweep's folder, which `evaluate` takes. The same call continues one that was stopped;
+    `seeds` and `trials` may then grow, and nothing else may change. A trial or a seed that fails is
+    recorded with its cause, and the sweep goes on.
+
+    A search cannot vary `actions`. Once three trials have finished, a trial is pruned if its win
+    rate is below the median after any quarter of its length.
 
     Args:
         config: a TOML file of settings, with a `[sweep]` table.
         out: by default, the file's name under `sweeps/`.
         rules: in place of the file's.
-        workers, ray: as in `evaluate`.
+        workers, ray: as in `evaluate`. What a search tries then depends on the order in which its
+            runs end.
     """
     file, folder = Config.read(config), folder_of(config, out)
     plan = _plan_begun_in_format_1(file, rules, folder) or _plan_of(file, rules)

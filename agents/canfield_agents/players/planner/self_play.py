@@ -1,5 +1,8 @@
 """Examples to learn from: sibling positions of one search, each scored on the same hidden cards.
 
+They are its best position and up to three others. Their blanks are filled alike, and each is scored
+by the next search and a short run of the solver.
+
 What tells two lines apart is small beside the luck of the deal. That luck is the same for all the
 siblings, so it cancels from their differences.
 """
