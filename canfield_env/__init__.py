@@ -20,7 +20,7 @@ from canfield_env.rules import Payout, Rules
 from canfield_env.self_check import verify as _verify
 from canfield_env.solver import Solution, solve, solve_moves
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [
     "TEST_DEALS",
