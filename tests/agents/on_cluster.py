@@ -75,7 +75,7 @@ def lose_a_node(cluster, log, job):
 
 def lose_the_head(cluster):
     """What a job says and leaves when its head dies, and its answer when it goes on without."""
-    job = "solve --deals 3000 --max-nodes 20000 --json --save-winnable won.txt"
+    job = "solve --deals 2000 --max-nodes 20000 --json --save-winnable won.txt"
     command = [*CANFIELD, *job.split(), "--out", "job", "--ray", cluster.address]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

@@ -47,13 +47,13 @@ COMMANDS = {
     ),
     "puzzles": ("puzzles --count 2 --job job --out old.jsonl --overwrite", ["old.jsonl"], 4),
     "watch": ("watch random --deal 1 --passes 1 --gif old.gif", ["old.gif"], 4),
-    "train": ("train --config run.toml --out run", ["run/weights.npz", "run/best.npz"], 10),
+    "train": ("train --config run.toml --out run", ["run/weights.npz", "run/best.npz"], 8),
     "train-planner": (
         "train-planner --config planner.toml --out run",
         ["run/planner.npz", "run/best.npz"],
         8,
     ),
-    "sweep": ("sweep --config sweep.toml --out sweep", ["sweep/summary.json"], 10),
+    "sweep": ("sweep --config sweep.toml --out sweep", ["sweep/summary.json"], 8),
 }
 WRITES = ("os.rename", "os.remove", "os.mkdir", "sqlite3.connect", "commit")
 

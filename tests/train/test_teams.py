@@ -171,7 +171,7 @@ def test_more_workers_than_fit_are_refused(canfield, monkeypatch):
 @pytest.mark.slow
 def test_ctrl_c_saves_and_a_killed_worker_is_named_and_stops_the_others():
     keys = {"workers": 3, "validation_steps": 384, "checkpoint_seconds": 0, "validation_deals": 3}
-    settings = Settings(**TINY | keys, steps=384 * 150)
+    settings = Settings(**TINY | keys, steps=384 * 2000)
     train(settings, "run", stop_at(1))
 
     def interrupt(stop):
@@ -198,8 +198,9 @@ def test_ctrl_c_saves_and_a_killed_worker_is_named_and_stops_the_others():
     )
     status, said = interrupt(lambda workers: workers[0].kill())
     assert "worker 0 died" in said, said
-    undisturbed = train(settings.changed({"checkpoint_seconds": 10}), "alone")
-    assert outcome_of(resume("run")) == outcome_of(undisturbed)
+    end = curve_of("run")[-1]["steps"] + 2 * 384  # the checkpoint may be an update ahead
+    undisturbed = train(settings.changed({"checkpoint_seconds": 10}), "alone", stop_at(end))
+    assert outcome_of(resume("run", callbacks=stop_at(end))) == outcome_of(undisturbed)
 
 
 TWO_NODES = """
