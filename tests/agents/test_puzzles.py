@@ -199,7 +199,7 @@ def test_pile_agent_in_words_is_asked_until_it_has_moved_a_card():
     assert ours.talk["calls"] > 12
 
 
-def test_draws_before_a_winning_move_on_the_table_are_judged_with_it(shipped):
+def test_draws_before_a_winning_move_on_the_table_are_judged_with_it(shipped, tmp_path):
     puzzles, lines, verdicts = [], [], []
     for puzzle in shipped[:150]:
         for move, *others in (moves_of(puzzle, action) for action in puzzle.winning):
@@ -212,11 +212,11 @@ def test_draws_before_a_winning_move_on_the_table_are_judged_with_it(shipped):
             puzzles.append(puzzle)
             lines.append(line)
             verdicts.append(solve(game).verdict)
-    scores = score_puzzles(playing(lines), puzzles, out="job")
+    scores = score_puzzles(playing(lines), puzzles, out=tmp_path / "job")
     assert set(verdicts) == {"winnable", "unwinnable"}
     assert scores.solved.tolist() == [each == "winnable" for each in verdicts]
     assert all(a in each.winning for a, each in zip(scores.actions, puzzles, strict=True))
-    assert score_puzzles(playing(lines), puzzles, out="job").summary == scores.summary
+    assert score_puzzles(playing(lines), puzzles, out=tmp_path / "job").summary == scores.summary
 
 
 def test_agent_that_only_draws_has_made_no_move():
