@@ -51,6 +51,7 @@ def report_from_a_cluster(tmp_path, *arguments):
     return report
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_idle_cluster_with_tls_is_waited_for_and_a_job_for_cuda_gets_a_gpu(tmp_path):
     """The GPU is only one that Ray counts. The oldest Ray does not start this test's head."""

@@ -14,6 +14,7 @@ from canfield_env import Rules
 DEALS = range(2**31, 2**31 + 6)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "rules"), [("greedy", "classic"), ("random", "casino")])
 def test_adjusted_cards_are_unbiased_and_their_interval_covers(name, rules, monkeypatch):

@@ -112,6 +112,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "call", "part"),

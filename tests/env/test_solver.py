@@ -101,6 +101,7 @@ def with_all_shortcuts():
     return searches()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("shortcut", WITHOUT)
 def test_whole_deals_have_the_same_verdicts_without_a_shortcut(shortcut, with_all_shortcuts):
